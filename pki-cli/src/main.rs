@@ -1,0 +1,34 @@
+//! `kubepki`: flags in, one library call, a report out. The exit code is decided here.
+
+mod commands;
+mod failure;
+mod output;
+mod sources;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::failure::{Failure, Status};
+
+/// Finds the certificate that breaks an etcd or Kubernetes cluster, and repairs it.
+#[derive(Parser)]
+#[command(name = "kubepki", version, max_term_width = 100)]
+#[command(
+    after_help = "Examples:\n  kubepki check                  judge this node\n  kubepki explain ansible.log    from a log to the cause\n  kubepki repair -i hosts.yaml   plan the repair of a whole cluster"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let status = match Cli::parse().command.run() {
+        Ok(status) => status,
+        Err(Failure(message)) => {
+            output::note(&format!("error: {message}"));
+            Status::CannotJudge
+        }
+    };
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,74 @@
+//! One file for each output format, and the one way to standard output.
+
+pub mod page;
+pub mod report;
+
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::failure::{About, Failure, Outcome};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Colour is dropped unless standard output is a terminal and `NO_COLOR` is unset. A closed pipe is no error.
+pub fn print(text: &str) -> Outcome<()> {
+    let written = if text.contains('\u{1b}') {
+        anstream::stdout().write_all(text.as_bytes())
+    } else {
+        std::io::stdout().write_all(text.as_bytes())
+    };
+    match written.and_then(|()| std::io::stdout().flush()) {
+        Err(why) if why.kind() != ErrorKind::BrokenPipe => Err(Failure(format!("cannot write the output: {why}"))),
+        _ => Ok(()),
+    }
+}
+
+/// One line on standard error.
+pub fn note(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", page::printable(text));
+}
+
+pub fn json(body: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Document<T> {
+        schema: u32,
+        #[serde(flatten)]
+        body: T,
+    }
+    serde_json::to_string_pretty(&Document { schema: 1, body }).expect("reports have only string keys") + "\n"
+}
+
+/// "1 node", "3 nodes".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first `most` items, then how many more there are.
+pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let first = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
+/// A reader sees the old file or the new one, never a part.
+pub fn write_file(path: &Path, bytes: &[u8]) -> Outcome<()> {
+    if path.metadata().is_ok_and(|meta| !meta.is_file()) {
+        return std::fs::write(path, bytes).about(path);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file =
+        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder).about(path)?;
+    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).about(path)?;
+    file.persist(path).map(drop).about(path)
+}

@@ -1,0 +1,165 @@
+//! The flags by which every command is told where the cluster is.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use pki_core::{Snapshot, Sources, SshOptions, Topology};
+
+use crate::failure::{About, Failure, Outcome};
+
+/// No file that is read whole comes near this; `kubectl get nodes -o json` for 5,000 nodes is the largest.
+const MAX_INPUT_BYTES: u64 = 256 << 20;
+
+#[derive(clap::Args, Clone, Default)]
+pub struct SourceArgs {
+    /// A node's root folder, a folder of those, loose files, a tar archive, or ssh://[user@]host[:port] [default: this machine]
+    #[arg(value_name = "SOURCE")]
+    pub sources: Vec<PathBuf>,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
+    #[command(flatten)]
+    pub topology: TopologyArgs,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Nodes over ssh")]
+pub struct RemoteArgs {
+    /// An Ansible inventory, in INI or YAML
+    #[arg(short, long, value_name = "FILE")]
+    pub inventory: Vec<PathBuf>,
+    /// Only these hosts or groups of the inventory
+    #[arg(long, value_name = "PATTERN", requires = "inventory")]
+    limit: Option<String>,
+    /// Use sudo on the nodes
+    #[arg(long = "become")]
+    sudo: bool,
+    /// Read no private key from the nodes
+    #[arg(long)]
+    no_keys: bool,
+    /// How many nodes to work on at once [default: 16]
+    #[arg(long, value_name = "N")]
+    parallel: Option<usize>,
+    /// A configuration file for ssh, in place of ~/.ssh/config
+    #[arg(long, value_name = "FILE")]
+    ssh_config: Option<String>,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "A cluster that does not exist yet")]
+pub struct TopologyArgs {
+    /// An etcd member and its address
+    #[arg(long, value_name = "NAME=ADDRESS")]
+    etcd_member: Vec<String>,
+    /// A name or address by which clients will reach the API servers
+    #[arg(long, value_name = "NAME")]
+    api_name: Vec<String>,
+    /// Take members and names from a kubeadm configuration file
+    #[arg(long, value_name = "FILE")]
+    kubeadm_config: Option<PathBuf>,
+}
+
+impl TopologyArgs {
+    pub fn topology(&self) -> Outcome<Topology> {
+        let mut topology = Topology::default();
+        for member in &self.etcd_member {
+            let (name, address) = member
+                .split_once('=')
+                .ok_or_else(|| Failure(format!("--etcd-member takes NAME=ADDRESS, not {member:?}")))?;
+            topology.add_etcd_member(name, address)?;
+        }
+        self.api_name.iter().try_for_each(|name| topology.add_api_name(name))?;
+        if let Some(file) = &self.kubeadm_config {
+            topology.add_kubeadm_config(&read_input(file)?).about(file)?;
+        }
+        Ok(topology)
+    }
+}
+
+impl SourceArgs {
+    pub fn is_empty(&self) -> bool {
+        self.sources.is_empty() && self.remote.inventory.is_empty()
+    }
+
+    pub fn open(&self) -> Outcome<Sources> {
+        let (mut sources, mut ssh) = (Sources::new(), SshOptions::default());
+        (ssh.sudo, ssh.no_keys) = (self.remote.sudo, self.remote.no_keys);
+        ssh.arguments.extend(self.remote.ssh_config.iter().flat_map(|file| ["-F".into(), file.clone()]));
+        sources.set_topology(self.topology.topology()?);
+        for source in &self.sources {
+            match source.to_str().filter(|text| text.starts_with("ssh://")) {
+                Some(destination) => sources.add_ssh(destination, &ssh)?,
+                None => sources.add_path(source)?,
+            }
+        }
+        self.remote
+            .inventory
+            .iter()
+            .try_for_each(|file| sources.add_inventory(file, self.remote.limit.as_deref(), &ssh))?;
+        if self.is_empty() {
+            sources.add_this_machine();
+        }
+        self.remote.parallel.into_iter().for_each(|nodes| sources.set_parallel(nodes));
+        sources.on_progress(progress_bar("reading nodes"));
+        Ok(sources)
+    }
+
+    pub fn read(&self) -> Outcome<Snapshot> {
+        Ok(self.open()?.read()?)
+    }
+
+    /// `kubepki VERB` with these sources, to be pasted into a shell.
+    pub fn command(&self, verb: &str) -> String {
+        let RemoteArgs { inventory, limit, sudo, ssh_config, .. } = &self.remote;
+        let TopologyArgs { etcd_member, api_name, kubeadm_config } = &self.topology;
+        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
+        let flags = (inventory.iter().map(|file| ("-i", text(file))))
+            .chain(limit.iter().map(|pattern| ("--limit", pattern.clone())))
+            .chain(ssh_config.iter().map(|file| ("--ssh-config", file.clone())))
+            .chain(etcd_member.iter().map(|member| ("--etcd-member", member.clone())))
+            .chain(api_name.iter().map(|name| ("--api-name", name.clone())))
+            .chain(kubeadm_config.iter().map(|file| ("--kubeadm-config", text(file))));
+        let words = self
+            .sources
+            .iter()
+            .map(text)
+            .chain(flags.flat_map(|(flag, value)| [flag.into(), value]))
+            .chain(sudo.then(|| "--become".into()));
+        words.fold(format!("kubepki {verb}"), |line, word| {
+            format!("{line} {}", shlex::try_quote(&word).unwrap_or_default())
+        })
+    }
+}
+
+/// Shows only on a terminal, and goes away when it is full.
+pub fn progress_bar(what: &'static str) -> impl Fn(usize, usize) + Send + Sync + 'static {
+    move |done, total| {
+        static BAR: std::sync::Mutex<Option<ProgressBar>> = std::sync::Mutex::new(None);
+        let Ok(mut shown) = BAR.lock() else { return };
+        let style = || {
+            ProgressStyle::with_template("{msg} {bar:40} {pos}/{len}").unwrap_or_else(|_| ProgressStyle::default_bar())
+        };
+        shown
+            .get_or_insert_with(|| ProgressBar::new(total as u64).with_style(style()).with_message(what))
+            .set_position(done as u64);
+        if let Some(bar) = shown.take_if(|_| done >= total) {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+/// A file, or standard input for `-`.
+pub fn open_input(path: &Path) -> Outcome<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path).about(path)?) })
+}
+
+pub fn read_input(path: &Path) -> Outcome<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_input(path)?.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes).about(path)?;
+    if bytes.len() as u64 > MAX_INPUT_BYTES {
+        Err(format!("is larger than {} MiB", MAX_INPUT_BYTES >> 20)).about(path)
+    } else {
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,44 @@
+//! One certificate against one verifier, with no cluster around them.
+
+use crate::x509::{Go, Host, Verifier};
+use crate::{Certificate, Rule, Time, Usage};
+
+/// Why Go would refuse a certificate.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{go_error}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The fault that Go reports, which is the first that it meets.
+    pub rule: Rule,
+    /// What the verifier logs.
+    pub go_error: String,
+    /// Further faults, which Go would report once the first is mended.
+    pub others: Vec<Rule>,
+}
+
+/// Will a server that trusts `roots` accept this client? `chain` is the leaf, then any intermediates.
+///
+/// # Errors
+/// What a current Go would hold against the certificate at the time `at`.
+pub fn verify_client(chain: &[Certificate], roots: &[Certificate], at: Time) -> Result<(), Refusal> {
+    Verifier { roots, usage: Usage::Client, host: None, now: at, go: Go::ASSUMED }.decide(chain)
+}
+
+/// Will a client that trusts `roots` and dials `host` accept this server?
+///
+/// # Errors
+/// What a current Go would hold against the certificate at the time `at`.
+pub fn verify_server(chain: &[Certificate], roots: &[Certificate], host: &str, at: Time) -> Result<(), Refusal> {
+    Verifier { roots, usage: Usage::Server, host: Some(&Host::parse(host)), now: at, go: Go::ASSUMED }.decide(chain)
+}
+
+impl Verifier<'_> {
+    pub(crate) fn decide(&self, chain: &[Certificate]) -> Result<(), Refusal> {
+        let Err(rejections) = self.verify(chain) else { return Ok(()) };
+        let (rule, go_error) = match rejections.first() {
+            Some(first) => (first.rule().0, first.go_error(self.go, self.now)),
+            None => (Rule::NoClientCert, "tls: no certificate was provided".into()),
+        };
+        Err(Refusal { rule, go_error, others: rejections.iter().skip(1).map(|other| other.rule().0).collect() })
+    }
+}

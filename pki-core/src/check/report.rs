@@ -1,0 +1,195 @@
+//! What `check` returns. The fields are those of its JSON.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::{LinkKind, Rule, Severity, Time};
+
+/// The verdict on a cluster.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Report {
+    /// The time for which dates were judged.
+    pub at: Time,
+    /// Whether every node and every needed file could be read.
+    pub complete: bool,
+    /// Whether running servers were asked. If not, nothing is known about reachability.
+    pub live: bool,
+    /// Root causes, gravest first.
+    pub findings: Vec<Finding>,
+    /// Every connection.
+    pub links: Vec<Link>,
+    /// Every node.
+    pub nodes: Vec<NodeSummary>,
+    /// What the files did not say, and was taken for granted.
+    pub assumptions: Vec<String>,
+    /// The certificate in use that ends next.
+    pub next_expiry: Option<Expiry>,
+}
+
+impl Report {
+    /// How many findings have this severity.
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    /// How many links have this verdict.
+    pub fn count_links(&self, verdict: Verdict) -> usize {
+        self.links.iter().filter(|link| link.verdict == verdict).count()
+    }
+}
+
+/// One root cause, placed on the node and file to change, however many links it breaks.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Finding {
+    /// The kind of fault.
+    pub rule: Rule,
+    /// How much it matters.
+    pub severity: Severity,
+    /// A word that refines the rule, such as `cut` for `file-malformed`. New ones may appear.
+    pub detail: String,
+    /// The node.
+    pub node: String,
+    /// The file, as that node sees it. For a certificate inside a kubeconfig, the kubeconfig.
+    pub path: Option<String>,
+    /// The setting that named the file, or that is itself at fault.
+    pub named_by: Option<Setting>,
+    /// One sentence for people. Its wording may change.
+    pub message: String,
+    /// What was expected and what was found.
+    pub evidence: Vec<Fact>,
+    /// Indices into [`Report::links`] of the links that it affects.
+    pub links: Vec<usize>,
+    /// What the client of the first such link logs.
+    pub client_logs: Option<String>,
+    /// What its server logs.
+    pub server_logs: Option<String>,
+    /// Whether [`repair`](crate::repair) has a remedy.
+    pub repairable: bool,
+    /// What that remedy does, or else what a person must do.
+    pub fix: String,
+}
+
+/// The place where a setting is written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Setting {
+    /// The file. There is none for an installer's convention or a running process.
+    pub path: Option<String>,
+    /// The line in it.
+    pub line: Option<u32>,
+    /// The flag, variable or key.
+    pub name: String,
+}
+
+/// One line of evidence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Fact {
+    /// What it is, such as "issued by".
+    pub label: String,
+    /// Its value.
+    pub value: String,
+}
+
+impl Fact {
+    pub(crate) fn new(label: &str, value: impl Into<String>) -> Fact {
+        Fact { label: label.into(), value: value.into() }
+    }
+}
+
+/// Whether a connection works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// TLS succeeds and the client is who it should be, given that both ends run.
+    Ok,
+    /// The material at hand cannot tell.
+    Unknown,
+    /// It does not work.
+    Fails,
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(["ok", "unknown", "fails"][*self as usize])
+    }
+}
+
+/// One connection: who dials whom.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Link {
+    /// Its kind.
+    pub kind: LinkKind,
+    /// The end that dials.
+    pub client: Arc<End>,
+    /// The end that answers.
+    pub server: Arc<End>,
+    /// The URL dialled, if known.
+    pub url: Option<Arc<str>>,
+    /// The verdict: from the files, unless the link was observed.
+    pub verdict: Verdict,
+    /// For an unknown verdict, what would settle it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing: Option<String>,
+    /// For a link that does not fail, the end of the first certificate that it depends on.
+    pub works_until: Option<Time>,
+    /// What the files predicted, where the link was also observed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub predicted: Option<Verdict>,
+    /// What happened when it was tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed: Option<Verdict>,
+}
+
+/// One end of a [`Link`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct End {
+    /// The node; for one that was not given, the best name known.
+    pub node: String,
+    /// The component, or the file name of a kubeconfig.
+    pub name: String,
+    /// The file of the certificate or key that it presents.
+    pub presents: Option<String>,
+    /// The file that it trusts.
+    pub trusts: Option<String>,
+}
+
+/// What a node runs.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct NodeSummary {
+    /// Its name.
+    pub name: String,
+    /// The installer that set it up, if one was recognised.
+    pub installer: Option<String>,
+    /// Its components. None means that it is not installed yet, or could not be read.
+    pub components: Vec<String>,
+    /// Whether it could be read.
+    pub reachable: bool,
+}
+
+/// The end of a certificate.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Expiry {
+    /// The node.
+    pub node: String,
+    /// The file.
+    pub path: String,
+    /// The last instant at which it is valid.
+    pub not_after: Time,
+}

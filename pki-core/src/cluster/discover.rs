@@ -1,0 +1,347 @@
+//! Finds the programs that a node runs: from units, static pods, Compose files and processes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Problem;
+use super::program::{Launch, Program};
+use crate::config::container::{self, Container};
+use crate::config::settings::{Origin, Settings, Word};
+use crate::config::unit::Service;
+use crate::config::{environment, path};
+use crate::layout::{Kind, Layout};
+use crate::snapshot::{Entry, View};
+use crate::text::{self, shell_word};
+use crate::{Rule, Severity};
+
+/// In systemd's order of precedence. Any unit in the first may run a component; in the others the name must say so.
+const UNIT_FOLDERS: [&str; 5] = [
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/lib/systemd/system",
+];
+const COMPOSE_FOLDERS: [&str; 4] = ["/etc/etcd", "/opt/etcd", "/srv/etcd", "/root/etcd"];
+
+pub(super) struct Discovery<'a> {
+    pub view: &'a View<'a>,
+    pub host_name: &'a str,
+    pub programs: Vec<Program>,
+    pub problems: Vec<Problem>,
+    /// Addresses that kube-vip floats between the API servers.
+    pub floating: Vec<String>,
+}
+
+impl Discovery<'_> {
+    pub fn run(&mut self, layouts: &[&Layout]) {
+        self.units();
+        let kubelets = self.programs.iter().filter_map(|program| program.settings.text("pod-manifest-path"));
+        let mut folders: BTreeSet<String> = kubelets.map(|folder| path::join("/", folder)).collect();
+        if folders.is_empty() {
+            folders.extend(
+                layouts.iter().flat_map(|layout| layout.manifest_folders.iter().map(|folder| layout.expand(folder))),
+            );
+        }
+        folders.iter().for_each(|folder| self.static_pods(folder));
+        self.compose_files();
+        self.shell_profiles();
+        self.processes();
+    }
+
+    fn units(&mut self) {
+        let mut units: BTreeMap<String, String> = BTreeMap::new();
+        let listings = UNIT_FOLDERS.map(|folder| self.view.list(folder));
+        for (folder, names) in UNIT_FOLDERS.iter().zip(&listings) {
+            let is_likely =
+                |name: &&String| *folder == UNIT_FOLDERS[0] || name.contains("etcd") || name.starts_with("kube");
+            for name in names.iter().filter(|name| name.ends_with(".service")).filter(is_likely) {
+                units.entry(name.clone()).or_insert_with(|| path::join(folder, name));
+            }
+        }
+        if let Some(templates) =
+            Some(units.clone()).filter(|units| units.keys().any(|name| name.ends_with("@.service")))
+        {
+            for instance in self.view.list("/etc/systemd/system/multi-user.target.wants") {
+                let template =
+                    instance.split_once('@').and_then(|(prefix, _)| templates.get(&format!("{prefix}@.service")));
+                units.extend(template.map(|file| (instance, file.clone())));
+            }
+        }
+        for (name, file) in units.iter().filter(|(name, _)| !name.ends_with("@.service")) {
+            let mut drop_ins = BTreeMap::new();
+            for own in [name, path::file_name(file)].map(|name| format!("{name}.d/")) {
+                for (folder, _) in UNIT_FOLDERS.iter().zip(&listings).filter(|(_, names)| names.contains(&own)) {
+                    let folder = path::join(folder, &own);
+                    for found in self.view.list(&folder).into_iter().filter(|found| found.ends_with(".conf")) {
+                        drop_ins.entry(found.clone()).or_insert_with(|| path::join(&folder, &found));
+                    }
+                }
+            }
+            self.unit(name, file, drop_ins.into_values());
+        }
+    }
+
+    fn unit(&mut self, name: &str, file: &str, drop_ins: impl Iterator<Item = String>) {
+        let mut service = Service::default();
+        for (index, part) in [file.to_string()].into_iter().chain(drop_ins).enumerate() {
+            match self.view.entry(&part) {
+                Entry::File(found) => service.read(&found.content.text(), &part.into(), name, self.host_name),
+                entry @ Entry::Unreadable(_) if name.contains("etcd") || name.starts_with("kube") => {
+                    self.problems.extend(Problem::of_entry(&entry, &part, &Origin::default()))
+                }
+                // Masked.
+                _ if index == 0 => return,
+                _ => {}
+            }
+        }
+        let mentions = |word: &Word| {
+            Kind::SERVERS.iter().any(|kind| word.text.contains(kind.name())) || word.text.contains("hyperkube")
+        };
+        if !service.command.iter().any(mentions) {
+            return;
+        }
+        let mut variables = service.environment.clone();
+        for file in &service.environment_files {
+            variables = variables.then(self.variables(file, true));
+        }
+        let (command, launch) =
+            (service.expanded_command(&variables), Launch::Unit(name.trim_end_matches(".service").into()));
+        if let Some(container) = container::of_run_command(&command).or_else(|| self.wrapper_script(name, &command)) {
+            return self.container(container, launch);
+        }
+        if let Some((kind, flags)) = Program::recognise(&command, &mut variables) {
+            let working_directory = service.working_directory.unwrap_or_else(|| "/".into());
+            self.add(
+                Program { working_directory, user: service.user, ..Program::new(kind, launch, flags) },
+                &variables,
+            );
+        }
+    }
+
+    /// kubespray's `etcd-events` unit under Docker starts a script that runs the container.
+    fn wrapper_script(&self, unit: &str, command: &[Word]) -> Option<Container> {
+        let [script] = command else { return None };
+        if !unit.starts_with("etcd") || path::file_name(&script.text) == "etcd" {
+            return None;
+        }
+        let content = self.view.content(&script.text).filter(|content| content.bytes().starts_with(b"#!"))?;
+        let commands = environment::shell(&content.text(), &script.text.as_str().into(), &mut Settings::default());
+        commands.iter().find_map(|command| container::of_run_command(command))
+    }
+
+    /// `is_strict` is systemd's reading; otherwise the file is sourced by a shell.
+    pub fn variables(&mut self, file: &Word, is_strict: bool) -> Settings {
+        let name: Arc<str> = path::join("/", file.text.trim_start_matches('-')).into();
+        let content = match self.view.entry(&name) {
+            Entry::File(found) => found.content,
+            Entry::Absent | Entry::Dangling(_) if file.text.starts_with('-') => return Settings::default(),
+            entry => {
+                self.problems.extend(Problem::of_entry(&entry, &name, &file.origin));
+                return Settings::default();
+            }
+        };
+        let text = String::from_utf8_lossy(content.bytes());
+        let mut variables = Settings::default();
+        if !is_strict {
+            environment::shell(&text, &name, &mut variables);
+            return variables;
+        }
+        if text::utf16(content.bytes()).is_some() {
+            let message = "is UTF-16 text, which systemd cannot read";
+            self.problems.push(Problem::error(Rule::FileMalformed, "encoding", &name, message, &file.origin));
+            return variables;
+        }
+        for (key, value) in environment::systemd(&text, &name).iter() {
+            if environment::is_name(key) {
+                variables.push(key, value.clone());
+            } else if key.contains("ETCD_") || key.contains("KUBE") {
+                let message = format!("systemd ignores the assignment to {key:?}, which is not a variable's name");
+                let problem = Problem::error(Rule::ConfigConflict, "ignored-line", &name, message, &value.origin);
+                self.problems.push(Problem { severity: Severity::Warning, ..problem });
+            }
+        }
+        variables
+    }
+
+    /// The kubelet runs every file here whose name does not start with a dot, backups included.
+    fn static_pods(&mut self, folder: &str) {
+        let mut names = self.view.list(folder);
+        names.retain(|name| !name.starts_with('.') && !name.ends_with('/'));
+        let mut pods: BTreeMap<String, Arc<str>> = BTreeMap::new();
+        names.sort_by_key(String::len);
+        for name in names {
+            let file: Arc<str> = path::join(folder, &name).into();
+            let is_component =
+                name.rsplit_once('.').is_some_and(|(stem, _)| Kind::SERVERS.iter().any(|kind| kind.name() == stem));
+            let entry = self.view.entry(&file);
+            let Entry::File(found) = &entry else {
+                self.problems.extend(Problem::of_entry(&entry, &file, &Origin::default()).filter(|_| is_component));
+                continue;
+            };
+            let pod = match found.content.yaml() {
+                Ok(pod) => pod,
+                Err(flaw) => {
+                    self.problems.extend(is_component.then(|| Problem::of_flaw(flaw, &file, &Origin::default())));
+                    continue;
+                }
+            };
+            if let Some(first) = pod.at("metadata.name").text().and_then(|name| pods.insert(name.into(), file.clone()))
+            {
+                let message = format!(
+                    "defines the same pod as {first}, and the kubelet may run either; move it out of this folder"
+                );
+                let problem = Problem::error(Rule::ConfigConflict, "duplicate-pod", &file, message, &Origin::default());
+                self.problems.push(Problem { severity: Severity::Warning, ..problem });
+                continue;
+            }
+            for container in container::of_pod(pod, &file) {
+                if container.image_name().starts_with("kube-vip") {
+                    self.floating.extend(
+                        ["address", "vip_address"]
+                            .iter()
+                            .find_map(|key| container.environment.text(key))
+                            .map(String::from),
+                    );
+                }
+                self.container(container, Launch::StaticPod(file.clone()));
+            }
+        }
+    }
+
+    fn compose_files(&mut self) {
+        let loose = self.view.node.mounts.iter().map(|(inside, _)| inside.as_str());
+        for folder in COMPOSE_FOLDERS.into_iter().chain(loose) {
+            for name in self.view.list(folder).iter().filter(|name| name.contains("compose") && name.ends_with("ml")) {
+                let file: Arc<str> = path::join(folder, name).into();
+                let Some(content) = self.view.content(&file) else { continue };
+                for container in
+                    content.yaml().map(|document| container::of_compose(document, &file)).unwrap_or_default()
+                {
+                    let command =
+                        format!("docker compose -f {} restart {}", shell_word(&file), shell_word(&container.name));
+                    self.container(container, Launch::Command(command));
+                }
+            }
+        }
+    }
+
+    fn container(&mut self, container: Container, launch: Launch) {
+        let mut variables = Settings::default();
+        for file in &container.environment_files {
+            variables = variables.then(self.variables(file, true));
+        }
+        variables = variables.then(container.environment.clone());
+        // Without a command, the image's own entry point takes the flags.
+        let by_image = || {
+            let kind = Kind::SERVERS.into_iter().find(|kind| kind.name() == container.image_name())?;
+            let is_only_flags = container.command.first().is_none_or(|word| word.text.starts_with('-'));
+            is_only_flags.then(|| (kind, Settings::from_flags(&container.command)))
+        };
+        if let Some((kind, flags)) = Program::recognise(&container.command, &mut variables).or_else(by_image) {
+            let program = Program {
+                version: container.version(),
+                mounts: Some(container.mounts),
+                working_directory: container.working_directory.unwrap_or_else(|| "/".into()),
+                ..Program::new(kind, launch, flags)
+            };
+            self.add(program, &variables);
+        }
+    }
+
+    fn shell_profiles(&mut self) {
+        let mut variables = Settings::default();
+        for name in self.view.list("/etc/profile.d").iter().filter(|name| name.ends_with(".sh")) {
+            let file: Arc<str> = path::join("/etc/profile.d", name).into();
+            if let Some(content) = self.view.content(&file).filter(|content| content.text().contains("ETCDCTL_")) {
+                environment::shell(&String::from_utf8_lossy(content.bytes()), &file, &mut variables);
+            }
+        }
+        self.etcdctl(&variables);
+    }
+
+    /// Variables from several files add up, as they do in an operator's shell.
+    pub fn etcdctl(&mut self, variables: &Settings) {
+        let mut settings = Settings::default();
+        for (name, value) in
+            Settings::from_variables(variables, "ETCDCTL_").iter().filter(|(_, value)| !value.text.contains('$'))
+        {
+            let name = match name {
+                "endpoint" | "peers" => "endpoints",
+                "ca-file" => "cacert",
+                "cert-file" => "cert",
+                "key-file" => "key",
+                other => other,
+            };
+            settings.push(name, value.clone());
+        }
+        if let Some(known) = self.programs.iter_mut().find(|program| program.kind == Kind::EtcdClient) {
+            known.settings = std::mem::take(&mut known.settings).then(settings);
+        } else if ["endpoints", "cacert", "cert"].iter().any(|name| settings.get(name).is_some()) {
+            self.programs.push(Program::new(Kind::EtcdClient, Launch::Unmanaged, settings));
+        }
+    }
+
+    fn processes(&mut self) {
+        for process in &self.view.node.facts.processes {
+            let word =
+                |text: &str| Word { text: text.into(), origin: Origin::assumed(format!("process {}", process.pid)) };
+            let mut variables = Settings::default();
+            process
+                .environment
+                .iter()
+                .filter_map(|pair| pair.split_once('='))
+                .for_each(|(name, value)| variables.push(name, word(value)));
+            let command: Vec<_> = process.command.iter().map(|text| word(text)).collect();
+            let Some((kind, flags)) = Program::recognise(&command, &mut variables) else { continue };
+            let mut running = Program {
+                working_directory: process.working_directory.clone(),
+                ..Program::new(kind, Launch::Unmanaged, flags)
+            };
+            running.resolve(&variables, self.view, &mut Vec::new());
+            let Some(configured) = self.programs.iter().find(|program| program.identity() == running.identity()) else {
+                self.programs.push(running);
+                continue;
+            };
+            let names_file =
+                |name: &str| ["file", "certificate", "-key", "kubeconfig"].iter().any(|end| name.ends_with(end));
+            let mut files = configured.settings.iter().filter(|(name, _)| names_file(name));
+            if let Some((name, value)) =
+                files.find(|(name, _)| running.settings.text(name) != configured.settings.text(name))
+            {
+                let actual = running.settings.text(name).unwrap_or("no value");
+                let message = format!(
+                    "{} runs as process {} with {actual} for --{name}; restart it",
+                    configured.name, process.pid
+                );
+                let problem = Problem::error(Rule::StaleCert, "flags", &value.origin.path, message, &value.origin);
+                self.problems.push(Problem { severity: Severity::Warning, ..problem });
+            }
+        }
+    }
+
+    /// A later description of the same program replaces an earlier one: a static pod outranks a packaged unit.
+    fn add(&mut self, mut program: Program, variables: &Settings) {
+        let known_problems = self.problems.len();
+        program.resolve(variables, self.view, &mut self.problems);
+        let kubeconfigs = ["kubeconfig", "bootstrap-kubeconfig", "config"].map(|name| program.settings.text(name));
+        if program.kind == Kind::Kubelet
+            && kubeconfigs.iter().flatten().filter(|file| self.view.exists(&path::join("/", file))).count() == 0
+        {
+            // The package is installed, and the node has not joined.
+            return self.problems.truncate(known_problems);
+        }
+        if program.kind == Kind::Etcd {
+            self.etcdctl(variables);
+            if program.settings.iter().next().is_none() && self.problems.len() > known_problems {
+                return;
+            }
+            if let (Launch::Unit(unit), Some(_)) = (&program.launch, program.identity().1) {
+                program.name = unit.as_str().into();
+            }
+        }
+        self.programs
+            .retain(|earlier| earlier.identity() != program.identity() || matches!(program.launch, Launch::Command(_)));
+        self.programs.push(program);
+    }
+}

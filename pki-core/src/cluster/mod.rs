@@ -1,0 +1,144 @@
+//! Nodes, components, credentials and links, derived from a snapshot.
+
+mod api_links;
+mod components;
+mod discover;
+mod etcd_links;
+mod files;
+mod machine;
+mod model;
+mod presets;
+mod program;
+mod route;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+pub(crate) use machine::PENDING_JOURNAL;
+pub use model::LinkKind;
+pub(crate) use model::{
+    Client, Credential, Demand, Dial, FileUse, Holds, Identity, Link, Place, Problem, Server, Target, Trust, Weight,
+};
+pub(crate) use program::{Launch, Program};
+use rayon::prelude::*;
+
+use crate::config::balancer::Balancer;
+use crate::config::hosts::Hosts;
+use crate::layout::Layout;
+use crate::snapshot::{Snapshot, View};
+use crate::x509::Host;
+
+pub(crate) struct Cluster<'s> {
+    pub snapshot: &'s Snapshot,
+    /// In the order of the snapshot's nodes.
+    pub machines: Vec<Machine>,
+    pub links: Vec<Link>,
+    /// Faults that only the comparison of nodes shows, each with its node.
+    pub problems: Vec<(usize, Problem)>,
+    pub assumptions: BTreeSet<String>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Machine {
+    pub index: usize,
+    pub name: Arc<str>,
+    /// The name under which its kubelet registers.
+    pub node_name: Arc<str>,
+    pub knows_node_name: bool,
+    /// Its names and addresses, surest first.
+    pub names: Vec<Host>,
+    pub planned_address: Option<Host>,
+    pub floating: Vec<Host>,
+    pub hosts: Arc<Hosts>,
+    pub asks_dns: bool,
+    pub layouts: Vec<&'static Layout>,
+    pub programs: Vec<Arc<Program>>,
+    pub etcd: Vec<EtcdMember>,
+    pub api: Option<Box<ApiServer>>,
+    pub kubelet: Option<Kubelet>,
+    /// Each with its endpoints; none means every member.
+    pub etcd_clients: Vec<(Arc<Client>, Vec<Dial>)>,
+    pub api_clients: Vec<(Arc<Client>, Option<Arc<Dial>>, Weight)>,
+    pub token_signers: Vec<Arc<Client>>,
+    /// The CA file that the controller manager hands to pods.
+    pub pod_trust: Option<Arc<FileUse>>,
+    pub balancers: Vec<Balancer>,
+    pub files: Vec<Arc<FileUse>>,
+    pub credentials: Vec<Arc<Credential>>,
+    /// Files that may hold certificates or keys, and that no setting names.
+    pub others: Vec<Arc<str>>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug)]
+pub(crate) struct EtcdMember {
+    pub name: Arc<str>,
+    pub clients: Arc<Server>,
+    pub peers: Arc<Server>,
+    pub dialler: Arc<Client>,
+    pub gateway: Option<Arc<Client>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct ApiServer {
+    pub server: Arc<Server>,
+    pub to_kubelets: Arc<Client>,
+    pub front_proxy: Option<(Arc<Client>, Arc<Server>)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Kubelet {
+    pub server: Arc<Server>,
+    pub address: Option<IpAddr>,
+}
+
+impl<'s> Cluster<'s> {
+    pub fn derive(snapshot: &'s Snapshot) -> Cluster<'s> {
+        let read = |(index, node)| Machine::read(&View::new(node, None), index, &snapshot.topology);
+        let machines: Vec<_> = match snapshot.nodes.len() {
+            // Starting threads costs more than a few nodes do.
+            ..8 => snapshot.nodes.iter().enumerate().map(read).collect(),
+            _ => snapshot.nodes.par_iter().enumerate().map(read).collect(),
+        };
+        let mut router = route::Router::new(snapshot, &machines);
+        router.link_etcd();
+        router.link_kubernetes();
+        let route::Router { links, problems, assumptions, .. } = router;
+        Cluster { snapshot, machines, links, problems, assumptions }
+    }
+
+    pub fn credentials(&self) -> impl Iterator<Item = &Arc<Credential>> {
+        self.machines.iter().flat_map(|machine| &machine.credentials)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Arc<FileUse>> {
+        self.machines.iter().flat_map(|machine| &machine.files)
+    }
+
+    /// `node:path`, as a report writes it.
+    pub fn locate(&self, node: usize, path: &str) -> String {
+        format!("{}:{}", self.machines[node].name, self.snapshot.nodes[node].shown(path))
+    }
+}
+
+impl Machine {
+    /// Its etcd ports and its API server.
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        let etcd = self.etcd.iter().flat_map(|member| [&member.peers, &member.clients]);
+        self.api.iter().map(|api| &api.server).chain(etcd)
+    }
+
+    /// Whether it runs etcd or an API server.
+    pub fn is_control_plane(&self) -> bool {
+        self.api.is_some() || !self.etcd.is_empty()
+    }
+
+    pub fn is_by(&self, installer: &Layout) -> bool {
+        self.layouts.iter().any(|own| own.name == installer.name)
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        self.names.iter().find_map(Host::ip)
+    }
+}

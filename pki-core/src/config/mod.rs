@@ -1,0 +1,13 @@
+//! Parsers for the files that configure a node. Each reads text as the real program would.
+
+pub(crate) mod balancer;
+pub(crate) mod container;
+pub(crate) mod environment;
+pub(crate) mod hosts;
+pub(crate) mod kubeadm;
+pub(crate) mod kubeconfig;
+pub(crate) mod path;
+pub(crate) mod settings;
+pub(crate) mod unit;
+pub(crate) mod url;
+pub(crate) mod yaml;

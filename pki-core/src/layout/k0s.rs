@@ -1,0 +1,57 @@
+//! k0s, whose flags exist only in its code.
+
+use super::{ANYONE, EMPTY, Kind, Layout, Owner, Preset, Role};
+
+const CONTROLLER: &[&str] = &["{pki}/server.crt"];
+
+pub(super) static LAYOUT: Layout = Layout {
+    name: "k0s",
+    markers: &["{pki}/ca.crt", "/var/lib/k0s/kubelet.conf"],
+    variables: &[("{pki}", "/var/lib/k0s/pki")],
+    folders: &["{pki}"],
+    presets: &[
+        Preset::new(
+            Kind::Etcd,
+            &["{pki}/etcd/peer.crt"],
+            "cert-file={pki}/etcd/server.crt key-file={pki}/etcd/server.key trusted-ca-file={pki}/etcd/ca.crt
+             peer-cert-file={pki}/etcd/peer.crt peer-key-file={pki}/etcd/peer.key peer-trusted-ca-file={pki}/etcd/ca.crt
+             listen-client-urls=https://127.0.0.1:2379 advertise-client-urls=https://127.0.0.1:2379
+             listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
+        ),
+        Preset::new(
+            Kind::ApiServer,
+            CONTROLLER,
+            "tls-cert-file={pki}/server.crt tls-private-key-file={pki}/server.key client-ca-file={pki}/ca.crt
+             kubelet-certificate-authority={pki}/ca.crt kubelet-client-certificate={pki}/apiserver-kubelet-client.crt
+             kubelet-client-key={pki}/apiserver-kubelet-client.key advertise-address={address}
+             proxy-client-cert-file={pki}/front-proxy-client.crt proxy-client-key-file={pki}/front-proxy-client.key
+             requestheader-client-ca-file={pki}/front-proxy-ca.crt requestheader-allowed-names=front-proxy-client
+             service-account-key-file={pki}/sa.pub service-account-signing-key-file={pki}/sa.key",
+        ),
+        Preset::new(
+            Kind::ApiServer,
+            &["{pki}/etcd/peer.crt"],
+            "etcd-servers=https://127.0.0.1:2379 etcd-cafile={pki}/etcd/ca.crt
+             etcd-certfile={pki}/apiserver-etcd-client.crt etcd-keyfile={pki}/apiserver-etcd-client.key",
+        ),
+        Preset::new(Kind::ControllerManager, CONTROLLER, "kubeconfig={pki}/ccm.conf root-ca-file={pki}/ca.crt"),
+        Preset::new(Kind::Scheduler, CONTROLLER, "kubeconfig={pki}/scheduler.conf"),
+        Preset::new(
+            Kind::Kubelet,
+            &["/var/lib/k0s/kubelet.conf"],
+            "kubeconfig=/var/lib/k0s/kubelet.conf client-ca-file={pki}/ca.crt cert-dir=/var/lib/k0s/kubelet/pki
+             rotate-server-certificates=true anonymous-auth=false",
+        ),
+    ],
+    kubeconfigs: &[("{pki}/admin.conf", Role::Admin)],
+    loose: &[("ccm.conf", "{pki}")],
+    owner: Owner {
+        renews_with: Some("systemctl restart k0scontroller, which issues every leaf again"),
+        rotates_with: Some(
+            "k0s's procedure for replacing a CA: stop all nodes, delete ca.* and sa.*, start one controller, rejoin",
+        ),
+        api_names_in: Some("spec.api.sans in k0s.yaml"),
+        ..ANYONE
+    },
+    ..EMPTY
+};

@@ -1,0 +1,106 @@
+//! k3s and RKE2. k3s runs every component in one process, with flags that exist only in its code.
+
+use super::{ANYONE, EMPTY, Format, Kind, Layout, Owner, Preset, Role};
+
+const SERVER: &[&str] = &["{tls}/server-ca.crt"];
+
+const PRESETS: &[Preset] = &[
+    Preset::new(Kind::Etcd, &["{data}/server/db/etcd/config"], "config-file={data}/server/db/etcd/config")
+        .restarted_by("systemctl restart {server-unit}"),
+    Preset::new(
+        Kind::ApiServer,
+        SERVER,
+        "secure-port={port} tls-cert-file={tls}/serving-kube-apiserver.crt tls-private-key-file={tls}/serving-kube-apiserver.key
+         client-ca-file={tls}/client-ca.crt kubelet-certificate-authority={tls}/server-ca.crt
+         kubelet-client-certificate={tls}/client-kube-apiserver.crt kubelet-client-key={tls}/client-kube-apiserver.key
+         proxy-client-cert-file={tls}/client-auth-proxy.crt proxy-client-key-file={tls}/client-auth-proxy.key
+         requestheader-client-ca-file={tls}/request-header-ca.crt requestheader-allowed-names=system:auth-proxy
+         service-account-key-file={tls}/service.key service-account-signing-key-file={tls}/service.key",
+    )
+    .restarted_by("systemctl restart {server-unit}"),
+    Preset::new(
+        Kind::ApiServer,
+        &["{data}/server/db/etcd/config"],
+        "etcd-servers=https://127.0.0.1:2379 etcd-cafile={tls}/etcd/server-ca.crt
+         etcd-certfile={tls}/etcd/client.crt etcd-keyfile={tls}/etcd/client.key",
+    ),
+    Preset::new(Kind::ApiServer, &["/etc/rancher/{product}/config.yaml#tls-san"], "")
+        .reading(Format::Yaml(&[("tls-san", "tls-san")])),
+    Preset::new(Kind::ControllerManager, SERVER, "kubeconfig={data}/server/cred/controller.kubeconfig root-ca-file={tls}/server-ca.crt")
+        .restarted_by("systemctl restart {server-unit}"),
+    Preset::new(Kind::Scheduler, SERVER, "kubeconfig={data}/server/cred/scheduler.kubeconfig")
+        .restarted_by("systemctl restart {server-unit}"),
+    Preset::new(
+        Kind::Kubelet,
+        &["{data}/agent/kubelet.kubeconfig"],
+        "kubeconfig={data}/agent/kubelet.kubeconfig client-ca-file={data}/agent/client-ca.crt anonymous-auth=false
+         tls-cert-file={data}/agent/serving-kubelet.crt tls-private-key-file={data}/agent/serving-kubelet.key",
+    )
+    .restarted_by("systemctl restart {product}-agent"),
+    Preset::new(Kind::Kubelet, &["/etc/rancher/{product}/config.yaml#node-name"], "")
+        .reading(Format::Yaml(&[("node-name", "hostname-override")])),
+    Preset::new(Kind::Kubelet, SERVER, "").restarted_by("systemctl restart {server-unit}"),
+];
+
+const fn layout(name: &'static str, variables: &'static [(&'static str, &'static str)]) -> Layout {
+    Layout {
+        name,
+        markers: &["{tls}/server-ca.crt", "{data}/agent/kubelet.kubeconfig"],
+        variables,
+        folders: &["{tls}"],
+        presets: PRESETS,
+        kubeconfigs: &[
+            ("{data}/server/cred/admin.kubeconfig", Role::Admin),
+            ("/etc/rancher/{product}/{product}.yaml", Role::Admin),
+            ("{data}/agent/kubeproxy.kubeconfig", Role::Proxy),
+        ],
+        subjects: &[
+            (Role::EtcdServer, "etcd-server", &[]),
+            (Role::EtcdPeer, "etcd-peer", &[]),
+            (Role::ApiEtcdClient, "etcd-client", &[]),
+            (Role::ApiKubeletClient, "system:apiserver", &["system:masters"]),
+            (Role::FrontProxyClient, "system:auth-proxy", &[]),
+            (Role::Admin, "system:admin", &["system:masters"]),
+            (Role::KubeletServer, "{node}", &[]),
+        ],
+        shared_keys: &[Role::Kubelet, Role::KubeletServer, Role::Proxy],
+        owner: Owner {
+            rotates_with: Some(
+                "{product} certificate rotate-ca --path DIR; to drop a stray CA file, move it away and restart, and the \
+                 datastore's copy returns",
+            ),
+            guards_copies: true,
+            api_names_in: Some("tls-san in /etc/rancher/{product}/config.yaml"),
+            ..ANYONE
+        },
+        ..EMPTY
+    }
+}
+
+pub(super) static K3S: Layout = Layout {
+    loose: &[("serving-kube-apiserver.crt", "{tls}")],
+    ..layout(
+        "k3s",
+        &[
+            ("{tls}", "{data}/server/tls"),
+            ("{data}", "/var/lib/rancher/k3s"),
+            ("{product}", "k3s"),
+            ("{server-unit}", "k3s"),
+            ("{port}", "6444"),
+        ],
+    )
+};
+
+pub(super) static RKE2: Layout = Layout {
+    manifest_folders: &["{data}/agent/pod-manifests"],
+    ..layout(
+        "RKE2",
+        &[
+            ("{tls}", "{data}/server/tls"),
+            ("{data}", "/var/lib/rancher/rke2"),
+            ("{product}", "rke2"),
+            ("{server-unit}", "rke2-server"),
+            ("{port}", "6443"),
+        ],
+    )
+};

@@ -1,0 +1,82 @@
+//! kubeadm.
+
+use super::{ANYONE, EMPTY, Kind, Layout, Owner, Preset, Role};
+
+pub(crate) static LAYOUT: Layout = Layout {
+    name: "kubeadm",
+    markers: &[
+        "{pki}/ca.crt",
+        "{pki}/apiserver.crt",
+        "{pki}/etcd/ca.crt",
+        "{pki}/etcd/peer.crt",
+        "/etc/kubernetes/kubelet.conf",
+        "/etc/kubernetes/admin.conf",
+        "/etc/kubernetes/ssl/apiserver.crt",
+    ],
+    variables: &[("{pki}", "/etc/kubernetes/pki")],
+    presets: &[
+        Preset::fallback(
+            Kind::Etcd,
+            &["{pki}/etcd/server.crt", "{pki}/etcd/peer.crt"],
+            "cert-file={pki}/etcd/server.crt key-file={pki}/etcd/server.key trusted-ca-file={pki}/etcd/ca.crt
+             peer-cert-file={pki}/etcd/peer.crt peer-key-file={pki}/etcd/peer.key peer-trusted-ca-file={pki}/etcd/ca.crt
+             listen-client-urls=https://0.0.0.0:2379 advertise-client-urls=https://{address}:2379
+             listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
+        ),
+        Preset::fallback(
+            Kind::ApiServer,
+            &["{pki}/apiserver.crt"],
+            "tls-cert-file={pki}/apiserver.crt tls-private-key-file={pki}/apiserver.key client-ca-file={pki}/ca.crt
+             kubelet-client-certificate={pki}/apiserver-kubelet-client.crt
+             kubelet-client-key={pki}/apiserver-kubelet-client.key advertise-address={address}
+             proxy-client-cert-file={pki}/front-proxy-client.crt proxy-client-key-file={pki}/front-proxy-client.key
+             requestheader-client-ca-file={pki}/front-proxy-ca.crt requestheader-allowed-names=front-proxy-client
+             service-account-key-file={pki}/sa.pub service-account-signing-key-file={pki}/sa.key",
+        ),
+        Preset::fallback(
+            Kind::ApiServer,
+            &["{pki}/apiserver-etcd-client.crt"],
+            "etcd-servers={etcd} etcd-cafile={pki}/etcd/ca.crt
+             etcd-certfile={pki}/apiserver-etcd-client.crt etcd-keyfile={pki}/apiserver-etcd-client.key",
+        ),
+        Preset::fallback(Kind::ControllerManager, &["{pki}/apiserver.crt"], "root-ca-file={pki}/ca.crt"),
+        Preset::fallback(
+            Kind::Kubelet,
+            &["/etc/kubernetes/kubelet.conf"],
+            "kubeconfig=/etc/kubernetes/kubelet.conf client-ca-file={pki}/ca.crt",
+        ),
+        Preset::new(
+            Kind::EtcdClient,
+            &[
+                "{etcd-folder}/healthcheck-client.crt",
+                "{etcd-folder}/healthcheck-client.key",
+                "/etc/kubernetes/manifests/etcd.yaml#kubeadm.kubernetes.io/",
+            ],
+            "endpoints={etcd} cacert={etcd-folder}/ca.crt
+             cert={etcd-folder}/healthcheck-client.crt key={etcd-folder}/healthcheck-client.key",
+        ),
+    ],
+    kubeconfigs: &[
+        ("/etc/kubernetes/admin.conf", Role::Admin),
+        ("/etc/kubernetes/super-admin.conf", Role::SuperAdmin),
+        ("/etc/kubernetes/controller-manager.conf", Role::ControllerManager),
+        ("/etc/kubernetes/scheduler.conf", Role::Scheduler),
+    ],
+    loose: &[
+        ("pki/ca.crt", "/etc/kubernetes"),
+        ("admin.conf", "/etc/kubernetes"),
+        ("kubelet.conf", "/etc/kubernetes"),
+        ("apiserver.crt", "{pki}"),
+        ("etcd/ca.crt", "{pki}"),
+        ("peer.crt", "{pki}/etcd"),
+    ],
+    subjects: &[(Role::EtcdClient, "kube-etcd-healthcheck-client", &[])],
+    owner: Owner {
+        api_names_in: Some("apiServer.certSANs of the kubeadm-config ConfigMap in kube-system"),
+        etcd_names_in: Some(
+            "etcd.local.serverCertSANs and peerCertSANs of the kubeadm-config ConfigMap in kube-system",
+        ),
+        ..ANYONE
+    },
+    ..EMPTY
+};

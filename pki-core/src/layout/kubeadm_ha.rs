@@ -1,0 +1,29 @@
+//! TimeBye/kubeadm-ha, which fills kubeadm's paths with OpenSSL.
+
+use super::{ANYONE, EMPTY, Layout, Owner, Role};
+
+pub(super) static LAYOUT: Layout = Layout {
+    name: "kubeadm-ha",
+    markers: &[
+        "/etc/kubernetes/manifests/etcd-external.yaml",
+        "/etc/kubernetes/manifests/lb-kube-apiserver.yaml",
+        "/etc/kubernetes/pki/kube-scheduler.crt",
+    ],
+    subjects: &[
+        (Role::EtcdServer, "master", &[]),
+        (Role::EtcdPeer, "master", &[]),
+        (Role::ApiKubeletClient, "kube-apiserver-kubelet-client", &["system:masters"]),
+        (Role::Admin, "kubernetes-admin", &["system:masters"]),
+        (Role::KubeletServer, "kubelet", &[]),
+    ],
+    shared_keys: &Role::LEAVES,
+    owner: Owner {
+        later_run: Some(
+            "kubeadm-ha's next run signs the leaves again on the first host and copies them over all others: include \
+             that host in the repair",
+        ),
+        api_names_in: Some("the kubeadm-ha variables kube_master_external_ip and kube_master_external_domain"),
+        ..ANYONE
+    },
+    ..EMPTY
+};

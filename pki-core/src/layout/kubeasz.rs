@@ -1,0 +1,25 @@
+//! kubeasz. Its units carry every flag.
+
+use super::{ANYONE, EMPTY, Layout, Owner, Role};
+
+pub(super) static LAYOUT: Layout = Layout {
+    name: "kubeasz",
+    markers: &["/etc/kubernetes/ssl/aggregator-proxy.pem", "/etc/kube-lb/conf/kube-lb.conf"],
+    subjects: &[
+        (Role::EtcdServer, "etcd", &["k8s"]),
+        (Role::EtcdPeer, "etcd", &["k8s"]),
+        (Role::ApiServer, "kubernetes", &["k8s"]),
+        (Role::ApiEtcdClient, "kubernetes", &["k8s"]),
+        (Role::ApiKubeletClient, "kubernetes", &["k8s"]),
+        (Role::FrontProxyClient, "aggregator", &["k8s"]),
+    ],
+    shared_keys: &Role::LEAVES,
+    has_one_ca: true,
+    owner: Owner {
+        rotates_with: Some("ezctl kca-renew CLUSTER, on the deploy host"),
+        later_run: Some("kubeasz's next run issues the leaves again from the deploy host's CA and its inventory"),
+        api_names_in: Some("the kubeasz variable MASTER_CERT_HOSTS"),
+        ..ANYONE
+    },
+    ..EMPTY
+};

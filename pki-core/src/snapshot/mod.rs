@@ -1,0 +1,200 @@
+//! Plain data: what was read from each node.
+
+mod content;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+pub(crate) use content::{Content, Interner};
+use serde::{Deserialize, Serialize};
+
+use crate::config::kubeadm::Topology;
+use crate::config::path;
+
+/// The largest file that kubepki reads from a node. A bundle of every public root is a twentieth of it.
+pub(crate) const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// The files that matter on every node of a cluster, as they were when [`Sources::read`](crate::Sources::read)
+/// read them. Everything that kubepki concludes is a function of this and a time.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) topology: Topology,
+}
+
+impl Snapshot {
+    /// The names of the nodes, in the order of every report.
+    pub fn node_names(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().map(|node| &*node.name)
+    }
+
+    /// The content of a file that was read, by the path that its node uses. It may hold a private key.
+    pub fn expose_file(&self, node: &str, path: &str) -> Option<&[u8]> {
+        Some(self.nodes.iter().find(|own| &*own.name == node)?.file(path)?.content.bytes())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Node {
+    pub name: Arc<str>,
+    pub files: BTreeMap<Arc<str>, Entry>,
+    /// The names in each folder; those of subfolders end in a slash.
+    pub folders: BTreeMap<Arc<str>, Vec<String>>,
+    /// For loose files: each path under which the node would keep them, and where they really are.
+    pub mounts: Vec<(String, String)>,
+    pub facts: Facts,
+}
+
+/// What is known of a node apart from its files.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Facts {
+    pub host_name: Option<String>,
+    pub addresses: Vec<IpAddr>,
+    pub processes: Vec<Process>,
+    /// Seconds by which the node's clock is ahead of this machine's.
+    pub clock_offset: i64,
+    /// Why nothing could be read.
+    pub unreachable: Option<String>,
+    /// The node itself was read, not a copy, so modes and owners are the real ones.
+    pub is_live: bool,
+    /// What its inventory groups say that it runs.
+    pub roles: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Process {
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub environment: Vec<String>,
+    pub working_directory: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Entry {
+    File(File),
+    Absent,
+    /// A symlink whose target, held here, does not exist.
+    Dangling(Arc<str>),
+    /// kubepki may not read it, which says nothing about the cluster.
+    Unreadable(String),
+    /// No program could use it: a symlink loop, a FIFO, a device, a folder, or far too large.
+    Refused(String),
+    /// Outside the loose files that were given.
+    Unseen,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct File {
+    /// The path with every symlink resolved.
+    pub real: Arc<str>,
+    pub content: Arc<Content>,
+    pub stat: Stat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stat {
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    /// The inode, if the file has more than one name.
+    pub hard_link: Option<u64>,
+}
+
+impl Node {
+    pub fn is_loose(&self) -> bool {
+        !self.mounts.is_empty()
+    }
+
+    pub fn entry(&self, path: &str) -> &Entry {
+        self.files.get(path).unwrap_or(&Entry::Absent)
+    }
+
+    pub fn file(&self, path: &str) -> Option<&File> {
+        if let Entry::File(file) = self.entry(path) { Some(file) } else { None }
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = (&Arc<str>, &File)> {
+        self.files
+            .iter()
+            .filter_map(|(path, entry)| if let Entry::File(file) = entry { Some((path, file)) } else { None })
+    }
+
+    /// The path as a report writes it.
+    pub fn shown(&self, path: &str) -> String {
+        let mounted =
+            self.mounts.iter().find_map(|(inside, outside)| Some(format!("{outside}{}", path::below(path, inside)?)));
+        mounted.unwrap_or_else(|| path.into())
+    }
+}
+
+/// Something that a node has not been asked for yet.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Want {
+    File(Arc<str>),
+    Folder(Arc<str>),
+}
+
+/// A source that is quick enough to be asked for one path at a time.
+pub(crate) trait OnDemand {
+    fn file(&self, path: &str) -> Entry;
+    fn folder(&self, path: &str) -> Vec<String>;
+}
+
+/// Reads a node. What the node lacks is fetched on the spot, or else noted for the next batch.
+pub(crate) struct View<'a> {
+    pub node: &'a Node,
+    source: Option<&'a dyn OnDemand>,
+    fetched: RefCell<Node>,
+    wants: RefCell<Vec<Want>>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(node: &'a Node, source: Option<&'a dyn OnDemand>) -> View<'a> {
+        View { node, source, fetched: RefCell::default(), wants: RefCell::default() }
+    }
+
+    pub fn entry(&self, path: &str) -> Entry {
+        match (self.node.files.get(path), self.source) {
+            (Some(entry), _) => entry.clone(),
+            (None, Some(source)) => {
+                self.fetched.borrow_mut().files.entry(path.into()).or_insert_with(|| source.file(path)).clone()
+            }
+            (None, None) => {
+                self.wants.borrow_mut().push(Want::File(path.into()));
+                Entry::Absent
+            }
+        }
+    }
+
+    pub fn content(&self, path: &str) -> Option<Arc<Content>> {
+        if let Entry::File(file) = self.entry(path) { Some(file.content) } else { None }
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        !matches!(self.entry(path), Entry::Absent | Entry::Unseen)
+    }
+
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        match (self.node.folders.get(folder), self.source) {
+            (Some(names), _) => names.clone(),
+            (None, Some(source)) => {
+                self.fetched.borrow_mut().folders.entry(folder.into()).or_insert_with(|| source.folder(folder)).clone()
+            }
+            (None, None) => {
+                self.wants.borrow_mut().push(Want::Folder(folder.into()));
+                Vec::new()
+            }
+        }
+    }
+
+    /// What was fetched on the spot, and what is still wanted.
+    pub fn finish(self) -> (Node, Vec<Want>) {
+        let mut wants = self.wants.into_inner();
+        wants.sort();
+        wants.dedup();
+        (self.fetched.into_inner(), wants)
+    }
+}

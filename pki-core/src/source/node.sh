@@ -1,0 +1,84 @@
+# shellcheck shell=sh
+# The shell functions that kubepki defines on a node, once for each ssh connection. They need a
+# POSIX shell and stat, readlink, cat, sed, cp and sync, from coreutils or BusyBox.
+LC_ALL=C
+PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
+export LC_ALL PATH
+
+# One line for each entry; those of folders end in a slash.
+k_list() {
+    for k_folder; do
+        printf 'L %s\n' "$k_folder"
+        for k_entry in "$k_folder"/*; do
+            if [ -L "$k_entry" ] || [ -f "$k_entry" ]; then
+                printf 'N %s\n' "${k_entry##*/}"
+            elif [ -d "$k_entry" ]; then
+                printf 'N %s/\n' "${k_entry##*/}"
+            fi
+        done
+    done
+}
+
+# A line for each path, then the details and the content of the readable files. The number of
+# processes started does not depend on the number of files, unless keys are to be left out.
+k_files() {
+    k_count=$#
+    for k_path; do
+        if [ -f "$k_path" ] && [ -r "$k_path" ]; then
+            printf 'F %s\n' "$k_path"
+            set -- "$@" "$k_path"
+        elif [ -f "$k_path" ]; then printf 'U %s\n' "$k_path"
+        elif [ -d "$k_path" ]; then printf 'D %s\n' "$k_path"
+        elif [ -e "$k_path" ]; then printf 'S %s\n' "$k_path"
+        elif [ -L "$k_path" ]; then printf 'B %s\nT %s\n' "$k_path" "$(readlink -m "$k_path" 2>/dev/null || readlink "$k_path")"
+        else
+            k_above=${k_path%/*}
+            while [ -n "$k_above" ] && [ ! -e "$k_above" ]; do k_above=${k_above%/*}; done
+            if [ -d "$k_above" ] && [ ! -x "$k_above" ]; then printf 'U %s\n' "$k_path"; fi
+        fi
+    done
+    shift "$k_count"
+    [ $# -gt 0 ] || return 0
+    k_sizes=$(stat -L -c 'M %s %a %u %g %h %i' -- "$@") || return
+    printf '%s\n' "$k_sizes"
+    readlink -f -- "$@" 2>/dev/null || for k_path; do readlink -f "$k_path"; done
+    k_count=$#
+    while read -r _ k_size _; do
+        [ "$k_size" -gt "${K_LIMIT:?}" ] || set -- "$@" "$1"
+        shift
+    done <<SIZES
+$k_sizes
+SIZES
+    echo C
+    if [ -z "${K_NO_KEYS:-}" ]; then
+        [ $# -eq 0 ] || cat -- "$@"
+        return
+    fi
+    for k_path; do
+        sed -e '/-----BEGIN.*PRIVATE KEY-----/,/-----END.*PRIVATE KEY-----/{' \
+            -e 's/^-----\(BEGIN\|END\) .*/-----\1 KUBEPKI WITHHELD KEY-----/' -e t -e 's/.*//' -e '}' \
+            -e "s/\(client-key-data\"*: *\"*\)[A-Za-z0-9+\/=]*/\1$K_NO_KEYS/" "$k_path"
+        printf '\n%s\n' "${K_PART:?}"
+    done
+}
+
+# Gives the new file $1 the SELinux label of $2.
+k_label() {
+    [ ! -e /sys/fs/selinux/enforce ] || chcon --reference="$2" "$1"
+}
+
+k_sync() {
+    sync "$@" 2>/dev/null || sync
+}
+
+# The kernel releases the lock when this shell ends, however it ends.
+k_lock() {
+    : >>"$1" && exec 9>>"$1" || return 2
+    if command -v flock >/dev/null; then
+        flock -n 9
+    else
+        read -r k_holder <"$1"
+        if [ -n "$k_holder" ] && [ "$k_holder" != $$ ] && kill -0 "$k_holder" 2>/dev/null; then return 1; fi
+        echo $$ >"$1"
+    fi
+}

@@ -1,0 +1,136 @@
+//! Reads a node out of a file tree. Symlinks are resolved here, inside the node, never by the system.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+
+use crate::config::path;
+use crate::snapshot::{Entry, File, Interner, MAX_FILE_BYTES, OnDemand, Stat};
+
+/// Linux's own limit.
+const MAX_SYMLINKS: usize = 40;
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    File(Stat, u64),
+    Folder,
+    Symlink(String),
+    Special,
+}
+
+/// Paths are absolute and hold no symlink but perhaps the last part, which is not followed.
+pub(super) trait Tree: Send + Sync {
+    fn kind(&self, path: &str) -> io::Result<Kind>;
+    fn read(&self, path: &str) -> io::Result<Vec<u8>>;
+    /// The names of subfolders end in a slash.
+    fn names(&self, path: &str) -> io::Result<Vec<String>>;
+}
+
+type Resolved = Result<(String, Kind), Entry>;
+
+pub(super) struct Reader<'a> {
+    tree: &'a dyn Tree,
+    /// Each path as the node sees it, and the tree's path behind it.
+    mounts: &'a [(String, String)],
+    interner: &'a Interner,
+    folders: RefCell<HashMap<String, Resolved>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(tree: &'a dyn Tree, mounts: &'a [(String, String)], interner: &'a Interner) -> Reader<'a> {
+        Reader { tree, mounts, interner, folders: RefCell::default() }
+    }
+
+    pub fn outside(&self, inside: &str) -> Option<String> {
+        self.mounts
+            .iter()
+            .find_map(|(mount, outside)| Some(path::join("/", &format!("{outside}{}", path::below(inside, mount)?))))
+    }
+
+    /// The real path and what is there. A missing target is an [`Entry::Dangling`] that holds where it would be.
+    pub fn resolve(&self, wanted: &str, hops: usize) -> Resolved {
+        if wanted == "/" {
+            return Ok(("/".into(), Kind::Folder));
+        }
+        let (parent, name) = (path::parent(wanted), path::file_name(wanted));
+        let known = self.folders.borrow().get(parent).cloned();
+        let folder = known.unwrap_or_else(|| {
+            let found = if wanted.len() > 4096 {
+                Err(Entry::Refused("has too long a path".into()))
+            } else {
+                self.resolve(parent, hops)
+            };
+            self.folders.borrow_mut().insert(parent.into(), found.clone());
+            found
+        });
+        let folder = match folder {
+            Ok((folder, Kind::Folder)) => folder,
+            Ok(_) => return Err(Entry::Absent),
+            Err(Entry::Dangling(target)) => return Err(Entry::Dangling(path::join(&target, name).into())),
+            Err(other) => return Err(other),
+        };
+        if name == ".." {
+            return Ok((path::parent(&folder).into(), Kind::Folder));
+        }
+        let here = path::join(&folder, name);
+        let Some(outside) = self.outside(&here) else {
+            let leads_to_mount = self.mounts.iter().any(|(mount, _)| path::below(mount, &here).is_some());
+            return if leads_to_mount { Ok((here, Kind::Folder)) } else { Err(Entry::Unseen) };
+        };
+        match self.tree.kind(&outside) {
+            Ok(Kind::Symlink(_)) if hops >= MAX_SYMLINKS => Err(Entry::Refused("is a loop of symlinks".into())),
+            Ok(Kind::Symlink(target)) => {
+                let target = path::join(&folder, &target);
+                self.resolve(&target, hops + 1)
+                    .map_err(|why| if matches!(why, Entry::Absent) { Entry::Dangling(target.into()) } else { why })
+            }
+            Ok(kind) => Ok((here, kind)),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidInput
+                ) =>
+            {
+                Err(Entry::Absent)
+            }
+            Err(error) => Err(Entry::Unreadable(error.kind().to_string())),
+        }
+    }
+}
+
+pub(super) fn too_large() -> Entry {
+    Entry::Refused(format!("is larger than {} MiB", MAX_FILE_BYTES >> 20))
+}
+
+impl OnDemand for Reader<'_> {
+    fn file(&self, wanted: &str) -> Entry {
+        match self.resolve(wanted, 0) {
+            Ok((_, Kind::File(_, size))) if size > MAX_FILE_BYTES => too_large(),
+            Ok((real, Kind::File(stat, _))) => match self.tree.read(&self.outside(&real).unwrap_or_default()) {
+                Ok(bytes) => Entry::File(File { real: real.into(), content: self.interner.intern(bytes), stat }),
+                Err(error) => Entry::Unreadable(error.kind().to_string()),
+            },
+            Ok((_, Kind::Folder)) => Entry::Refused("is a folder, not a file".into()),
+            Ok(_) => Entry::Refused("is a FIFO, socket or device, not a file".into()),
+            // A folder's dangling symlink does not make every name below it exist.
+            Err(Entry::Dangling(_)) if self.folders.borrow().get(path::parent(wanted)).is_some_and(Result::is_err) => {
+                Entry::Absent
+            }
+            Err(entry) => entry,
+        }
+    }
+
+    fn folder(&self, wanted: &str) -> Vec<String> {
+        let Ok((real, Kind::Folder)) = self.resolve(wanted, 0) else { return Vec::new() };
+        let mut names = self.outside(&real).and_then(|outside| self.tree.names(&outside).ok()).unwrap_or_default();
+        let mounted = self.mounts.iter().filter(|(mount, _)| mount != "/" && path::parent(mount) == real);
+        names.extend(
+            mounted
+                .filter(|(_, outside)| matches!(self.tree.kind(outside), Ok(Kind::File(..))))
+                .map(|(mount, _)| path::file_name(mount).into()),
+        );
+        names.sort();
+        names.dedup();
+        names
+    }
+}

@@ -1,0 +1,270 @@
+//! Public and private keys.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use rcgen::{KeyPair, PublicKeyData, RsaKeySize, SigningKey};
+use zeroize::Zeroizing;
+
+use super::der::{self, Der};
+use super::signature::{ED25519, RSA_ARC, X962_ARC};
+use super::{Material, pem};
+use crate::error::{Error, Result};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Curve {
+    P224,
+    P256,
+    P384,
+    P521,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum KeyKind {
+    Rsa(usize),
+    Ecdsa(Curve),
+    Ed25519,
+    Other,
+}
+
+/// Holds a SubjectPublicKeyInfo.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PublicKey {
+    kind: KeyKind,
+    der: Arc<[u8]>,
+}
+
+impl PublicKey {
+    pub fn parse(encoded: &[u8]) -> Option<PublicKey> {
+        let mut fields = Der(encoded).nested(der::SEQUENCE)?;
+        let (mut algorithm, bits) = (fields.nested(der::SEQUENCE)?, fields.bits()?);
+        let oid = algorithm.bytes(der::OID)?;
+        let kind = if oid.strip_prefix(&RSA_ARC) == Some(&[1]) {
+            let modulus = der::without_leading_zeros(Der(bits).nested(der::SEQUENCE)?.bytes(der::INTEGER)?);
+            KeyKind::Rsa(modulus.len() * 8 - modulus.first()?.leading_zeros() as usize)
+        } else if oid.strip_prefix(&X962_ARC) == Some(&[2, 1]) {
+            KeyKind::Ecdsa(match algorithm.bytes(der::OID)? {
+                [0x2a, 0x86, 0x48, 0xce, 0x3d, 3, 1, 7] => Curve::P256,
+                [0x2b, 0x81, 4, 0, 33] => Curve::P224,
+                [0x2b, 0x81, 4, 0, 34] => Curve::P384,
+                [0x2b, 0x81, 4, 0, 35] => Curve::P521,
+                _ => return None,
+            })
+        } else if oid == ED25519 {
+            KeyKind::Ed25519
+        } else {
+            KeyKind::Other
+        };
+        Some(PublicKey { kind, der: encoded.into() })
+    }
+
+    /// From a PKCS #1 `RSAPublicKey`.
+    pub fn rsa(bits: &[u8]) -> Option<PublicKey> {
+        let algorithm = der::encode(der::SEQUENCE, &[&der::encode(der::OID, &[&RSA_ARC, &[1]]), &[5, 0]]);
+        Self::parse(&der::encode(der::SEQUENCE, &[&algorithm, &der::encode(der::BIT_STRING, &[&[0], bits])]))
+    }
+
+    pub fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    pub fn to_pem(&self) -> String {
+        pem::encode("PUBLIC KEY", &self.der)
+    }
+
+    pub(super) fn kind(&self) -> KeyKind {
+        self.kind
+    }
+
+    pub fn rsa_bits(&self) -> Option<usize> {
+        if let KeyKind::Rsa(bits) = self.kind { Some(bits) } else { None }
+    }
+
+    pub(super) fn bits(&self) -> &[u8] {
+        let fields = Der(&self.der).nested(der::SEQUENCE);
+        fields.and_then(|mut fields| fields.any().and_then(|_| fields.bits())).unwrap_or_default()
+    }
+
+    /// The start of the key's SHA-256 fingerprint.
+    pub fn short_id(&self) -> String {
+        text::hex(&super::sha256(&self.der)[..3], ":")
+    }
+
+    /// The algorithm of a key that could take this one's place.
+    pub fn successor(&self) -> KeyAlgorithm {
+        match self.kind {
+            KeyKind::Rsa(2049..=3072) => KeyAlgorithm::Rsa3072,
+            KeyKind::Rsa(3073..) => KeyAlgorithm::Rsa4096,
+            KeyKind::Rsa(_) | KeyKind::Other => KeyAlgorithm::Rsa2048,
+            KeyKind::Ecdsa(Curve::P224 | Curve::P256) => KeyAlgorithm::EcdsaP256,
+            KeyKind::Ecdsa(Curve::P384) => KeyAlgorithm::EcdsaP384,
+            KeyKind::Ecdsa(Curve::P521) => KeyAlgorithm::EcdsaP521,
+            KeyKind::Ed25519 => KeyAlgorithm::Ed25519,
+        }
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            KeyKind::Rsa(bits) => write!(f, "RSA-{bits}"),
+            KeyKind::Ecdsa(curve) => write!(f, "ECDSA-{curve:?}"),
+            KeyKind::Ed25519 => f.write_str("Ed25519"),
+            KeyKind::Other => f.write_str("unknown algorithm"),
+        }?;
+        write!(f, " {}", self.short_id())
+    }
+}
+
+/// The kinds of key that kubepki makes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyAlgorithm {
+    /// RSA with 2048 bits, as kubeadm makes by default.
+    #[default]
+    Rsa2048,
+    /// RSA with 3072 bits.
+    Rsa3072,
+    /// RSA with 4096 bits.
+    Rsa4096,
+    /// ECDSA on P-256.
+    EcdsaP256,
+    /// ECDSA on P-384.
+    EcdsaP384,
+    /// ECDSA on P-521.
+    EcdsaP521,
+    /// Ed25519. Kubernetes cannot sign service-account tokens with it.
+    Ed25519,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KeyFault {
+    Encrypted,
+    Corrupt,
+    /// Go reads it, but kubepki cannot derive its public half.
+    Unsupported,
+    /// The source was told to read no keys.
+    Withheld,
+}
+
+/// A private key. It is wiped when the last clone is dropped, prints as its public half, and
+/// leaves only through [`PrivateKey::expose_pem`].
+#[derive(Clone)]
+pub struct PrivateKey(Arc<Secret>);
+
+struct Secret {
+    public: PublicKey,
+    label: &'static str,
+    /// Empty in a support bundle, which keeps only the public half.
+    der: Zeroizing<Vec<u8>>,
+    /// Loading an RSA key costs as much as half a signature, so it waits for the first one.
+    loaded: OnceLock<Option<Zeroizing<KeyPair>>>,
+}
+
+impl PrivateKey {
+    /// Makes a new key.
+    ///
+    /// # Errors
+    /// If the system has no randomness to give.
+    pub fn generate(algorithm: KeyAlgorithm) -> Result<PrivateKey> {
+        let rsa = |size| KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size);
+        let made = match algorithm {
+            KeyAlgorithm::Rsa2048 => rsa(RsaKeySize::_2048),
+            KeyAlgorithm::Rsa3072 => rsa(RsaKeySize::_3072),
+            KeyAlgorithm::Rsa4096 => rsa(RsaKeySize::_4096),
+            KeyAlgorithm::EcdsaP256 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
+            KeyAlgorithm::EcdsaP384 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384),
+            KeyAlgorithm::EcdsaP521 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P521_SHA512),
+            KeyAlgorithm::Ed25519 => KeyPair::generate_for(&rcgen::PKCS_ED25519),
+        };
+        let pair = Zeroizing::new(made.map_err(|error| Error::signing(format!("cannot make a key: {error}")))?);
+        let pkcs8 = pair.serialized_der();
+        // Old Kubernetes releases and scripts expect RSA keys as PKCS #1.
+        let pkcs1 = unwrap_pkcs8(pkcs8).filter(|inner| rsa_public_half(inner).is_some());
+        Self::parse(pkcs1.unwrap_or(pkcs8)).map_err(|_| Error::signing("cannot read back a new key"))
+    }
+
+    /// The first private key of a PEM file.
+    ///
+    /// # Errors
+    /// If there is none, or it is encrypted or damaged.
+    pub fn from_pem(pem: &[u8]) -> Result<PrivateKey> {
+        Material::parse(pem).key().cloned().map_err(|flaw| Error::input(flaw.message))
+    }
+
+    /// The secret, as PEM.
+    pub fn expose_pem(&self) -> String {
+        pem::encode(self.0.label, &self.0.der)
+    }
+
+    /// Takes PKCS #1, PKCS #8 or SEC 1 whatever the block's label, as Go does.
+    pub(crate) fn parse(encoded: &[u8]) -> Result<PrivateKey, KeyFault> {
+        let inner = unwrap_pkcs8(encoded);
+        let (public, label) = match rsa_public_half(inner.unwrap_or(encoded)) {
+            Some(public) => (public, "RSA PRIVATE KEY"),
+            None => {
+                let is_p224 = || memchr::memmem::find(encoded, &[der::OID, 5, 0x2b, 0x81, 4, 0, 33]).is_some();
+                let fault = |_| if is_p224() { KeyFault::Unsupported } else { KeyFault::Corrupt };
+                let pair = Zeroizing::new(KeyPair::try_from(encoded).map_err(fault)?);
+                (PublicKey::parse(&pair.subject_public_key_info()).ok_or(KeyFault::Corrupt)?, "EC PRIVATE KEY")
+            }
+        };
+        let label = if inner.is_some() { "PRIVATE KEY" } else { label };
+        Ok(PrivateKey(Arc::new(Secret { public, label, der: encoded.to_vec().into(), loaded: OnceLock::new() })))
+    }
+
+    pub(crate) fn public_half_only(public: PublicKey) -> PrivateKey {
+        PrivateKey(Arc::new(Secret { public, label: "PRIVATE KEY", der: Vec::new().into(), loaded: OnceLock::new() }))
+    }
+
+    pub(crate) fn has_secret(&self) -> bool {
+        !self.0.der.is_empty()
+    }
+
+    pub(crate) fn public_key(&self) -> &PublicKey {
+        &self.0.public
+    }
+
+    #[cfg(feature = "live")]
+    pub(crate) fn expose_der(&self) -> &[u8] {
+        &self.0.der
+    }
+}
+
+impl super::Signer for PrivateKey {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
+        let loaded = self.0.loaded.get_or_init(|| KeyPair::try_from(&self.0.der[..]).ok().map(Zeroizing::new));
+        let pair = loaded.as_ref().ok_or_else(|| Error::signing(format!("cannot sign with {}", self.0.public)))?;
+        pair.sign(message).map_err(|error| Error::signing(format!("cannot sign with {}: {error}", self.0.public)))
+    }
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PrivateKey({})", self.0.public)
+    }
+}
+
+fn unwrap_pkcs8(encoded: &[u8]) -> Option<&[u8]> {
+    let mut fields = Der(encoded).nested(der::SEQUENCE)?;
+    fields.bytes(der::INTEGER)?;
+    fields.bytes(der::SEQUENCE)?;
+    fields.bytes(der::OCTET_STRING)
+}
+
+fn rsa_public_half(pkcs1: &[u8]) -> Option<PublicKey> {
+    let mut fields = Der(pkcs1).nested(der::SEQUENCE)?;
+    fields.small_integer().filter(|version| *version <= 1)?;
+    let (modulus, exponent) = (fields.bytes(der::INTEGER)?, fields.bytes(der::INTEGER)?);
+    let (_, p, q) = (fields.bytes(der::INTEGER)?, fields.bytes(der::INTEGER)?, fields.bytes(der::INTEGER)?);
+    // Go validates the key. Checking n = p·q modulo one prime finds the same damage without copying secrets.
+    const PRIME: u64 = 4_294_967_291;
+    let residue = |number: &[u8]| number.iter().fold(0, |sum, digit| (sum << 8 | u64::from(*digit)) % PRIME);
+    let has_more_primes = std::iter::from_fn(|| fields.any()).any(|(tag, _)| tag == der::SEQUENCE);
+    if !has_more_primes && residue(p) * residue(q) % PRIME != residue(modulus) {
+        return None;
+    }
+    let integers = [der::encode(der::INTEGER, &[modulus]), der::encode(der::INTEGER, &[exponent])];
+    PublicKey::rsa(&der::encode(der::SEQUENCE, &[&integers[0], &integers[1]]))
+}
