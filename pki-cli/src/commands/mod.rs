@@ -3,6 +3,7 @@
 mod check;
 mod collect;
 mod demo;
+mod explain;
 mod inspect;
 mod list;
 mod rules;
@@ -12,6 +13,7 @@ use crate::failure::Outcome;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Check(check::Args),
+    Explain(explain::Args),
     List(list::Args),
     Inspect(inspect::Args),
     Collect(collect::Args),
@@ -23,6 +25,7 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Command::Check(args) => args.run(),
+            Command::Explain(args) => args.run(),
             Command::List(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Collect(args) => args.run(),

@@ -1,5 +1,6 @@
 //! One file for each output format, and the one way to standard output.
 
+pub mod explanation;
 pub mod page;
 pub mod report;
 

@@ -1,24 +1,10 @@
 //! Takes the secrets out of a file, and keeps all that `check` reads from it, on the same lines.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use crate::config::kubeconfig::{self, Field};
 use crate::config::yaml;
+use crate::mask::{self, MASK};
 use crate::snapshot::Content;
 use crate::x509::{Item, KeyFault, Material, PUBLIC_HALF, WITHHELD_KEY, pem};
-
-const MASK: &str = "REDACTED";
-
-/// A flag, variable or key whose name suggests a secret, then its value.
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    let name = r"[\w.-]*(?:token|passw|passphrase|secret|credential|auth_pass|access.?key|api.?key|ETCDCTL_USER|stats auth)[\w.-]*";
-    Regex::new(&format!(r#"(?i)({name}["']?(?:[ \t]*[=:][ \t]*|[ \t]+))("[^"\n]*"?|'[^'\n]*'?|[^\s"']+)"#))
-        .expect("the pattern is valid")
-});
-static URL_PASSWORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(://[^/\s:@]*:)[^/\s@]+@").expect("the pattern is valid"));
 
 /// `is_configuration` if `check` reads the file as text. Of any other, only public PEM blocks are kept.
 pub(super) fn file(content: &Content, is_configuration: bool) -> Vec<u8> {
@@ -47,7 +33,7 @@ pub(super) fn file(content: &Content, is_configuration: bool) -> Vec<u8> {
                 .filter(|pair| pair.get("name").text().is_some_and(|name| !is_needed(name)))
                 .map(|pair| pair.get("value")),
         ),
-        _ if key == Field::Key.data_key() || ASSIGNMENT.is_match(&format!("{key}=x")) => {
+        _ if key == Field::Key.data_key() || mask::names_secret(key) => {
             secrets.extend(Some(value).filter(|_| key != "tokenFile"))
         }
         _ => {}
@@ -59,28 +45,14 @@ pub(super) fn file(content: &Content, is_configuration: bool) -> Vec<u8> {
 }
 
 fn is_needed(variable: &str) -> bool {
-    (variable.starts_with("ETCD") || variable.ends_with("address")) && !ASSIGNMENT.is_match(&format!("{variable}=x"))
+    (variable.starts_with("ETCD") || variable.ends_with("address")) && !mask::names_secret(variable)
 }
 
-/// Masks secret values, and comments, which often hold old ones.
+/// Masks secret values, and drops comments, which often hold old ones.
 pub(super) fn text(text: &str) -> String {
-    let line = |line: &str| {
-        if line.trim_start().starts_with('#') && !line.starts_with("#!") {
-            return format!("#{}", if line.ends_with('\n') { "\n" } else { "" });
-        }
-        let masked = ASSIGNMENT.replace_all(line, |found: &regex::Captures| {
-            let (name, value) = (&found[1], &found[2]);
-            let bare = value.trim_start_matches(['"', '\'']);
-            let is_harmless =
-                bare.starts_with(['/', '-', '\\', '{', '[', '|', '>', '$']) || name.contains('/') || bare.is_empty();
-            let quote = &value[..value.len() - bare.len()];
-            if is_harmless {
-                found[0].to_string()
-            } else {
-                format!("{name}{quote}{MASK}{}", if value.ends_with(quote) { quote } else { "" })
-            }
-        });
-        URL_PASSWORD.replace_all(&masked, format!("${{1}}{MASK}@")).into_owned()
+    let line = |line: &str| match line.trim_start().starts_with('#') && !line.starts_with("#!") {
+        true => format!("#{}", if line.ends_with('\n') { "\n" } else { "" }),
+        false => mask::values(line),
     };
     text.split_inclusive('\n').map(line).collect()
 }

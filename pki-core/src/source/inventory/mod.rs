@@ -81,7 +81,10 @@ pub(crate) fn hosts(path: &Path) -> Result<Vec<InventoryHost>> {
             }
             seen.insert(group, depth);
             depths.entry(group).and_modify(|known| *known = depth.max(*known)).or_insert(depth);
-            inventory.groups[group].hosts.iter().for_each(|host| drop(members.entry(host).or_default().insert(name)));
+            inventory.groups[group]
+                .hosts
+                .iter()
+                .for_each(|host| members.entry(host).or_default().extend([name.as_str()]));
             queue.extend(inventory.groups[group].children.iter().map(|child| (child.as_str(), depth + 1)));
         }
     }
