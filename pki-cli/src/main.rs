@@ -1,5 +1,6 @@
 //! `kubepki`: flags in, one library call, a report out. The exit code is decided here.
 
+mod change;
 mod commands;
 mod failure;
 mod output;

@@ -16,6 +16,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod apply;
 mod check;
 mod cluster;
 mod config;
@@ -26,6 +27,7 @@ mod json;
 mod layout;
 mod mask;
 mod parallel;
+mod plan;
 mod rule;
 mod snapshot;
 mod source;
@@ -36,6 +38,7 @@ mod time;
 pub mod unstable;
 mod x509;
 
+pub use apply::{Record, Recovery, history, recover, rollback};
 pub use check::{
     CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, NodeSummary, Refusal, Report, Setting, Verdict, check,
     verify_client, verify_server,
@@ -45,6 +48,10 @@ pub use config::kubeadm::Topology;
 pub use error::{Error, ErrorKind};
 pub use explain::{Cause, Explainer, Explanation, LoggedFailure, Quote};
 pub use inventory::{Description, Inspected, Listed, inspect, list};
+pub use plan::{
+    Change, IssueOptions, NodeRole, Plan, Realm, RenewOptions, RepairOptions, Request, Restart, Signed, issue_cluster,
+    issue_node, issue_user, renew, repair, sign_request,
+};
 pub use rule::{Rule, Severity};
 pub use snapshot::Snapshot;
 pub use source::{Sources, SshOptions, collect};

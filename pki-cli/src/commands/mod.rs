@@ -1,12 +1,19 @@
 //! One file for each command.
 
+mod apply;
 mod check;
 mod collect;
 mod demo;
 mod explain;
+mod history;
 mod inspect;
+mod issue;
 mod list;
+mod renew;
+mod repair;
+mod rollback;
 mod rules;
+mod sign;
 
 use crate::failure::Outcome;
 
@@ -14,6 +21,13 @@ use crate::failure::Outcome;
 pub enum Command {
     Check(check::Args),
     Explain(explain::Args),
+    Repair(repair::Args),
+    Renew(renew::Args),
+    Issue(issue::Args),
+    Sign(sign::Args),
+    Apply(apply::Args),
+    Rollback(rollback::Args),
+    History(history::Args),
     List(list::Args),
     Inspect(inspect::Args),
     Collect(collect::Args),
@@ -26,6 +40,13 @@ impl Command {
         match self {
             Command::Check(args) => args.run(),
             Command::Explain(args) => args.run(),
+            Command::Repair(args) => args.run(),
+            Command::Renew(args) => args.run(),
+            Command::Issue(args) => args.run(),
+            Command::Sign(args) => args.run(),
+            Command::Apply(args) => args.run(),
+            Command::Rollback(args) => args.run(),
+            Command::History(args) => args.run(),
             Command::List(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Collect(args) => args.run(),

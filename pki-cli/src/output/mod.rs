@@ -2,6 +2,7 @@
 
 pub mod explanation;
 pub mod page;
+pub mod plan;
 pub mod report;
 
 use std::io::{ErrorKind, Write};

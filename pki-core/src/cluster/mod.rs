@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+pub(crate) use api_links::first_address;
 pub(crate) use machine::PENDING_JOURNAL;
 pub use model::LinkKind;
 pub(crate) use model::{

@@ -264,7 +264,8 @@ fn interpret(row: &Signature, text: &str, line: Range<usize>, span: Range<usize>
             !matched.starts_with('U') || before.contains("pull") || after.starts_with(": authentication required")
         }
         "unexpected eof" => after.starts_with(" while looking") || before.contains("tar:"),
-        _ => false,
+        // Ansible tries sftp first, and goes on without it.
+        _ => before.ends_with("stat remote file: "),
     };
     if is_prose {
         return None;
@@ -342,7 +343,7 @@ fn read_path(found: &mut Sighting, earlier: &str, before: &str, after: &str) {
             (found.tier, found.causes) = (Tier::Vague, vec![Rule::FileMissing, Rule::Expired]);
         }
         Some(path) => found.path = Some(path.into()),
-        None if before.contains("fopen") || before.contains("SSL") => {}
+        None if before.contains("fopen") || before.contains("SSLError") => {}
         None => {
             (found.tier, found.causes) =
                 (if HARMLESS.is_match(before) { Tier::Unknown } else { Tier::Elsewhere }, vec![Rule::NotPki]);

@@ -6,7 +6,7 @@ use super::{EMPTY, Kind, Layout, Preset, Role};
 pub(super) static LAYOUT: Layout = Layout {
     name: "by hand",
     markers: &[],
-    folders: &["/etc/kubernetes", "/etc/etcd"],
+    folders: &["/etc/kubernetes", "/etc/etcd", "/var/lib/kubepki/requests", "/var/lib/kubepki/rotation"],
     manifest_folders: &["/etc/kubernetes/manifests"],
     variables: &[("{pki}", "/etc/etcd/pki")],
     // The names in etcd's own guide to cfssl.

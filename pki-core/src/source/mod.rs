@@ -199,6 +199,17 @@ impl Sources {
         true
     }
 
+    /// Adds a folder as the root of the node `name`, even if it is still empty.
+    ///
+    /// # Errors
+    /// If there is no such folder.
+    pub fn add_root_folder(&mut self, name: &str, folder: impl AsRef<Path>) -> Result<()> {
+        let real = fs::canonicalize(&folder).map_err(|why| Error::io(folder.as_ref().display(), why))?;
+        let real = real.to_str().ok_or_else(|| Error::usage(format!("{}: the path is not UTF-8", real.display())))?;
+        self.add_root(name, Facts::default(), Arc::new(disk::Disk), real, true);
+        Ok(())
+    }
+
     /// Adds a node whose files are held in memory, each under the path that the node uses.
     pub fn add_files<P: AsRef<str>, C: Into<Vec<u8>>>(&mut self, node: &str, files: impl IntoIterator<Item = (P, C)>) {
         let mut tree = MemoryTree::default();

@@ -9,16 +9,14 @@ use crate::config::kubeconfig::{self, Field};
 use crate::config::path::key_beside;
 use crate::config::yaml;
 use crate::error::{Error, Result};
-use crate::layout::Role;
+use crate::plan::fresh;
 use crate::snapshot::Content;
 use crate::x509::pem;
-use crate::{Authority, Certificate, KeyAlgorithm, PrivateKey, Sources, Template, Time, Usage};
+use crate::{Authority, Certificate, IssueOptions, KeyAlgorithm, PrivateKey, Sources, Template, Time, Topology, Usage};
 
 pub const PKI: &str = "/etc/kubernetes/pki";
 pub const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 const KUBELET_DATED: &str = "/var/lib/kubelet/pki/kubelet-client-2025-01-01-00-00-00.pem";
-const SERVICE_NAMES: [&str; 5] =
-    ["10.96.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
 
 #[derive(Clone, Debug)]
 pub struct Sample {
@@ -46,66 +44,24 @@ impl Sample {
         let mut sample = Sample::empty(now, algorithm);
         let members: Vec<_> =
             (1..=control_planes).map(|number| (format!("cp{number}"), format!("{network}{}", 10 + number))).collect();
-        let mut cas = Vec::new();
-        for (file, name) in [("ca", "kubernetes"), ("etcd/ca", "etcd-ca"), ("front-proxy-ca", "front-proxy-ca")] {
-            let (ca, key) = sample.new_authority(name)?;
-            members
-                .iter()
-                .for_each(|(node, _)| sample.put_pair(node, &format!("{PKI}/{file}.crt"), ca.certificate(), &key));
-            cas.push(ca);
-        }
-        let token_key = PrivateKey::generate(algorithm)?;
-        for (node, address) in &members {
-            sample.put(node, &format!("{PKI}/sa.key"), token_key.expose_pem());
-            sample.put(node, &format!("{PKI}/sa.pub"), token_key.public_key().to_pem());
-            sample.control_plane(node, address, endpoint, &cas, &members)?;
-        }
+        let mut topology = Topology::default();
+        members.iter().try_for_each(|(node, address)| topology.add_etcd_member(node, address))?;
+        topology.add_api_name(endpoint)?;
+        (sample.nodes, sample.authorities) =
+            fresh::cluster(&topology, &IssueOptions { algorithm, ..IssueOptions::at(now) }, now.plus_days(-500))?;
+        members.iter().for_each(|(node, address)| sample.manifests(node, address, &members));
+        let ca = sample.authorities[0].clone();
         let hosts: String = members.iter().map(|(node, address)| format!("{address} {node}\n")).collect();
         for node in members.iter().map(|(node, _)| node.clone()).chain((1..=workers).map(|number| format!("w{number}")))
         {
             sample.put(&node, "/etc/hostname", format!("{node}\n"));
             sample.put(&node, "/etc/hosts", format!("127.0.0.1 localhost\n{hosts}"));
-            sample.kubelet(&node, endpoint, &cas[0])?;
+            sample.kubelet(&node, endpoint, &ca)?;
         }
         Ok(sample)
     }
 
-    fn control_plane(
-        &mut self,
-        node: &str,
-        address: &str,
-        endpoint: &str,
-        cas: &[Authority],
-        members: &[(String, String)],
-    ) -> Result<()> {
-        let own = [node, address, "localhost", "127.0.0.1"];
-        let of_api: Vec<_> = [node, address, endpoint].into_iter().chain(SERVICE_NAMES).collect();
-        let leaves: [(_, _, _, &[&str]); 7] = [
-            ("apiserver", Role::ApiServer, 0, &of_api),
-            ("apiserver-kubelet-client", Role::ApiKubeletClient, 0, &[]),
-            ("apiserver-etcd-client", Role::ApiEtcdClient, 1, &[]),
-            ("etcd/server", Role::EtcdServer, 1, &own),
-            ("etcd/peer", Role::EtcdPeer, 1, &own),
-            ("etcd/healthcheck-client", Role::EtcdClient, 1, &[]),
-            ("front-proxy-client", Role::FrontProxyClient, 2, &[]),
-        ];
-        for (file, role, ca, names) in leaves {
-            let (cert, key) = self.leaf_for(&cas[ca], role, node, names)?;
-            self.put_pair(node, &format!("{PKI}/{file}.crt"), &cert, &key);
-        }
-        for (role, host) in [
-            (Role::Admin, endpoint),
-            (Role::SuperAdmin, endpoint),
-            (Role::ControllerManager, address),
-            (Role::Scheduler, address),
-        ] {
-            let (cert, key) = self.leaf_for(&cas[0], role, node, &[])?;
-            let file = Sample::kubeconfig(
-                &url(host, 6443),
-                [&cas[0].certificate().to_pem(), &cert.to_pem(), &key.expose_pem()],
-            );
-            self.put(node, &format!("/etc/kubernetes/{}.conf", role.id()), file);
-        }
+    fn manifests(&mut self, node: &str, address: &str, members: &[(String, String)]) {
         let (client, peer) = (url(address, 2379), url(address, 2380));
         let cluster =
             crate::text::join(members.iter().map(|(name, address)| format!("{name}={}", url(address, 2380))), ",");
@@ -144,7 +100,6 @@ impl Sample {
                 Sample::manifest(program, tag, &flags, "/etc/kubernetes"),
             );
         }
-        Ok(())
     }
 
     fn kubelet(&mut self, node: &str, endpoint: &str, ca: &Authority) -> Result<()> {
@@ -189,11 +144,6 @@ impl Sample {
         let ca = Authority::self_signed(&Template::new(name, &[], self.now.plus_days(-500), 3650), key.clone())?;
         self.authorities.push(ca.clone());
         Ok((ca, key))
-    }
-
-    fn leaf_for(&self, ca: &Authority, role: Role, node: &str, names: &[&str]) -> Result<(Certificate, PrivateKey)> {
-        let (name, groups) = role.subject().unwrap_or(("kube-etcd-healthcheck-client", &[]));
-        self.leaf(ca, (&name.replace("{node}", node), groups), role.usages(), names)
     }
 
     pub fn leaf(

@@ -1,0 +1,135 @@
+//! What every changing command does with its plan: show it, and under `--apply`, carry it out.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use pki_core::{Certificate, Plan, Sources};
+use serde::Serialize;
+
+use crate::failure::{About, Outcome, Status};
+use crate::output::{self, Format};
+use crate::sources::{SourceArgs, read_input};
+
+#[derive(clap::Args)]
+pub struct ChangeArgs {
+    /// Carry the plan out; without this, nothing is changed
+    #[arg(long)]
+    pub apply: bool,
+    /// Write each node's changes to DIR, for `kubepki apply` on that node
+    #[arg(long, value_name = "DIR", conflicts_with = "apply")]
+    export: Option<PathBuf>,
+    /// Where to write certificate requests, if no node holds a CA's key
+    #[arg(long, value_name = "DIR", default_value = "kubepki-requests")]
+    requests: PathBuf,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+pub struct Outcomes {
+    #[serde(flatten)]
+    plan: Plan,
+    applied: bool,
+}
+
+impl ChangeArgs {
+    pub fn run(&self, source: &SourceArgs, make: impl FnOnce(&Sources) -> Outcome<Plan>) -> Outcome {
+        self.run_on(&source.open()?, make)
+    }
+
+    pub fn run_on(&self, sources: &Sources, make: impl FnOnce(&Sources) -> Outcome<Plan>) -> Outcome {
+        if self.apply {
+            pki_core::recover(sources)?.iter().for_each(|recovery| output::note(&format!("note: {recovery}")));
+        }
+        let plan = make(sources)?;
+        if self.format == Format::Text {
+            output::print(&output::plan::render(&plan))?;
+        }
+        if self.apply {
+            plan.apply(sources)?;
+        }
+        if let Some(folder) = &self.export {
+            plan.expose_exports().iter().try_for_each(|(node, bytes)| {
+                write_private(&folder.join(format!("{}.json", node.replace('/', "-"))), bytes)
+            })?;
+        }
+        let writes_requests = self.apply || self.export.is_some();
+        for request in plan.requests.iter().filter(|_| writes_requests) {
+            fs::create_dir_all(&self.requests).about(&self.requests)?;
+            output::write_file(&self.requests.join(&request.file_name), request.pem.as_bytes())?;
+        }
+        let is_open = !plan.is_empty() && !self.apply
+            || !plan.requests.is_empty()
+            || plan.title == "repair" && !plan.remaining.is_empty();
+        output::print(&match self.format {
+            Format::Text => output::plan::closing(
+                &plan,
+                self.apply,
+                self.export.as_deref(),
+                writes_requests.then_some(&self.requests),
+            ),
+            Format::Json => output::json(&Outcomes { applied: self.apply && !plan.is_empty(), plan }),
+        })?;
+        Ok(Status::findings_if(is_open))
+    }
+
+    /// Reports a change that is one file outside the cluster.
+    pub fn say(&self, what: &str) -> Outcome<()> {
+        if self.format == Format::Json {
+            let mut plan = Plan::default();
+            (plan.title, plan.notes) = ("issue".into(), vec![what.into()]);
+            return output::print(&output::json(&Outcomes { plan, applied: self.apply }));
+        }
+        let mut page = output::page::Page::default();
+        page.paragraph(&if self.apply {
+            format!("Wrote {what}")
+        } else {
+            format!("This would write {what} Add --apply to carry it out.")
+        });
+        output::print(&page.0)
+    }
+}
+
+/// For what holds a key: readable by the owner alone, and never over an existing file.
+pub fn write_private(path: &Path, bytes: &[u8]) -> Outcome<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    folder
+        .into_iter()
+        .try_for_each(|folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).about(folder))?;
+    fs::OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+        .and_then(|mut file| file.write_all(bytes))
+        .about(path)
+}
+
+/// The chain in each certificate file of `folder`.
+pub fn read_signed(folder: Option<&Path>) -> Outcome<Vec<Vec<Certificate>>> {
+    let Some(folder) = folder else { return Ok(Vec::new()) };
+    let files = fs::read_dir(folder).about(folder)?.flatten().map(|entry| entry.path());
+    let files = files.filter(|file| file.extension().is_some_and(|end| end == "crt" || end == "pem" || end == "cer"));
+    let chains =
+        files.map(|file| Certificate::from_pem(&read_input(&file)?).about(&file)).collect::<Outcome<Vec<_>>>()?;
+    if chains.is_empty() { Err("holds no .crt, .pem or .cer file").about(folder) } else { Ok(chains) }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum CaName {
+    Etcd,
+    Kubernetes,
+    FrontProxy,
+}
+
+impl From<CaName> for pki_core::Realm {
+    fn from(name: CaName) -> Self {
+        match name {
+            CaName::Etcd => Self::Etcd,
+            CaName::Kubernetes => Self::Kubernetes,
+            CaName::FrontProxy => Self::FrontProxy,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+
+use pki_core::{RenewOptions, Time};
+
+use crate::change::{ChangeArgs, read_signed};
+use crate::failure::Outcome;
+use crate::sources::SourceArgs;
+
+/// Issue the certificates in use again, those of kubelets and kubeconfigs too
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  kubepki renew --within 30 --apply --restart\n  kubepki renew -i hosts.yaml --add-san api.example.com"
+)]
+pub struct Args {
+    /// Only on this node
+    #[arg(long, value_name = "NAME")]
+    node: Vec<String>,
+    /// Only this role, as `kubepki list` names it; `ca` extends the CAs with their keys
+    #[arg(long, value_name = "ROLE")]
+    role: Vec<String>,
+    /// Only what ends within this many days
+    #[arg(long, value_name = "DAYS")]
+    within: Option<u32>,
+    /// The new lifetime [default: the old one, and a year at least]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=36_500))]
+    days: Option<u32>,
+    /// Make new keys too
+    #[arg(long)]
+    new_keys: bool,
+    /// Add a name or address; to the API servers, unless --role says otherwise
+    #[arg(long, value_name = "NAME")]
+    add_san: Vec<String>,
+    /// Take a name or address away
+    #[arg(long, value_name = "NAME")]
+    remove_san: Vec<String>,
+    /// Take back the certificates that answer earlier requests
+    #[arg(long, value_name = "DIR")]
+    signed: Option<PathBuf>,
+    #[command(flatten)]
+    change: ChangeArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Outcome {
+        let mut options = RenewOptions::at(Time::now());
+        (options.nodes, options.roles, options.within_days, options.days) =
+            (self.node, self.role, self.within, self.days);
+        (options.new_keys, options.add_names, options.remove_names) = (self.new_keys, self.add_san, self.remove_san);
+        options.signed = read_signed(self.signed.as_deref())?;
+        self.change.run(&self.source, |sources| Ok(pki_core::renew(&sources.read()?, &options)?))
+    }
+}

@@ -1,0 +1,132 @@
+//! One node's record of one change. It is the backup too: it holds each file's old and new bytes.
+
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::Time;
+use crate::config::path;
+use crate::error::{Error, Result};
+use crate::plan::{State, Write};
+use crate::snapshot::{Content, Stat};
+use crate::x509::pem;
+
+pub(crate) const HOME: &str = "/var/lib/kubepki";
+pub(super) const HISTORY: &str = "/var/lib/kubepki/history";
+const VERSION: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Journal {
+    version: u32,
+    /// Sorts by time.
+    pub id: String,
+    pub title: String,
+    pub time: Time,
+    pub undoes: Option<String>,
+    pub node: String,
+    /// Every node of the change.
+    pub nodes: Vec<String>,
+    /// Folders that the change creates, outermost first.
+    pub folders: Vec<String>,
+    files: Vec<StoredWrite>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct StoredWrite {
+    path: String,
+    old: StoredState,
+    new: StoredState,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum StoredState {
+    Absent,
+    File { base64: Secret, stat: Stat },
+    Symlink(String),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Secret(String);
+
+impl Drop for Secret {
+    fn drop(&mut self) {
+        zeroize::Zeroize::zeroize(&mut self.0);
+    }
+}
+
+impl Journal {
+    pub fn new(id: &str, title: &str, undoes: Option<String>, node: &str, all: &[Write]) -> Journal {
+        let store = |state: &State| match state {
+            State::Absent => StoredState::Absent,
+            State::File(content, stat) => {
+                StoredState::File { base64: Secret(pem::to_base64(content.bytes())), stat: *stat }
+            }
+            State::Symlink(target) => StoredState::Symlink(target.clone()),
+        };
+        let files = all.iter().filter(|write| &*write.node == node).map(|write| StoredWrite {
+            path: write.path.to_string(),
+            old: store(&write.old),
+            new: store(&write.new),
+        });
+        Journal {
+            version: VERSION,
+            id: id.into(),
+            title: title.into(),
+            time: Time::now(),
+            undoes,
+            node: node.into(),
+            nodes: vec![node.into()],
+            folders: Vec::new(),
+            files: files.collect(),
+        }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Journal> {
+        let journal: Journal = crate::json::versioned(bytes, VERSION, "journal")?;
+        let is_plain = |own: &String| {
+            *own == path::join("/", own) && !own.split('/').any(|part| part == "..") && !own.contains('\n')
+        };
+        let is_sound = journal.id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            && journal.files.iter().map(|file| &file.path).chain(&journal.folders).all(is_plain);
+        if is_sound {
+            Ok(journal)
+        } else {
+            Err(Error::input("the journal holds a path or an identifier that kubepki would not write"))
+        }
+    }
+
+    pub fn to_bytes(&self) -> Zeroizing<Vec<u8>> {
+        crate::json::pretty(self).into()
+    }
+
+    /// `node` is the name under which the node is known now.
+    pub fn writes(&self, node: &str) -> Result<Vec<Write>> {
+        let load = |state: &StoredState| match state {
+            StoredState::Absent => Ok(State::Absent),
+            StoredState::Symlink(target) => Ok(State::Symlink(target.clone())),
+            StoredState::File { base64, stat } => match pem::from_base64(base64.0.as_bytes()) {
+                Some(bytes) => Ok(State::File(Content::new(&bytes[..]), *stat)),
+                None => Err(Error::input(format!("{node}: the journal of {} is damaged", self.id))),
+            },
+        };
+        self.files
+            .iter()
+            .map(|file| {
+                Ok(Write {
+                    node: node.into(),
+                    path: file.path.as_str().into(),
+                    old: load(&file.old)?,
+                    new: load(&file.new)?,
+                })
+            })
+            .collect()
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| file.path.as_str())
+    }
+
+    pub fn archive_path(&self) -> String {
+        format!("{HISTORY}/{}.json", self.id)
+    }
+}

@@ -1,0 +1,260 @@
+//! Certificates for a node, a user or a cluster that has none yet.
+
+use std::collections::BTreeSet;
+
+use super::bench::{Bench, Edit, Output, Part};
+use super::{Plan, fresh};
+use crate::check::Analysis;
+use crate::check::blame::Blame;
+use crate::check::draft::Remedy;
+use crate::cluster::{Cluster, Credential, FileUse, Holds, Machine};
+use crate::config::kubeadm::Topology;
+use crate::config::kubeconfig;
+use crate::config::path::key_beside;
+use crate::error::{Error, Result};
+use crate::layout::{Kind, Role};
+use crate::snapshot::Content;
+use crate::x509::{Authority, Certificate, Host, KeyAlgorithm, PrivateKey, Template, Usage};
+use crate::{CheckOptions, Snapshot, Time};
+
+/// How to issue.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct IssueOptions {
+    /// The present time.
+    pub at: Time,
+    /// The lifetime of each leaf.
+    pub days: u32,
+    /// The kind of key for a new cluster or a user. A new node's keys are like those of its peers.
+    pub algorithm: KeyAlgorithm,
+}
+
+impl IssueOptions {
+    /// Leaves for a year from `at`, with RSA-2048 keys.
+    pub fn at(at: Time) -> IssueOptions {
+        IssueOptions { at, days: 365, algorithm: KeyAlgorithm::default() }
+    }
+}
+
+/// What a node is to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NodeRole {
+    /// An etcd member.
+    Etcd,
+    /// An API server and whatever runs beside the cluster's other API servers.
+    ControlPlane,
+    /// A kubelet.
+    Worker,
+}
+
+impl NodeRole {
+    fn is_filled_by(self, machine: &Machine) -> bool {
+        match self {
+            NodeRole::Etcd => !machine.etcd.is_empty(),
+            NodeRole::ControlPlane => machine.api.is_some(),
+            NodeRole::Worker => machine.kubelet.is_some(),
+        }
+    }
+
+    fn needs(self, file: &FileUse) -> bool {
+        let kind = file.reader.as_ref().map(|reader| reader.kind);
+        !file.is_optional
+            && match self {
+                NodeRole::Etcd => matches!(kind, Some(Kind::Etcd | Kind::EtcdClient)),
+                NodeRole::ControlPlane => !file.path.ends_with("super-admin.conf"),
+                NodeRole::Worker => matches!(kind, Some(Kind::Kubelet | Kind::Proxy)),
+            }
+    }
+}
+
+/// Plans a whole PKI for the members of `topology`, in kubeadm's layout. `existing` must hold none of those files.
+///
+/// # Errors
+/// If the topology has no member, or a file would be overwritten.
+pub fn issue_cluster(existing: &Snapshot, topology: &Topology, options: &IssueOptions) -> Result<Plan> {
+    let (mut bench, mut output) = (Bench::new(existing), Output::default());
+    for (name, files) in fresh::cluster(topology, options, options.at)?.0 {
+        let node = bench.node(&name);
+        for (path, bytes) in files {
+            if bench.snapshot.nodes[node].file(&path).is_some() {
+                return Err(Error::refused(format!(
+                    "{name}:{path} exists; a new cluster is issued only onto empty nodes"
+                )));
+            }
+            output.edits.push(Edit::new(node, &path, Part::Whole(Content::new(bytes)), "new cluster"));
+        }
+    }
+    bench.apply(output);
+    Ok(Plan::unproven(existing, bench, "issue"))
+}
+
+/// Plans the files of a new or re-addressed node, named and laid out like those of the cluster's other nodes.
+///
+/// # Errors
+/// If no node has that role to copy the layout from, a CA's key is missing, or the installer owns these files.
+pub fn issue_node(
+    snapshot: &Snapshot,
+    name: &str,
+    address: &str,
+    role: NodeRole,
+    options: &IssueOptions,
+) -> Result<Plan> {
+    let (address, cluster) = (super::host_named(address)?, Cluster::derive(snapshot));
+    super::host_named(name)?;
+    let analysis = Analysis::new(&cluster, &CheckOptions::at(options.at), None)?;
+    let is_sound = |machine: &Machine| analysis.errors().all(|draft| draft.node != machine.index);
+    let models = cluster.machines.iter().filter(|machine| role.is_filled_by(machine));
+    let model = models.min_by_key(|machine| {
+        (&*machine.name != name, !is_sound(machine), role == NodeRole::Worker && machine.is_control_plane())
+    });
+    let model = model.ok_or_else(|| Error::usage("no node given has that role, so there is no layout to follow"))?;
+    if let Some(command) =
+        model.credentials.first().and_then(|own| analysis.owner_command(model.index, &Remedy::RestoreKey(own.clone())))
+    {
+        return Err(Error::refused(format!("the installer issues this cluster's certificates: {command}")));
+    }
+    let mut bench = Bench::new(snapshot);
+    let copier = Copier { blame: &analysis.blame, model, node: bench.node(name), name, address: &address, options };
+    let (mut output, mut done) = (Output::default(), BTreeSet::new());
+    let credentials = || model.credentials.iter().filter(|own| role.needs(&own.cert) && own.role != Role::Signer);
+    if copier.node != model.index {
+        let is_of_leaf = |file: &FileUse| credentials().any(|own| own.cert.is_at(file) || own.key.is_at(file));
+        for file in model.files.iter().filter(|file| role.needs(file)) {
+            let ca_key = Some(key_beside(&file.path)).filter(|_| file.is_pool() && role == NodeRole::ControlPlane);
+            let own = Some(file.path.to_string()).filter(|_| {
+                file.field.is_some()
+                    || !is_of_leaf(file) && (role == NodeRole::ControlPlane || file.holds != Holds::Key)
+            });
+            let kubeconfig = Some(file.origin.path.to_string()).filter(|_| file.origin.label.starts_with("client-"));
+            output.edits.extend(
+                own.into_iter()
+                    .chain(ca_key)
+                    .chain(kubeconfig)
+                    .filter(|path| done.insert(path.clone()))
+                    .filter_map(|path| copier.copy(&path)),
+            );
+        }
+    }
+    let mut issued = BTreeSet::new();
+    for credential in credentials().filter(|own| issued.insert(own.cert.place())) {
+        copier.issue(credential, &mut output)?;
+    }
+    if role != NodeRole::Worker && !model.etcd.is_empty() && copier.node != model.index {
+        output.notes.insert(format!(
+            "before etcd starts there: etcdctl member add {name} --peer-urls=https://{}",
+            address.with_port(2380)
+        ));
+    }
+    bench.apply(output);
+    Plan::finish(snapshot, bench, "issue", options.at, None)
+}
+
+struct Copier<'a> {
+    blame: &'a Blame<'a>,
+    model: &'a Machine,
+    node: usize,
+    name: &'a str,
+    address: &'a Host,
+    options: &'a IssueOptions,
+}
+
+impl Copier<'_> {
+    /// Replaces the model's name, where it stands as a word of its own.
+    fn renamed(&self, text: &str) -> String {
+        let word = crate::mask::pattern(&format!(r"(^|[-:/]){}($|[-.])", regex::escape(&self.model.node_name)));
+        word.replace_all(text, |found: &regex::Captures| format!("{}{}{}", &found[1], self.name, &found[2]))
+            .into_owned()
+    }
+
+    /// A kubeconfig that dials its own node goes on doing so.
+    fn copy(&self, path: &str) -> Option<Edit> {
+        let content = &self.blame.cluster.snapshot.nodes[self.model.index].file(path)?.content;
+        let own =
+            self.model.api.iter().flat_map(|api| &api.server.advertised).filter(|_| !path.ends_with("admin.conf"));
+        let text = own.fold(content.text().into_owned(), |text, url| {
+            text.replace(&format!("//{}", url.address()), &format!("//{}", self.address.with_port(url.port)))
+        });
+        let content = if content.kubeconfig().is_ok() { Content::new(text) } else { content.clone() };
+        Some(Edit::new(self.node, &self.renamed(path), Part::Whole(content), format!("as on {}", self.model.name)))
+    }
+
+    fn issue(&self, credential: &Credential, output: &mut Output) -> Result<()> {
+        let chain = credential.cert.certificates();
+        let Some(old) = chain.first().filter(|_| self.blame.vouches_for(credential, &chain)) else {
+            let is_self_made = credential.role == Role::KubeletServer;
+            let place = self.blame.cluster.locate(self.model.index, &credential.cert.path);
+            return if is_self_made {
+                Ok(())
+            } else {
+                Err(Error::refused(format!(
+                    "{place} is not sound, so it cannot be the model; repair the cluster first"
+                )))
+            };
+        };
+        let mut template = Template::renewing(old, self.options.at, self.options.days);
+        template.subject = match self.renamed(old.subject_name().common_name()) {
+            same if same == old.subject_name().common_name() => template.subject,
+            other => template.subject.with_common_name(&other),
+        };
+        if !template.hosts.is_empty() {
+            template.hosts.retain(|host| !self.model.names.contains(host) || self.is_of_all(host));
+            [&Host::parse(self.name), self.address].into_iter().for_each(|host| template.add_host(host));
+        }
+        let key = PrivateKey::generate(old.public_key().successor())?;
+        let ca = issuer(self.blame, old)?;
+        let all = [ca.issue(&template, &key)?].into_iter().chain(chain[1..].iter().cloned()).collect();
+        let is_combined = credential.cert.is_at(&credential.key);
+        let edit = |file: &FileUse, part| Edit {
+            node: self.node,
+            path: self.renamed(&file.path).into(),
+            is_combined,
+            ..Edit::at(file, part, "new identity")
+        };
+        output.edits.extend([edit(&credential.cert, Part::Certificates(all)), edit(&credential.key, Part::Key(key))]);
+        Ok(())
+    }
+
+    /// Whether the other servers' certificates hold the model's name too, as when it is the cluster's endpoint.
+    fn is_of_all(&self, host: &Host) -> bool {
+        let mut others = self
+            .blame
+            .cluster
+            .credentials()
+            .filter(|own| own.cert.node != self.model.index && own.role == Role::ApiServer);
+        others.any(|own| own.leaf().is_some_and(|leaf| leaf.hosts().contains(host)))
+    }
+}
+
+fn issuer(blame: &Blame, cert: &Certificate) -> Result<Authority> {
+    let mut issuers = blame.authorities().iter().filter(|ca| cert.is_issued_by(ca) && ca.is_valid_at(blame.now));
+    let found = issuers.find_map(|ca| Some(Authority::new(ca.clone(), blame.census.key_for(ca.public_key())?.clone())));
+    found.ok_or_else(|| {
+        Error::refused(format!("no node given holds a valid certificate and the key of {}", cert.issuer()))
+    })
+}
+
+/// A kubeconfig for `user` in `groups`, with a new private key in it. It cannot be revoked, so keep `days` short.
+///
+/// # Errors
+/// If no node holds a sound kubeconfig to take the server from, or the key of its CA.
+pub fn issue_user(snapshot: &Snapshot, user: &str, groups: &[&str], options: &IssueOptions) -> Result<String> {
+    if user.is_empty() {
+        return Err(Error::usage("a user needs a name"));
+    }
+    let cluster = Cluster::derive(snapshot);
+    let blame = Blame::new(&cluster, options.at, None);
+    let clients = cluster.machines.iter().flat_map(|machine| &machine.api_clients);
+    let sound = clients
+        .filter_map(|(client, dial, _)| Some((client.credential.as_ref()?, dial.as_ref()?, client.trust.file()?)));
+    let sound = sound.filter(|(own, ..)| !own.cert.is_optional && blame.vouches_for(own, &own.cert.certificates()));
+    let model = sound.min_by_key(|(own, dial, _)| (dial.url.host.is_loopback(), own.role != Role::Admin));
+    let (leaf, dial, trust) = model
+        .and_then(|(own, dial, trust)| Some((own.leaf()?, dial, trust)))
+        .ok_or_else(|| Error::usage("no node given has a sound kubeconfig"))?;
+    let key = PrivateKey::generate(options.algorithm)?;
+    let cert = issuer(&blame, leaf)?
+        .issue(&Template::new(user, groups, options.at, options.days).with_usage(Usage::Client), &key)?;
+    let pool: String = trust.material.certificates().map(Certificate::to_pem).collect();
+    Ok(kubeconfig::render(&dial.url.to_string(), user, [&pool, &cert.to_pem(), &key.expose_pem()]))
+}

@@ -1,0 +1,351 @@
+//! The smallest change after which every link works.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::bench::{Bench, Edit, Output, Part};
+use super::certify::{Certifier, Jobs, Terms, salvage};
+use super::{Plan, Realm, authority, rotate};
+use crate::check::Analysis;
+use crate::check::census::anchor;
+use crate::check::draft::{Amendment, Draft, Remedy};
+use crate::cluster::{Cluster, Credential, FileUse, Holds, Target};
+use crate::config::kubeconfig::{self, Field};
+use crate::error::{Error, Result};
+use crate::layout::Role;
+use crate::snapshot::Content;
+use crate::text::some_of;
+use crate::x509::{Certificate, Material, PublicKey};
+use crate::{CheckOptions, LinkKind, Rule, Severity, Snapshot, Time};
+
+/// Each round may uncover the next fault: a CA, then a lost file, then that file's names.
+const MAX_ROUNDS: usize = 8;
+
+/// How to [`repair`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RepairOptions {
+    /// The present time.
+    pub at: Time,
+    /// The node that is right where the others are evenly split.
+    pub trust: Option<String>,
+    /// Build these CAs anew. That needs every node, and stops the cluster until all have restarted.
+    pub new_cas: Vec<Realm>,
+    /// Answers to [`Plan::requests`], each a leaf followed by any intermediates.
+    pub signed: Vec<Vec<Certificate>>,
+}
+
+impl RepairOptions {
+    /// Repairs as of the time `at`.
+    pub fn at(at: Time) -> RepairOptions {
+        RepairOptions { at, trust: None, new_cas: Vec::new(), signed: Vec::new() }
+    }
+}
+
+/// Plans the repair of every error that certificates and keys can cure. Nothing is written.
+///
+/// # Errors
+/// If the snapshot holds no cluster, a node or needed file could not be read, or the plan would break a working link.
+pub fn repair(snapshot: &Snapshot, options: &RepairOptions) -> Result<Plan> {
+    let trusted = options.trust.as_deref().map(|name| super::node_named(snapshot, name)).transpose()?;
+    let mut bench = Bench::new(snapshot);
+    if !options.new_cas.is_empty() {
+        rotate::rebuild(&mut bench, &options.new_cas, options.at)?;
+    }
+    let mut ailing = None;
+    for _ in 0..MAX_ROUNDS {
+        let cluster = Cluster::derive(&bench.snapshot);
+        let analysis = Analysis::new(&cluster, &CheckOptions::at(options.at), trusted)?;
+        let ailing = ailing.get_or_insert_with(|| analysis.errors().map(|draft| draft.node).collect());
+        let output =
+            Round { analysis: &analysis, options, output: Output::default(), jobs: Jobs::default() }.run(ailing)?;
+        if !bench.apply(output) {
+            break;
+        }
+    }
+    Plan::finish(snapshot, bench, "repair", options.at, trusted)
+}
+
+struct Round<'a> {
+    analysis: &'a Analysis<'a>,
+    options: &'a RepairOptions,
+    output: Output,
+    jobs: Jobs,
+}
+
+impl Round<'_> {
+    /// A name that only possible clients miss is added where the node needs repair anyway.
+    fn run(mut self, ailing: &BTreeSet<usize>) -> Result<Output> {
+        let (analysis, blame) = (self.analysis, &self.analysis.blame);
+        let is_advertised =
+            |draft: &Draft| draft.links.iter().any(|link| &*blame.cluster.links[*link].client.name == "any client");
+        let is_due = |draft: &&Draft| {
+            draft.severity == Severity::Error
+                || draft.rule == Rule::SanMissing && ailing.contains(&draft.node) && is_advertised(draft)
+        };
+        let mut extended = Vec::new();
+        for draft in analysis.drafts.iter().filter(is_due) {
+            let why = format!("{}: {}", draft.rule, draft.message);
+            for remedy in draft.remedies.iter().filter(|remedy| analysis.owner_command(draft.node, remedy).is_none()) {
+                match remedy {
+                    Remedy::Reissue(credential, amendment) => self.reissue(credential, amendment, draft, &why),
+                    Remedy::RestoreKey(credential) => self.restore_pair(credential, &why),
+                    Remedy::Restore(file) => self.restore(file, &why),
+                    Remedy::Trust { file, pool, keep } => self.trust(file, pool, *keep, &why),
+                    Remedy::TokenKey(file, key) => self.token_key(file, key, &why),
+                    Remedy::Extend(ca) if extended.contains(ca) => {}
+                    Remedy::Extend(ca) => {
+                        extended.push(ca.clone());
+                        authority::extend(blame, ca, None, &why, &mut self.output)?;
+                    }
+                }
+            }
+        }
+        // Leaves wait until the CAs are right, since they are issued under those.
+        if self.output.edits.is_empty() {
+            let terms = Terms { signed: &self.options.signed, ..Terms::default() };
+            Certifier { blame, now: self.options.at, terms }.run(self.jobs, &mut self.output)?;
+        }
+        Ok(self.output)
+    }
+
+    fn reissue(&mut self, credential: &Arc<Credential>, amendment: &Amendment, draft: &Draft, why: &str) {
+        let (blame, mut chain) = (&self.analysis.blame, credential.cert.certificates());
+        let machine = &blame.cluster.machines[credential.cert.node];
+        let missing = blame
+            .authorities()
+            .iter()
+            .find(|ca| !ca.is_self_issued() && chain.last().is_some_and(|top| top.is_issued_by(ca)));
+        if let Some(ca) = missing.filter(|_| draft.detail == "missing-intermediate") {
+            chain.push(ca.clone());
+            return self.output.edits.push(Edit::at(&credential.cert, Part::Certificates(chain), why));
+        }
+        let is_claimed =
+            |other: &crate::cluster::Machine| other.index != machine.index && other.node_name == machine.node_name;
+        if credential.role == Role::Kubelet
+            && !matches!(draft.rule, Rule::Expired | Rule::NotYetValid)
+            && blame.cluster.machines.iter().any(is_claimed)
+        {
+            self.output.notes.insert(format!(
+                "{} calls itself {}, as another node does: give it a host name of its own first",
+                machine.name, machine.node_name
+            ));
+        } else {
+            self.jobs.add(credential, amendment.clone(), why);
+        }
+    }
+
+    /// The certificate's own key if it is still somewhere and is this node's to have; or else a new certificate.
+    fn restore_pair(&mut self, credential: &Arc<Credential>, why: &str) {
+        let blame = &self.analysis.blame;
+        let (chain, held) = salvage(credential);
+        let is_own = |key: &crate::PrivateKey| held.as_ref().is_some_and(|held| held.public_key() == key.public_key());
+        let on_same_path = |key: &crate::PrivateKey| {
+            let mut copies = blame.cluster.snapshot.nodes.iter().filter_map(|node| node.file(&credential.key.path));
+            blame.is_own(credential)
+                && copies
+                    .any(|copy| copy.content.material().key().is_ok_and(|own| own.public_key() == key.public_key()))
+        };
+        let found = chain.first().and_then(|leaf| {
+            held.as_ref()
+                .filter(|key| key.public_key() == leaf.public_key())
+                .or(blame.census.key_for(leaf.public_key()))
+        });
+        let is_signer = credential.role == Role::Signer;
+        let may_hold = |key: &&crate::PrivateKey| {
+            key.has_secret()
+                && if is_signer {
+                    blame.cluster.machines[credential.key.node].api.is_some()
+                } else {
+                    is_own(key) || on_same_path(key)
+                }
+        };
+        match found.filter(may_hold) {
+            Some(key) => {
+                let is_combined = credential.cert.is_at(&credential.key);
+                let parts = [(&credential.cert, Part::Certificates(chain)), (&credential.key, Part::Key(key.clone()))];
+                let broken = parts.into_iter().filter(|(file, _)| file.problem.is_some() || file.holds == Holds::Key);
+                self.output.edits.extend(broken.map(|(file, part)| Edit { is_combined, ..Edit::at(file, part, why) }));
+            }
+            None if is_signer => drop(self.output.notes.insert(format!(
+                "no node given holds the key of the CA in {}",
+                blame.cluster.locate(credential.cert.node, &credential.cert.path)
+            ))),
+            None => self.jobs.add(credential, Amendment::None, why),
+        }
+    }
+
+    fn restore(&mut self, file: &Arc<FileUse>, why: &str) {
+        let blame = &self.analysis.blame;
+        let machine = &blame.cluster.machines[file.node];
+        let owner = machine.credentials.iter().find(|own| Arc::ptr_eq(&own.cert, file) || Arc::ptr_eq(&own.key, file));
+        match owner {
+            Some(own) if Arc::ptr_eq(&own.cert, &own.key) => self.restore_kubeconfig(own, why),
+            Some(own) if own.role != Role::Signer || file.holds == Holds::Key => self.restore_pair(own, why),
+            _ if matches!(file.holds, Holds::Key | Holds::PublicKeys) => {
+                if let [key] = &blame.token_majority()[..] {
+                    self.token_key(file, key, why);
+                }
+            }
+            _ => self.restore_pool(file, why),
+        }
+    }
+
+    fn restore_pool(&mut self, file: &Arc<FileUse>, why: &str) {
+        let blame = &self.analysis.blame;
+        let salvaged: Vec<_> = match &file.content {
+            Some(content) if file.field.is_none() => {
+                Material::salvage(content.bytes()).certificates().cloned().collect()
+            }
+            _ => Vec::new(),
+        };
+        let is_it = |trust: &crate::cluster::Trust| trust.file().is_some_and(|own| own.is_at(file));
+        let verified = blame.cluster.links.iter().flat_map(|link| {
+            let as_client = link.server_credential().filter(|_| is_it(&link.client.trust));
+            as_client.into_iter().chain(
+                link.client.credential.as_ref().filter(|_| link.server().is_some_and(|server| is_it(&server.trust))),
+            )
+        });
+        let by_vote = verified.filter(|own| blame.vouches_for(own, &own.cert.certificates())).find_map(|own| {
+            let (chain, mut polls) = (own.cert.certificates(), blame.census.domains_of(own));
+            let of_leader = polls
+                .find_map(|(_, poll)| poll.leader(|pool| anchor(pool, &chain).is_some()))
+                .map(|party| party.pool.clone());
+            of_leader.or_else(|| Some(vec![anchor(blame.authorities(), &chain)?.clone()]))
+        });
+        let by_path = || {
+            blame
+                .cluster
+                .files()
+                .find(|other| other.path == file.path && other.field == file.field && other.problem.is_none())
+                .map(|other| other.certificates())
+        };
+        match Some(salvaged).filter(|own| !own.is_empty()).or(by_vote).or_else(by_path) {
+            Some(pool) => self.output.edits.push(Edit::at(
+                file,
+                Part::Whole(Content::new(pool.iter().map(Certificate::to_pem).collect::<String>())),
+                why,
+            )),
+            None => drop(
+                self.output
+                    .notes
+                    .insert(format!("no node given has a copy of {}", blame.cluster.locate(file.node, &file.path))),
+            ),
+        }
+    }
+
+    /// A skeleton with the cluster's server and CA, whose empty certificate the next round issues.
+    fn restore_kubeconfig(&mut self, lost: &Credential, why: &str) {
+        let (cluster, file) = (self.analysis.blame.cluster, &lost.cert);
+        let machine = &cluster.machines[file.node];
+        let clients = [machine].into_iter().chain(&cluster.machines).flat_map(|other| &other.api_clients);
+        let sound = clients.filter_map(|(client, dial, _)| {
+            Some((client, dial.as_ref()?, client.trust.file().filter(|own| own.problem.is_none())?))
+        });
+        let model = sound.min_by_key(|(client, ..)| (client.origin.path != file.path, client.node != file.node));
+        let is_intact = file.content.as_ref().is_some_and(|content| {
+            content.yaml().is_ok_and(|document| {
+                document.get("users").items().len() > 1
+                    || document.get("current-context").text().is_some()
+                        && !document.get("users").items().is_empty()
+                        && file.problem.as_ref().is_some_and(|problem| problem.message.starts_with("sets both"))
+            })
+        });
+        let Some((client, dial, trust)) = model.filter(|_| !is_intact) else { return };
+        let is_to_own =
+            cluster.machines[client.node].api.as_ref().is_some_and(|api| api.server.advertised.contains(&dial.url))
+                && lost.role != Role::Admin;
+        let url = machine
+            .api
+            .as_ref()
+            .and_then(|api| api.server.advertised.first())
+            .filter(|_| is_to_own)
+            .unwrap_or(&dial.url);
+        let referenced =
+            client.credential.as_ref().filter(|own| own.cert.field.is_none() && client.origin.path == file.path);
+        let [cert, key] = referenced.map_or(["-----"; 2], |own| [&own.cert.path, &own.key.path]);
+        let text = kubeconfig::render(
+            &url.to_string(),
+            lost.role.id(),
+            [&trust.certificates().iter().map(Certificate::to_pem).collect::<String>(), cert, key],
+        );
+        self.output.edits.push(Edit::new(file.node, &file.path, Part::Whole(Content::new(text)), why));
+    }
+
+    fn trust(&mut self, file: &Arc<FileUse>, pool: &[Certificate], keep: bool, why: &str) {
+        if file.field != Some(Field::Authority) && self.is_outnumbered(file) {
+            return;
+        }
+        let own = file.certificates();
+        let all = own.iter().filter(|_| keep).chain(pool).cloned().collect();
+        self.output.edits.push(Edit::at(file, Part::Certificates(all), why));
+        if !keep {
+            authority::follow_with_key(&self.analysis.blame, file, pool, why, &mut self.output);
+        }
+    }
+
+    fn token_key(&mut self, file: &Arc<FileUse>, right: &PublicKey, why: &str) {
+        if self.is_outnumbered(file) {
+            return;
+        }
+        let part = match self.analysis.blame.census.key_for(right).filter(|key| key.has_secret()) {
+            Some(key) if file.holds == Holds::Key || file.material.has_key() => Part::Key(key.clone()),
+            None if file.holds == Holds::Key => {
+                return drop(self.output.notes.insert("no node given holds the cluster's service-account key".into()));
+            }
+            _ => {
+                // A key that no node signs with any more may still verify tokens in use, unless it is this node's stray one.
+                let signers = &self.analysis.blame.cluster.machines[file.node].token_signers;
+                let stray: Vec<_> = signers
+                    .iter()
+                    .filter_map(|signer| signer.token_key.as_ref())
+                    .flat_map(|own| own.public_keys())
+                    .collect();
+                let own = file.public_keys();
+                let kept = own.iter().filter(|key| own.len() > 1 && !stray.contains(key));
+                Part::Whole(Content::new(kept.chain([right]).map(PublicKey::to_pem).collect::<String>()))
+            }
+        };
+        self.output.edits.push(Edit::at(file, part, why));
+    }
+
+    /// What all servers must agree on is not changed by a view of half of them or fewer.
+    fn is_outnumbered(&mut self, file: &FileUse) -> bool {
+        let cluster = self.analysis.blame.cluster;
+        let (unseen, seen) =
+            (unseen_members(cluster), cluster.machines.iter().filter(|machine| !machine.etcd.is_empty()).count());
+        let is_so = !unseen.is_empty()
+            && unseen.len() >= seen
+            && file.problem.is_none()
+            && self.options.trust.is_none()
+            && cluster.machines[file.node].is_control_plane();
+        if is_so {
+            self.output.notes.insert(format!(
+                "{} is left alone, since {} must agree on it: give those nodes too",
+                cluster.locate(file.node, &file.path),
+                some_of(unseen)
+            ));
+        }
+        is_so
+    }
+}
+
+pub(super) fn unseen_members(cluster: &Cluster) -> BTreeSet<Arc<str>> {
+    let peers = cluster.links.iter().filter(|link| link.kind == LinkKind::EtcdPeer);
+    peers.filter_map(|link| if let Target::Absent(name) = &link.target { Some(name.clone()) } else { None }).collect()
+}
+
+/// Fails unless every node and every needed file was read.
+pub(super) fn require_whole(cluster: &Cluster, what: &str) -> Result<()> {
+    if let Some(node) = cluster.snapshot.nodes.iter().find(|node| node.facts.unreachable.is_some()) {
+        return Err(Error::refused(format!("{what} needs every node, and {} cannot be reached", node.name)));
+    }
+    let needed = cluster.links.iter().filter(|link| link.weight == crate::cluster::Weight::Listed);
+    let unseen: BTreeSet<_> =
+        needed.filter_map(|link| if let Target::Absent(name) = &link.target { Some(name) } else { None }).collect();
+    if unseen.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::refused(format!("{what} needs every node, and was not given {}", some_of(unseen))))
+    }
+}

@@ -1,0 +1,53 @@
+//! Answers the requests of a plan, where the CA's key is.
+
+use crate::check::blame::Blame;
+use crate::cluster::Cluster;
+use crate::error::{Error, Result};
+use crate::x509::{Authority, Item, Material, Template, sha256};
+use crate::{Description, Snapshot, Time, text};
+
+/// Stands above a request's PEM block, where other tools pass over it.
+pub(super) const ISSUER_LINE: &str = "To be signed by the CA whose public key has the SHA-256 fingerprint ";
+
+/// The answer to a request.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Signed {
+    /// What it grants. Read it before you hand it out: the request's word is all that vouches for it.
+    pub description: Description,
+    /// The certificate, then any intermediate CA.
+    pub pem: String,
+}
+
+/// Signs one of a plan's [`requests`](crate::Plan::requests), for `days`, with a CA key that the snapshot holds.
+///
+/// # Errors
+/// If it is no such request, its signature is wrong, or no node holds the key of the CA that it names.
+pub fn sign_request(snapshot: &Snapshot, request: &[u8], now: Time, days: u32) -> Result<Signed> {
+    let material = Material::parse(request);
+    let Some((Item::Request(csr), _)) = material.items.first() else {
+        return Err(Error::input("is not a PEM certificate request"));
+    };
+    if !csr.is_signed {
+        return Err(Error::input("is not signed by its own key"));
+    }
+    let text = text::decode(request);
+    let wanted = text
+        .lines()
+        .find_map(|line| line.strip_prefix(ISSUER_LINE))
+        .ok_or_else(|| Error::input("was not written by kubepki, so it names no CA"))?;
+    let cluster = Cluster::derive(snapshot);
+    let blame = Blame::new(&cluster, now, None);
+    let named = blame
+        .authorities()
+        .iter()
+        .filter(|ca| text::hex(&sha256(ca.public_key().der()), "") == wanted.trim() && ca.is_valid_at(now));
+    let found = named.max_by_key(|ca| ca.not_after()).and_then(|ca| Some((ca, blame.census.key_for(ca.public_key())?)));
+    let (ca, key) = found
+        .ok_or_else(|| Error::refused("no node given holds a valid certificate and the key of the CA that it names"))?;
+    let cert = Authority::new(ca.clone(), key.clone()).certify(&Template::requested(csr, now, days), &csr.key)?;
+    Ok(Signed {
+        description: Description::of(&cert),
+        pem: cert.to_pem() + &if ca.is_self_issued() { String::new() } else { ca.to_pem() },
+    })
+}
