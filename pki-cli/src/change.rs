@@ -5,10 +5,11 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use pki_core::{Certificate, Plan, Sources};
+use pki_core::{Certificate, Plan, Report, Severity, Sources, live};
 use serde::Serialize;
 
 use crate::failure::{About, Outcome, Status};
+use crate::live::RestartArgs;
 use crate::output::{self, Format};
 use crate::sources::{SourceArgs, read_input};
 
@@ -25,6 +26,11 @@ pub struct ChangeArgs {
     requests: PathBuf,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// After --apply, restart what needs it, in order, and check the running cluster
+    #[arg(long)]
+    restart: bool,
+    #[command(flatten)]
+    live: RestartArgs,
 }
 
 #[derive(Serialize)]
@@ -32,6 +38,9 @@ pub struct Outcomes {
     #[serde(flatten)]
     plan: Plan,
     applied: bool,
+    /// The live check after `--restart`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<Report>,
 }
 
 impl ChangeArgs {
@@ -47,8 +56,9 @@ impl ChangeArgs {
         if self.format == Format::Text {
             output::print(&output::plan::render(&plan))?;
         }
-        if self.apply {
-            plan.apply(sources)?;
+        let check = if self.apply { self.carry_out(&plan, sources)? } else { None };
+        if let Some(report) = check.as_ref().filter(|_| self.format == Format::Text) {
+            output::print(&output::report::render(report, "kubepki repair", false))?;
         }
         if let Some(folder) = &self.export {
             plan.expose_exports().iter().try_for_each(|(node, bytes)| {
@@ -60,7 +70,8 @@ impl ChangeArgs {
             fs::create_dir_all(&self.requests).about(&self.requests)?;
             output::write_file(&self.requests.join(&request.file_name), request.pem.as_bytes())?;
         }
-        let is_open = !plan.is_empty() && !self.apply
+        let is_open = check.as_ref().is_some_and(|report| report.count(Severity::Error) > 0)
+            || !plan.is_empty() && !self.apply
             || !plan.requests.is_empty()
             || plan.title == "repair" && !plan.remaining.is_empty();
         output::print(&match self.format {
@@ -70,9 +81,20 @@ impl ChangeArgs {
                 self.export.as_deref(),
                 writes_requests.then_some(&self.requests),
             ),
-            Format::Json => output::json(&Outcomes { applied: self.apply && !plan.is_empty(), plan }),
+            Format::Json => output::json(&Outcomes { applied: self.apply && !plan.is_empty(), plan, check }),
         })?;
         Ok(Status::findings_if(is_open))
+    }
+
+    fn carry_out(&self, plan: &Plan, sources: &Sources) -> Outcome<Option<Report>> {
+        let options = self.live.timeout.options();
+        if plan.title != "rollback" {
+            live::confirm(plan, sources, &options)?;
+        }
+        match self.restart {
+            true => Ok(Some(live::apply_and_restart(plan, sources, &self.live.options(), &options)?)),
+            false => Ok(plan.apply(sources).map(|()| None)?),
+        }
     }
 
     /// Reports a change that is one file outside the cluster.
@@ -80,7 +102,7 @@ impl ChangeArgs {
         if self.format == Format::Json {
             let mut plan = Plan::default();
             (plan.title, plan.notes) = ("issue".into(), vec![what.into()]);
-            return output::print(&output::json(&Outcomes { plan, applied: self.apply }));
+            return output::print(&output::json(&Outcomes { plan, applied: self.apply, check: None }));
         }
         let mut page = output::page::Page::default();
         page.paragraph(&if self.apply {

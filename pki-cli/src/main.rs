@@ -3,6 +3,7 @@
 mod change;
 mod commands;
 mod failure;
+mod live;
 mod output;
 mod sources;
 

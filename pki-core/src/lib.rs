@@ -20,11 +20,14 @@ mod apply;
 mod check;
 mod cluster;
 mod config;
+mod csr;
 mod error;
 mod explain;
 mod inventory;
 mod json;
 mod layout;
+#[cfg(feature = "live")]
+pub mod live;
 mod mask;
 mod parallel;
 mod plan;
@@ -40,11 +43,12 @@ mod x509;
 
 pub use apply::{Record, Recovery, history, recover, rollback};
 pub use check::{
-    CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, NodeSummary, Refusal, Report, Setting, Verdict, check,
-    verify_client, verify_server,
+    CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary, Refusal, Report, Setting, Verdict,
+    check, verify_client, verify_server,
 };
 pub use cluster::LinkKind;
 pub use config::kubeadm::Topology;
+pub use csr::{Audit, AuditedRequest, RequestState, audit_requests};
 pub use error::{Error, ErrorKind};
 pub use explain::{Cause, Explainer, Explanation, LoggedFailure, Quote};
 pub use inventory::{Description, Inspected, Listed, inspect, list};

@@ -1,6 +1,7 @@
-use pki_core::{CheckOptions, Ignore, Severity, Time};
+use pki_core::{CheckOptions, Ignore, Report, Severity, Time, live};
 
-use crate::failure::{Outcome, Status};
+use crate::failure::{Failure, Outcome, Status};
+use crate::live::{AccessArgs, TimeoutArgs};
 use crate::output::{self, Format};
 use crate::sources::SourceArgs;
 
@@ -25,15 +26,39 @@ pub struct Args {
     /// Show every finding in full, and every connection
     #[arg(short, long)]
     verbose: bool,
+    /// Also try each connection, and ask etcd for its members
+    #[arg(long)]
+    live: bool,
+    #[command(flatten)]
+    timeout: TimeoutArgs,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    access: AccessArgs,
 }
 
 impl Args {
+    fn judge(&self, options: &CheckOptions) -> Outcome<Report> {
+        if !self.access.endpoints.is_empty() || self.access.kubeconfig.file.is_some() {
+            if !self.live || !self.source.is_empty() {
+                return Err(Failure("--endpoints and --kubeconfig go with --live, and with no SOURCE; to check a kubeconfig as a file, name it as the SOURCE".into()));
+            }
+            let endpoints: Vec<_> = self.access.endpoints.iter().map(String::as_str).collect();
+            return Ok(live::discover(&endpoints, &self.access.access(), options, &self.timeout.options())?);
+        }
+        let sources = self.source.open()?;
+        let snapshot = sources.read()?;
+        Ok(if self.live {
+            live::check(&sources, &snapshot, options, &self.timeout.options())?
+        } else {
+            pki_core::check(&snapshot, options)?
+        })
+    }
+
     pub fn run(self) -> Outcome {
         let mut options = CheckOptions::at(self.at.unwrap_or_else(Time::now));
-        (options.warn_days, options.ignore) = (self.warn_days, self.ignore);
-        let report = pki_core::check(&self.source.read()?, &options)?;
+        (options.warn_days, options.ignore) = (self.warn_days, self.ignore.clone());
+        let report = self.judge(&options)?;
         output::print(&match self.format {
             Format::Text => output::report::render(&report, &self.source.command("repair"), self.verbose),
             Format::Json => output::json(&report),

@@ -3,15 +3,18 @@
 mod apply;
 mod check;
 mod collect;
+mod csr;
 mod demo;
 mod explain;
 mod history;
 mod inspect;
 mod issue;
 mod list;
+mod probe;
 mod renew;
 mod repair;
 mod rollback;
+mod rotate_ca;
 mod rules;
 mod sign;
 
@@ -28,6 +31,9 @@ pub enum Command {
     Apply(apply::Args),
     Rollback(rollback::Args),
     History(history::Args),
+    Probe(probe::Args),
+    Csr(csr::Args),
+    RotateCa(rotate_ca::Args),
     List(list::Args),
     Inspect(inspect::Args),
     Collect(collect::Args),
@@ -47,6 +53,9 @@ impl Command {
             Command::Apply(args) => args.run(),
             Command::Rollback(args) => args.run(),
             Command::History(args) => args.run(),
+            Command::Probe(args) => args.run(),
+            Command::Csr(args) => args.run(),
+            Command::RotateCa(args) => args.run(),
             Command::List(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Collect(args) => args.run(),

@@ -34,6 +34,22 @@ pub fn render(report: &Report, repair: &str, verbose: bool) -> String {
         page.table(&report.links.iter().map(row).collect::<Vec<_>>());
         page.gap();
     }
+    for member in &report.members {
+        let state = member.version.as_ref().map_or("no answer".into(), |version| {
+            format!("etcd {version}{}", if member.is_leader { ", leader" } else { "" })
+        });
+        page.fact(
+            "member",
+            &format!(
+                "{} ({} of cluster {}) at {}: {state}",
+                member.name,
+                member.id,
+                member.cluster_id,
+                member.peer_urls.join(", ")
+            ),
+        );
+    }
+    page.gap();
     notes(report).iter().for_each(|note| page.line(DIM, "note: ", note, 6));
     let style = match (report.count(Severity::Error), report.complete) {
         (0, true) => GOOD,

@@ -20,11 +20,11 @@ use crate::error::{Error, Result};
 use crate::plan::{Plan, Write};
 use crate::snapshot::{Entry, Want};
 use crate::source::{Handle, Op};
-use crate::text::{shell_word, some_of};
+use crate::text::some_of;
 use crate::{Sources, Time};
 
 /// While a static pod restarts, its manifest lies in this folder, beside a file that says where it belongs.
-pub(crate) const PARKED: &str = "/var/lib/kubepki/parked";
+const PARKED: &str = "/var/lib/kubepki/parked";
 
 /// What became of an interrupted change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -219,13 +219,8 @@ pub fn recover(sources: &Sources) -> Result<Vec<Recovery>> {
     Ok(done)
 }
 
-/// The script that puts every parked manifest back.
-pub(crate) fn unpark_script() -> String {
-    let folder = shell_word(PARKED);
-    format!(
-        r#"for home in {folder}/*.home; do [ -f "$home" ] || continue; file=${{home%.home}}; to=$(cat "$home"); if [ -e "$file" ] && [ ! -e "$to" ]; then mv "$file" "$to" || exit 1; fi; rm -f "$file" "$home"; done; rmdir {folder}"#
-    )
-}
+/// Shell functions that move a manifest away and back.
+pub(crate) const PARKING: &str = include_str!("parking.sh");
 
 fn unpark(sources: &Sources, handle: &Handle) -> Result<Option<Recovery>> {
     let Some(names) = handle
@@ -238,7 +233,7 @@ fn unpark(sources: &Sources, handle: &Handle) -> Result<Option<Recovery>> {
     };
     let _lock = transaction::Locks::take(sources, vec![handle])?;
     if handle.facts.is_live {
-        let (is_done, printed) = handle.shell(&unpark_script())?;
+        let (is_done, printed) = handle.shell(&format!("{PARKING}\nk_unpark"))?;
         return if is_done {
             Ok(Some(Recovery::ManifestRestored(handle.name.to_string())))
         } else {

@@ -14,7 +14,7 @@ mod trust;
 pub use ignore::Ignore;
 pub use pair::{Refusal, verify_client, verify_server};
 use rayon::prelude::*;
-pub use report::{End, Expiry, Fact, Finding, Link, NodeSummary, Report, Setting, Verdict};
+pub use report::{End, Expiry, Fact, Finding, Link, Member, NodeSummary, Report, Setting, Verdict};
 
 use self::blame::Blame;
 use self::draft::{Draft, Drafts};

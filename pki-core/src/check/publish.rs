@@ -75,6 +75,7 @@ impl Analysis<'_> {
             findings: self.drafts.iter().map(|draft| self.finding(draft, &numbers)).collect(),
             links,
             nodes: nodes.collect(),
+            members: Vec::new(),
             assumptions: self.assumptions(),
             next_expiry: self.next_expiry(),
         }

@@ -23,6 +23,9 @@ pub struct Report {
     pub links: Vec<Link>,
     /// Every node.
     pub nodes: Vec<NodeSummary>,
+    /// etcd's own list of members, if running servers were asked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<Member>,
     /// What the files did not say, and was taken for granted.
     pub assumptions: Vec<String>,
     /// The certificate in use that ends next.
@@ -192,4 +195,25 @@ pub struct Expiry {
     pub path: String,
     /// The last instant at which it is valid.
     pub not_after: Time,
+}
+
+/// An etcd member, as the running cluster knows it.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Member {
+    /// Its name; empty if it was added and has never started.
+    pub name: String,
+    /// Its identifier, in hexadecimal.
+    pub id: String,
+    /// Its cluster's identifier, in hexadecimal.
+    pub cluster_id: String,
+    /// The URLs that the other members really dial.
+    pub peer_urls: Vec<String>,
+    /// The URLs that it advertises to clients.
+    pub client_urls: Vec<String>,
+    /// Its version, if it answered.
+    pub version: Option<String>,
+    /// Whether it leads the cluster.
+    pub is_leader: bool,
 }

@@ -23,6 +23,8 @@ pub(crate) use model::{
 };
 pub(crate) use program::{Launch, Program};
 use rayon::prelude::*;
+#[cfg(feature = "live")]
+pub(crate) use route::is_localhost;
 
 use crate::config::balancer::Balancer;
 use crate::config::hosts::Hosts;

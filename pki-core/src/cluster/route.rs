@@ -20,7 +20,7 @@ pub(super) struct Router<'a> {
 }
 
 /// Other loopback addresses may well belong to other nodes: test clusters are built that way.
-pub(super) fn is_localhost(host: &Host) -> bool {
+pub(crate) fn is_localhost(host: &Host) -> bool {
     match host.ip() {
         Some(ip) => ip == Ipv4Addr::LOCALHOST || ip == Ipv6Addr::LOCALHOST || ip.is_unspecified(),
         None => host.is_loopback(),

@@ -43,7 +43,7 @@ pub(super) fn extend(blame: &Blame, ca: &Certificate, days: Option<u32>, why: &s
         (_, Some(own), _) => own.reissue_self(&template)?.certificate().clone(),
         (_, _, Some(parent)) => parent.certify(&template, ca.public_key())?,
         _ => {
-            output.notes.insert(format!(
+            output.note(format!(
                 "{} cannot be extended here, since no node given holds the key that signed it",
                 ca.label()
             ));
@@ -78,9 +78,7 @@ pub(super) fn follow_with_key(
         Some(key) if cluster.machines[file.node].is_control_plane() => {
             output.edits.push(Edit::new(file.node, &path, Part::Key(key.clone()), why))
         }
-        _ => drop(output.notes.insert(format!(
-            "{} is the key of a CA that is no longer used; delete it",
-            cluster.locate(file.node, &path)
-        ))),
+        _ => output
+            .note(format!("{} is the key of a CA that is no longer used; delete it", cluster.locate(file.node, &path))),
     }
 }

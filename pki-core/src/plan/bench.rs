@@ -52,6 +52,12 @@ pub(super) struct Output {
     pub requests: BTreeMap<String, Request>,
 }
 
+impl Output {
+    pub fn note(&mut self, note: String) {
+        self.notes.insert(note);
+    }
+}
+
 pub(super) struct Bench {
     pub snapshot: Snapshot,
     /// By node and real path.

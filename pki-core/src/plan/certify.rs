@@ -102,7 +102,7 @@ impl Certifier<'_> {
             .any(|file| file.problem.as_ref().is_some_and(|problem| problem.severity != crate::Severity::Error))
             || held.as_ref().is_some_and(|key| !key.has_secret())
         {
-            output.notes.insert(format!("{place} is left alone, since its key was not read"));
+            output.note(format!("{place} is left alone, since its key was not read"));
             return Ok(output);
         }
         let lifetime =
@@ -175,11 +175,9 @@ impl Certifier<'_> {
                     .requests
                     .insert(name.clone(), Request { file_name: name, certificate: place, authority: ca.label(), pem });
             }
-            Err(_) => drop(
-                output
-                    .notes
-                    .insert(format!("{place} cannot be issued: no valid CA is known that all its verifiers trust")),
-            ),
+            Err(_) => {
+                output.note(format!("{place} cannot be issued: no valid CA is known that all its verifiers trust"))
+            }
         }
         Ok(output)
     }

@@ -87,7 +87,7 @@ pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
                 .credentials()
                 .any(|own| own.role != Role::KubeletServer && own.leaf().is_some_and(|leaf| leaf.is_issued_by(ca)));
             match analysis.owner_command(0, &Remedy::Extend(ca.clone())).filter(|_| is_in_use) {
-                Some(command) => drop(output.notes.insert(format!("the installer owns the CAs: {command}"))),
+                Some(command) => output.note(format!("the installer owns the CAs: {command}")),
                 None if is_in_use => {
                     authority::extend(blame, ca, options.days.or(Some(authority::CA_DAYS)), "renewal", &mut output)?
                 }
@@ -103,7 +103,7 @@ pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
             let place = cluster.locate(credential.cert.node, &credential.cert.path);
             if let Some(command) = analysis.owner_command(credential.cert.node, &Remedy::RestoreKey(credential.clone()))
             {
-                output.notes.insert(format!("the installer owns the certificates: {command}"));
+                output.note(format!("the installer owns the certificates: {command}"));
             } else if blame.vouches_for(credential, &credential.cert.certificates()) {
                 let names = added
                     .iter()
@@ -112,7 +112,7 @@ pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
                     .map(Amendment::Name);
                 names.chain([Amendment::None]).for_each(|amendment| jobs.add(credential, amendment, "renewal"));
             } else if !matches!(credential.role, Role::KubeletServer | Role::ComponentServer) {
-                output.notes.insert(format!(
+                output.note(format!(
                     "{place} is not from the cluster's CA, so it is not renewed; `kubepki repair` replaces it"
                 ));
             }

@@ -126,7 +126,7 @@ impl Round<'_> {
             && !matches!(draft.rule, Rule::Expired | Rule::NotYetValid)
             && blame.cluster.machines.iter().any(is_claimed)
         {
-            self.output.notes.insert(format!(
+            self.output.note(format!(
                 "{} calls itself {}, as another node does: give it a host name of its own first",
                 machine.name, machine.node_name
             ));
@@ -167,10 +167,10 @@ impl Round<'_> {
                 let broken = parts.into_iter().filter(|(file, _)| file.problem.is_some() || file.holds == Holds::Key);
                 self.output.edits.extend(broken.map(|(file, part)| Edit { is_combined, ..Edit::at(file, part, why) }));
             }
-            None if is_signer => drop(self.output.notes.insert(format!(
+            None if is_signer => self.output.note(format!(
                 "no node given holds the key of the CA in {}",
                 blame.cluster.locate(credential.cert.node, &credential.cert.path)
-            ))),
+            )),
             None => self.jobs.add(credential, Amendment::None, why),
         }
     }
@@ -226,11 +226,9 @@ impl Round<'_> {
                 Part::Whole(Content::new(pool.iter().map(Certificate::to_pem).collect::<String>())),
                 why,
             )),
-            None => drop(
-                self.output
-                    .notes
-                    .insert(format!("no node given has a copy of {}", blame.cluster.locate(file.node, &file.path))),
-            ),
+            None => {
+                self.output.note(format!("no node given has a copy of {}", blame.cluster.locate(file.node, &file.path)))
+            }
         }
     }
 
@@ -291,7 +289,7 @@ impl Round<'_> {
         let part = match self.analysis.blame.census.key_for(right).filter(|key| key.has_secret()) {
             Some(key) if file.holds == Holds::Key || file.material.has_key() => Part::Key(key.clone()),
             None if file.holds == Holds::Key => {
-                return drop(self.output.notes.insert("no node given holds the cluster's service-account key".into()));
+                return self.output.note("no node given holds the cluster's service-account key".into());
             }
             _ => {
                 // A key that no node signs with any more may still verify tokens in use, unless it is this node's stray one.
@@ -320,7 +318,7 @@ impl Round<'_> {
             && self.options.trust.is_none()
             && cluster.machines[file.node].is_control_plane();
         if is_so {
-            self.output.notes.insert(format!(
+            self.output.note(format!(
                 "{} is left alone, since {} must agree on it: give those nodes too",
                 cluster.locate(file.node, &file.path),
                 some_of(unseen)

@@ -23,7 +23,7 @@ use crate::x509::{Authority, Certificate, PrivateKey, PublicKey, Template};
 use crate::{CheckOptions, LinkKind, Snapshot, Time, Verdict};
 
 /// Holds, for each CA in rotation, the old certificate, the new one and the new key.
-const FOLDER: &str = "/var/lib/kubepki/rotation";
+pub(crate) const FOLDER: &str = "/var/lib/kubepki/rotation";
 const TOKEN_FILE: &str = "/var/lib/kubepki/rotation/service-account.pem";
 /// Its presence says that the old keys are in hostile hands.
 const COMPROMISED_FILE: &str = "/var/lib/kubepki/rotation/compromised.conf";

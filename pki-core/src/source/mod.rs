@@ -382,6 +382,17 @@ impl Handle {
         Ok(())
     }
 
+    /// A command that runs `script` on the node, with a standard input of its own.
+    #[cfg(feature = "live")]
+    pub(crate) fn piped(&self, script: &str) -> std::process::Command {
+        if let Access::Remote(remote) = &self.access {
+            return remote.piped(script);
+        }
+        let mut command = std::process::Command::new("sh");
+        command.args(["-c", script]);
+        command
+    }
+
     /// The way to open a TCP connection from this node, if it is reached over ssh.
     #[cfg(feature = "live")]
     pub(crate) fn tunnel(&self, address: &str) -> Option<std::process::Command> {

@@ -112,11 +112,22 @@ impl Remote {
         self.ssh(&["-o", "ControlMaster=no", "-o", "BatchMode=yes", "-W", address])
     }
 
+    #[cfg(feature = "live")]
+    pub fn piped(&self, script: &str) -> Command {
+        let mut command = self.ssh(&["-o", "ControlMaster=no"]);
+        command.arg(format!("{} -c {}", self.shell_name(), shell_word(script)));
+        command
+    }
+
+    fn shell_name(&self) -> &'static str {
+        if self.options.sudo || self.target.sudo { "sudo -n sh" } else { "sh" }
+    }
+
     fn connect(&self) -> Result<Session> {
         let failed = |why| Error::io("cannot run ssh", why);
         let errors = tempfile::tempfile().map_err(failed)?;
         let mut command = self.ssh(&["-o", "ControlMaster=auto"]);
-        command.arg(if self.options.sudo || self.target.sudo { "sudo -n sh" } else { "sh" });
+        command.arg(self.shell_name());
         let mut ssh = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

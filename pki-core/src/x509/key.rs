@@ -81,7 +81,7 @@ impl PublicKey {
         if let KeyKind::Rsa(bits) = self.kind { Some(bits) } else { None }
     }
 
-    pub(super) fn bits(&self) -> &[u8] {
+    pub fn bits(&self) -> &[u8] {
         let fields = Der(&self.der).nested(der::SEQUENCE);
         fields.and_then(|mut fields| fields.any().and_then(|_| fields.bits())).unwrap_or_default()
     }

@@ -1,0 +1,323 @@
+//! Drives a CA rotation: plan a step, apply it, restart, confirm, and only then go on.
+
+use std::process::Stdio;
+
+use super::dependants::Api;
+use super::exchange::Dialler;
+use super::reach::Reach;
+use super::restart::{self, RestartOptions};
+use super::{LiveOptions, etcd};
+use crate::check::Analysis;
+use crate::cluster::{Cluster, Holds};
+use crate::error::{Error, Result};
+use crate::plan::rotate::{FOLDER, Rotation, Step, require_fit};
+use crate::plan::{State, Write};
+use crate::snapshot::{Content, Entry};
+use crate::source::Op;
+use crate::text::{count, join, some_of};
+use crate::{Certificate, CheckOptions, Plan, PrivateKey, Realm, Snapshot, Sources, Time};
+
+const SNAPSHOT_FILE: &str = "/var/lib/kubepki/etcd-before-rotation.db";
+const LEGACY_TOKENS: &str = "/api/v1/secrets?fieldSelector=type=kubernetes.io/service-account-token";
+
+/// What to rotate. A rotation that is under way keeps the choices with which it began.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RotateOptions {
+    /// The CAs to replace. The default is all three.
+    pub realms: Vec<Realm>,
+    /// Successors of the user's own; the others are made.
+    pub successors: Vec<(Realm, Certificate, PrivateKey)>,
+    /// Pause after this step.
+    pub until: Option<Step>,
+    /// Replace the service-account key too.
+    pub service_account: bool,
+    /// Replace every leaf key and the service-account key, and take identities from roles.
+    pub compromised: bool,
+    /// Go on although pods that know only the old CA are running.
+    pub force: bool,
+    /// How to restart.
+    pub restart: RestartOptions,
+}
+
+impl Default for RotateOptions {
+    fn default() -> Self {
+        let (realms, restart) = (vec![Realm::Etcd, Realm::Kubernetes, Realm::FrontProxy], RestartOptions::default());
+        RotateOptions {
+            realms,
+            successors: Vec::new(),
+            until: None,
+            service_account: false,
+            compromised: false,
+            force: false,
+            restart,
+        }
+    }
+}
+
+/// How far a rotation has got.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Rotated {
+    /// The steps that were planned, or carried out.
+    pub steps: Vec<Plan>,
+    /// Whether the old CAs are gone.
+    pub finished: bool,
+    /// Pods that know only the old CA, if they stopped the rotation.
+    pub old_pods: Vec<String>,
+    /// What else a person should know or do.
+    pub notes: Vec<String>,
+}
+
+fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<(Rotation, bool)> {
+    let cluster = Cluster::derive(snapshot);
+    let analysis = Analysis::new(&cluster, &CheckOptions::at(Time::now()), None)?;
+    require_fit(&analysis)?;
+    if let Some(rotation) = Rotation::under_way(snapshot) {
+        return Ok((rotation, true));
+    }
+    let has_tokens = options.service_account || options.compromised;
+    Ok((
+        Rotation {
+            is_compromised: options.compromised,
+            ..Rotation::begin(&analysis, &options.realms, &options.successors, has_tokens)?
+        },
+        false,
+    ))
+}
+
+/// The steps that are left, each proven in memory. Nothing is written, and no connection is made.
+///
+/// # Errors
+/// If the cluster has errors, a node is missing, or a step would break a link while only some nodes have restarted.
+pub fn plan_rotation(snapshot: &Snapshot, options: &RotateOptions) -> Result<Rotated> {
+    steps(snapshot, &prepare(snapshot, options)?.0, options)
+}
+
+fn steps(snapshot: &Snapshot, rotation: &Rotation, options: &RotateOptions) -> Result<Rotated> {
+    let (mut planned, mut last) = (Rotated::default(), None);
+    loop {
+        let state = planned.steps.last().map_or(snapshot, Plan::result);
+        let Some(step) =
+            rotation.next_step(&Cluster::derive(state)).filter(|step| options.until.is_none_or(|until| *step <= until))
+        else {
+            return Ok(planned);
+        };
+        let plan = rotation.plan(state, Some(step), Time::now())?;
+        if last.replace(step) >= Some(step) {
+            return Err(Error::refused(format!("the step {step} cannot be completed: {}", join(&plan.notes, "; "))));
+        }
+        planned.steps.push(plan);
+    }
+}
+
+/// Replaces the CAs of a running cluster, or resumes doing so.
+///
+/// # Errors
+/// As [`plan_rotation`]; and if a write or a restart fails, or the cluster is not healthy after a step. Calling it again resumes.
+pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) -> Result<Rotated> {
+    crate::recover(sources)?.iter().for_each(|recovery| live.say(&recovery.to_string()));
+    if let Some(copy) = sources.handles.iter().find(|handle| !handle.facts.is_live) {
+        return Err(Error::refused(format!(
+            "{} is a copy; a rotation needs running nodes. For files alone, use `repair --new-ca`",
+            copy.name
+        )));
+    }
+    let snapshot = sources.read()?;
+    let (rotation, is_resumed) = prepare(&snapshot, options)?;
+    // Every step is proven before the first is taken.
+    steps(&snapshot, &rotation, options)?;
+    let driver = Driver { sources, options, live, rotation: &rotation };
+    if is_resumed {
+        driver.catch_up(&snapshot)?
+    } else {
+        driver.begin(&snapshot)?
+    }
+    let mut outcome = Rotated::default();
+    loop {
+        let snapshot = sources.read()?;
+        let cluster = Cluster::derive(&snapshot);
+        let (reach, step) = (Reach::new(sources, &cluster, live.timeout), rotation.next_step(&cluster));
+        if !driver.tend_dependants(&reach, step, &mut outcome)?
+            || options.until.is_some_and(|until| step.is_some_and(|step| step > until))
+        {
+            return Ok(outcome);
+        }
+        let plan = rotation.plan(&snapshot, step, Time::now())?;
+        let Some(step) = step else {
+            plan.apply(sources)?;
+            outcome.notes.push("kubeconfigs in people's hands, and clients outside these nodes, need the new CA and new certificates: `kubepki issue --user`".into());
+            return Ok(Rotated { finished: true, ..outcome });
+        };
+        live.say(&format!("step {step}: {}", count(plan.changes.len(), "file")));
+        driver.mark(None)?;
+        restart::require_healthy(&restart::apply_and_restart(&plan, sources, &options.restart, live)?)?;
+        driver.mark(Some(step))?;
+        outcome
+            .notes
+            .extend(plan.notes.iter().filter(|note| !outcome.notes.contains(note)).cloned().collect::<Vec<_>>());
+        outcome.steps.push(plan);
+    }
+}
+
+struct Driver<'a> {
+    sources: &'a Sources,
+    options: &'a RotateOptions,
+    live: &'a LiveOptions,
+    rotation: &'a Rotation,
+}
+
+impl Driver<'_> {
+    fn begin(&self, snapshot: &Snapshot) -> Result<()> {
+        let mut report = super::check(self.sources, snapshot, &CheckOptions::at(Time::now()), self.live)?;
+        // A kubelet that cannot be reached from here is no reason to keep an old CA.
+        report
+            .findings
+            .retain(|finding| !(finding.rule == crate::Rule::Unreachable && finding.message.starts_with("kubelet ")));
+        restart::require_healthy(&report)?;
+        let cluster = Cluster::derive(snapshot);
+        let reach = Reach::new(self.sources, &cluster, self.live.timeout);
+        let Some(server) =
+            cluster.machines.iter().flat_map(|machine| &machine.etcd).map(|member| &member.clients).next()
+        else {
+            return Ok(());
+        };
+        let failed = |why: &dyn std::fmt::Display| Error::io("cannot save an etcd snapshot", why);
+        let (handle, dialler) =
+            reach.handle(server.node).zip(reach.server(server)).ok_or_else(|| failed(&"no member can be reached"))?;
+        let mut writer = handle
+            .piped(&format!("umask 077; mkdir -p /var/lib/kubepki && cat >{SNAPSHOT_FILE}.new"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .spawn()
+            .map_err(|why| failed(&why))?;
+        let dialler = Dialler { pair: reach.pairs_for(server).into_iter().next(), ..dialler };
+        let streamed = writer
+            .stdin
+            .take()
+            .map(|mut input| etcd::snapshot(&dialler, self.options.restart.patience * 10, &mut input));
+        let is_written = writer.wait().is_ok_and(|status| status.success());
+        streamed
+            .transpose()
+            .map_err(|why| failed(&why))?
+            .filter(|()| is_written)
+            .ok_or_else(|| failed(&"the node could not write it"))?;
+        handle.perform(&[Op::Rename(format!("{SNAPSHOT_FILE}.new"), SNAPSHOT_FILE.into())])?;
+        self.live.say(&format!("saved an etcd snapshot as {}:{SNAPSHOT_FILE}", handle.name));
+        Ok(())
+    }
+
+    /// The files show which step was written, not whether everyone has restarted since. This records that.
+    fn mark(&self, done: Option<Step>) -> Result<()> {
+        let path = format!("{FOLDER}/restarted.conf");
+        let op = match done {
+            Some(step) => Op::Create { path, content: Content::new(step.to_string()), stat: None, label_from: None },
+            None => Op::Remove(path),
+        };
+        let keepers = self
+            .sources
+            .each(&self.sources.handles, |handle| handle.entry(FOLDER).map(|entry| !matches!(entry, Entry::Absent)));
+        self.sources
+            .handles
+            .iter()
+            .zip(keepers)
+            .try_for_each(|(handle, keeps)| if keeps? { handle.perform(std::slice::from_ref(&op)) } else { Ok(()) })
+    }
+
+    fn catch_up(&self, snapshot: &Snapshot) -> Result<()> {
+        let cluster = Cluster::derive(snapshot);
+        let last = match self.rotation.next_step(&cluster) {
+            Some(Step::TrustBoth) => return Ok(()),
+            Some(Step::Reissue) => Step::TrustBoth,
+            Some(Step::DropOld) => Step::Reissue,
+            None => Step::DropOld,
+        };
+        if snapshot.nodes.iter().any(|node| {
+            node.file(&format!("{FOLDER}/restarted.conf")).is_some_and(|file| file.content.text() == last.to_string())
+        }) {
+            return Ok(());
+        }
+        self.live.say(&format!("resuming: the restarts of step {last} may not have finished"));
+        let is_new =
+            |cert: &Certificate| self.rotation.pairs.iter().any(|(_, new, _)| cert == new || cert.is_issued_by(new));
+        let has_token_key = |file: &crate::cluster::FileUse| {
+            matches!(file.holds, Holds::Key | Holds::PublicKeys)
+                && self.rotation.token.as_ref().is_some_and(|(_, key)| file.public_keys().contains(key.public_key()))
+        };
+        let affected = cluster.files().filter(|file| file.material.certificates().any(is_new) || has_token_key(file));
+        let changed: Vec<_> = affected
+            .map(|file| Write {
+                node: cluster.machines[file.node].name.clone(),
+                path: file.real.clone(),
+                old: State::Absent,
+                new: State::Absent,
+            })
+            .collect();
+        let nothing = Plan::of_writes(snapshot, "", "", Vec::new());
+        restart::require_healthy(&restart::carry_out(
+            &nothing,
+            &changed,
+            self.sources,
+            &self.options.restart,
+            self.live,
+        )?)?;
+        self.mark(Some(last))
+    }
+
+    /// Whether `next` may be taken.
+    fn tend_dependants(&self, reach: &Reach, next: Option<Step>, outcome: &mut Rotated) -> Result<bool> {
+        if next == Some(Step::TrustBoth) || reach.cluster.machines.iter().all(|machine| machine.api.is_none()) {
+            return Ok(true);
+        }
+        let Some(api) = Api::connect(reach) else {
+            let note = "no kubeconfig on the nodes may read the cluster: restart all pods, and mend cluster-info and extension-apiserver-authentication by hand";
+            outcome.notes.extend(Some(note.to_string()).filter(|note| !outcome.notes.contains(note)));
+            return Ok(true);
+        };
+        let pool = reach
+            .cluster
+            .machines
+            .iter()
+            .find_map(|machine| machine.pod_trust.as_ref())
+            .map(|file| file.certificates())
+            .unwrap_or_default();
+        let new = self.rotation.pairs.iter().map(|(_, new, _)| new).find(|new| pool.contains(new));
+        if new.is_some() {
+            api.publish(&pool)?;
+        }
+        let is_due = self.options.until.is_none_or(|until| next.is_none_or(|step| step <= until));
+        match (next, new) {
+            (Some(Step::Reissue), Some(new)) if is_due && !self.options.force => {
+                outcome.old_pods = api.pods_without(new, self.options.restart.patience)?
+            }
+            (None, _) => api.prune(&self.rotation.pairs.iter().map(|(old, ..)| old).collect::<Vec<_>>())?,
+            _ => {}
+        }
+        let mut list = |what: &str, names: Vec<String>| {
+            outcome.notes.extend((!names.is_empty()).then(|| format!("{what}: {}", join(names, ", "))))
+        };
+        if next == Some(Step::DropOld) && self.rotation.token.is_some() {
+            list("dropping the old service-account key voids these token Secrets", api.names(LEGACY_TOKENS)?);
+        }
+        if next.is_none() && self.rotation.is_compromised {
+            list(
+                "an intruder may hold these bootstrap tokens; delete them",
+                api.names("/api/v1/namespaces/kube-system/secrets?fieldSelector=type=bootstrap.kubernetes.io/token")?,
+            );
+            list(
+                "this Secret holds the old CA keys; delete it",
+                api.names("/api/v1/namespaces/kube-system/secrets?fieldSelector=metadata.name=kubeadm-certs")?,
+            );
+            let requests = api.names("/apis/certificates.k8s.io/v1/certificatesigningrequests?")?;
+            outcome.notes.extend((!requests.is_empty()).then(|| {
+                format!(
+                    "the new CA may have signed these requests during the overlap; review each: {}",
+                    some_of(requests)
+                )
+            }));
+            outcome.notes.push("whoever held the old keys could read every Secret; replace those too".into());
+        }
+        Ok(outcome.old_pods.is_empty())
+    }
+}
