@@ -33,7 +33,7 @@ pub struct ChangeArgs {
     live: RestartArgs,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Outcomes {
     #[serde(flatten)]
     plan: Plan,

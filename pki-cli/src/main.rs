@@ -15,13 +15,19 @@ use crate::failure::{Failure, Status};
 
 /// Finds the certificate that breaks an etcd or Kubernetes cluster, and repairs it.
 #[derive(Parser)]
-#[command(name = "kubepki", version, max_term_width = 100)]
+#[command(name = "kubepki", bin_name = invoked_as(), version, max_term_width = 100)]
 #[command(
     after_help = "Examples:\n  kubepki check                  judge this node\n  kubepki explain ansible.log    from a log to the cause\n  kubepki repair -i hosts.yaml   plan the repair of a whole cluster"
 )]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
+}
+
+/// kubectl runs a program named `kubectl-pki` for `kubectl pki`.
+fn invoked_as() -> &'static str {
+    let is_plugin = std::env::args_os().next().is_some_and(|name| name.as_encoded_bytes().ends_with(b"kubectl-pki"));
+    if is_plugin { "kubectl pki" } else { "kubepki" }
 }
 
 fn main() -> ExitCode {

@@ -18,6 +18,12 @@ pub struct Args {
     /// Where to put it; an earlier demo there is replaced
     #[arg(value_name = "DIR", default_value = "kubepki-demo")]
     folder: PathBuf,
+    /// Add this many workers
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=20_000))]
+    workers: u16,
+    /// Use RSA keys, as kubeadm does; they take longer to make
+    #[arg(long)]
+    rsa: bool,
 }
 
 impl Args {
@@ -28,7 +34,8 @@ impl Args {
         } else if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
             return Err("is not empty and is not an earlier demo; name another folder").about(folder);
         }
-        let mut cluster = Sample::kubeadm(now, KeyAlgorithm::EcdsaP256, "192.0.2.", "k8s.example", 3, 0)?;
+        let algorithm = if self.rsa { KeyAlgorithm::Rsa2048 } else { KeyAlgorithm::EcdsaP256 };
+        let mut cluster = Sample::kubeadm(now, algorithm, "192.0.2.", "k8s.example", 3, self.workers.into())?;
         cluster.estrange("cp1", &format!("{PKI}/etcd/healthcheck-client.crt"))?;
         cluster.expire("cp2", &format!("{PKI}/apiserver-etcd-client.crt"))?;
         cluster.drop_name("cp3", &format!("{PKI}/apiserver.crt"), "k8s.example")?;

@@ -16,7 +16,7 @@ pub struct Args {
     source: SourceArgs,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct History {
     changes: Vec<Record>,
 }

@@ -21,13 +21,13 @@ pub struct Args {
     format: Format,
 }
 
-#[derive(Serialize)]
-struct Inspection {
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Inspection {
     files: Vec<InspectedFile>,
 }
 
-#[derive(Serialize)]
-struct InspectedFile {
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct InspectedFile {
     path: String,
     items: Vec<Inspected>,
 }

@@ -19,8 +19,8 @@ pub struct Args {
     source: SourceArgs,
 }
 
-#[derive(Serialize)]
-struct Listing {
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Listing {
     certificates: Vec<Listed>,
 }
 

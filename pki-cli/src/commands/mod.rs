@@ -6,6 +6,7 @@ mod collect;
 mod csr;
 mod demo;
 mod explain;
+mod generate;
 mod history;
 mod inspect;
 mod issue;
@@ -34,6 +35,7 @@ pub enum Command {
     Probe(probe::Args),
     Csr(csr::Args),
     RotateCa(rotate_ca::Args),
+    Generate(generate::Args),
     List(list::Args),
     Inspect(inspect::Args),
     Collect(collect::Args),
@@ -56,6 +58,7 @@ impl Command {
             Command::Probe(args) => args.run(),
             Command::Csr(args) => args.run(),
             Command::RotateCa(args) => args.run(),
+            Command::Generate(args) => args.run(),
             Command::List(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Collect(args) => args.run(),

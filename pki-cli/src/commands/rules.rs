@@ -26,13 +26,13 @@ enum RulesFormat {
     Markdown,
 }
 
-#[derive(Serialize)]
-struct Rules {
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Rules {
     rules: Vec<Described>,
 }
 
-#[derive(Serialize)]
-struct Described {
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Described {
     id: Rule,
     meaning: &'static str,
     logs: Vec<&'static str>,

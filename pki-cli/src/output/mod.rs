@@ -1,9 +1,15 @@
 //! One file for each output format, and the one way to standard output.
 
 pub mod explanation;
+pub mod graph;
+pub mod html;
+pub mod junit;
+pub mod markdown;
 pub mod page;
 pub mod plan;
+pub mod prometheus;
 pub mod report;
+pub mod sarif;
 
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -38,13 +44,14 @@ pub fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", page::printable(text));
 }
 
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Document<T> {
+    schema: u32,
+    #[serde(flatten)]
+    body: T,
+}
+
 pub fn json(body: &impl Serialize) -> String {
-    #[derive(Serialize)]
-    struct Document<T> {
-        schema: u32,
-        #[serde(flatten)]
-        body: T,
-    }
     serde_json::to_string_pretty(&Document { schema: 1, body }).expect("reports have only string keys") + "\n"
 }
 

@@ -157,6 +157,28 @@ fn findings(page: &mut Page, report: &Report, group: &[&Finding], repair: &str) 
     }
 }
 
+/// All that is known of a group of findings, as rows of a table.
+pub fn details<'f>(report: &Report, group: &[&'f Finding], repair: &str) -> Vec<(&'f str, String)> {
+    let first = group[0];
+    let links = some_of(first.links.iter().map(|index| describe(&report.links[*index])), MOST_LINKS);
+    let fix = if first.repairable { format!("{repair} ({})", first.fix) } else { first.fix.clone() };
+    let consequences = [
+        ("affects", Some(links)),
+        ("client says", first.client_logs.clone()),
+        ("server logs", first.server_logs.clone()),
+        ("fix", Some(fix)),
+    ];
+    (named_by(first).map(|origin| ("setting", origin)).into_iter())
+        .chain(first.evidence.iter().take(10).map(|fact| (fact.label.as_str(), fact.value.clone())))
+        .chain(others(group).into_iter().map(|line| ("likewise", line)))
+        .chain(
+            consequences
+                .into_iter()
+                .filter_map(|(label, value)| Some((label, value.filter(|value| !value.is_empty())?))),
+        )
+        .collect()
+}
+
 pub fn describe(link: &Link) -> String {
     let address = link.url.as_ref().map(|url| format!(" ({})", url.trim_start_matches("https://"))).unwrap_or_default();
     let kind = if link.url.is_none() { format!(" ({})", link.kind) } else { String::new() };

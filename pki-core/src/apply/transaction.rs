@@ -14,7 +14,7 @@ use crate::cluster::PENDING_JOURNAL;
 use crate::config::path::{self, file_name, parent};
 use crate::error::{Error, Result};
 use crate::plan::{State, Write};
-use crate::snapshot::{Content, Entry, MAX_FILE_BYTES, Want};
+use crate::snapshot::{Content, Entry, MAX_FILE_BYTES, Stat, Want};
 use crate::source::{Handle, Op};
 
 const NEW_JOURNAL: &str = "/var/lib/kubepki/pending.new";
@@ -77,10 +77,11 @@ impl Share<'_> {
             }
             let write = &mut self.writes[index];
             if let (Entry::File(file), State::File(_, old)) = (entry, &mut write.old) {
-                *old = file.stat;
                 if let State::File(_, new) = &mut write.new {
-                    *new = file.stat;
+                    // The plan changes a mode only where a file comes to hold a key, or ceases to.
+                    *new = Stat { mode: if new.mode == old.mode { file.stat.mode } else { new.mode }, ..file.stat };
                 }
+                *old = file.stat;
             }
         }
         Ok(())

@@ -186,6 +186,9 @@ impl<'a> Blame<'a> {
 
     pub(super) fn unusable(&self, file: &Arc<FileUse>) -> Option<Draft> {
         let problem = file.problem.as_ref()?;
+        if let Some(draft) = self.misnamed_kind(file) {
+            return Some(draft);
+        }
         let mut draft = Draft::of_problem(file.node, problem);
         if problem.path == file.path {
             draft.real = file.real.clone();
@@ -199,6 +202,15 @@ impl<'a> Blame<'a> {
 
     pub(super) fn wrong_key(&self, credential: &Arc<Credential>) -> Draft {
         let (cert, key) = (&credential.cert, &credential.key);
+        if let Some(draft) = self.misnamed_pair(credential) {
+            return draft;
+        }
+        if credential.is_out_of_order() {
+            let message =
+                format!("{} starts with a CA, and Go takes the first certificate for the leaf", file_name(&cert.path));
+            return Draft::at(Rule::KeyMismatch, "chain-order", cert, message)
+                .healed_by(Remedy::RestoreKey(credential.clone()));
+        }
         let certified = credential.leaf().map(Certificate::public_key);
         // If the certificate's own key is still somewhere, it is the key file that was overwritten.
         let is_key_odd = credential.role != Role::Signer

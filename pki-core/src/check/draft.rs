@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::census::Domain;
 use crate::cluster::{Credential, FileUse, Identity, Problem};
 use crate::config::settings::Origin;
 use crate::x509::{Certificate, Host, PublicKey, Usage};
@@ -54,13 +53,12 @@ pub(crate) struct Draft {
     pub advice: Option<String>,
     /// The stray CAs that this file holds. Whatever else on its node comes from them is the same fault.
     pub foreign: Vec<Certificate>,
-    pub domain: Option<Domain>,
     pub links: BTreeSet<usize>,
 }
 
 impl Draft {
     pub fn new(rule: Rule, detail: &'static str, node: usize, path: &Arc<str>, message: impl Into<String>) -> Draft {
-        let (origin, evidence, logs, remedies, advice, foreign, domain, links) = Default::default();
+        let (origin, evidence, logs, remedies, advice, foreign, links) = Default::default();
         let (severity, real, path, message) = (Severity::Error, path.clone(), path.clone(), message.into());
         Draft {
             rule,
@@ -76,7 +74,6 @@ impl Draft {
             remedies,
             advice,
             foreign,
-            domain,
             links,
         }
     }

@@ -358,7 +358,7 @@ impl Judge<'_> {
         if credential.has_wrong_key() {
             self.fail(Cause::WrongKey(credential.clone()));
         }
-        has_cert
+        has_cert && !credential.is_out_of_order()
     }
 
     fn loads(&mut self, file: &Arc<FileUse>) -> bool {

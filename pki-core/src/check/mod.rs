@@ -6,6 +6,7 @@ pub(crate) mod draft;
 mod hygiene;
 mod ignore;
 pub(crate) mod judge;
+mod misnamed;
 mod pair;
 mod publish;
 mod report;

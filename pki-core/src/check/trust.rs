@@ -28,7 +28,7 @@ impl Blame<'_> {
         let balance = poll.balance(accepts).then_with(|| {
             supporters.map_or(Ordering::Less, |party| poll.presenters(&party.pool).cmp(&poll.presenters(&pool)))
         });
-        let drafts = match (balance, supporters) {
+        match (balance, supporters) {
             (Ordering::Greater, Some(party)) => {
                 let nodes: BTreeSet<_> =
                     party.files.iter().map(|file| &self.cluster.machines[file.node].name).collect();
@@ -42,8 +42,7 @@ impl Blame<'_> {
                 self.orphaned_pool(verifier, domain, &chain)
                     .unwrap_or_else(|| self.odd_leaf(link, refusal, verifier, poll)),
             ],
-        };
-        drafts.into_iter().map(|draft| Draft { domain: Some(domain), ..draft }).collect()
+        }
     }
 
     fn odd_pool(
@@ -53,6 +52,9 @@ impl Blame<'_> {
         right: &[Certificate],
         lacking: Option<&Certificate>,
     ) -> Draft {
+        if let Some(draft) = self.misnamed_pool(file) {
+            return draft;
+        }
         let (own, name) = (file.certificates(), file_name(&file.path));
         let poll = self.census.poll(domain);
         if let Some(lacking) = lacking
@@ -266,6 +268,9 @@ impl Blame<'_> {
             return vec![logging(draft.advising("decide which node is right, then run `kubepki repair --trust NODE`"))];
         };
         let odd = |file: &Arc<FileUse>, detail, message: &str| {
+            if let Some(draft) = self.misnamed_token_key(file) {
+                return logging(draft);
+            }
             let draft = Draft::at(Rule::SaKeyMismatch, detail, file, format!("{} {message}", file_name(&file.path)));
             logging(
                 draft

@@ -333,7 +333,8 @@ impl Discovery<'_> {
         }
         if program.kind == Kind::Etcd {
             self.etcdctl(variables);
-            if program.settings.iter().next().is_none() && self.problems.len() > known_problems {
+            // A package's own unit, which nobody has set up, says nothing about the cluster.
+            if !program.settings.iter().any(|(name, _)| name.ends_with("-urls") || name.ends_with("-file")) {
                 return;
             }
             if let (Launch::Unit(unit), Some(_)) = (&program.launch, program.identity().1) {

@@ -21,6 +21,7 @@ pub(super) struct Opener<'a> {
     pub is_optional: bool,
 }
 
+const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 pub(super) const RELOADS: bool = true;
 pub(super) const READ_AT_START: bool = false;
 
@@ -148,6 +149,8 @@ impl Opener<'_> {
                 let flaw = failed.and_then(Result::err);
                 whole.problem =
                     whole.problem.take().or_else(|| Some(Problem::of_flaw(flaw?, &whole.path, &name.origin)));
+                // A repair will name this file in the new kubeconfig, so it must know whether it exists.
+                self.view.entry(KUBELET_CLIENT);
                 whole.field = Some(Field::Certificate);
                 let whole = self.keep(whole);
                 self.credential(role, whole.clone(), whole.clone());

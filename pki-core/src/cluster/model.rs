@@ -152,6 +152,16 @@ impl Credential {
         self.cert.material.certificates().next().filter(|_| self.cert.problem.is_none())
     }
 
+    /// Whether the key belongs to a certificate of the file other than the first.
+    pub fn is_out_of_order(&self) -> bool {
+        self.has_wrong_key()
+            && self
+                .cert
+                .material
+                .certificates()
+                .any(|cert| self.key.key().is_some_and(|key| key.public_key() == cert.public_key()))
+    }
+
     pub fn has_wrong_key(&self) -> bool {
         self.leaf().zip(self.key.key()).is_some_and(|(leaf, key)| leaf.public_key() != key.public_key())
     }

@@ -7,6 +7,7 @@ use crate::check::blame::Blame;
 use crate::cluster::{FileUse, Holds};
 use crate::config::path::key_beside;
 use crate::error::Result;
+use crate::layout::Role;
 use crate::x509::{Authority, Certificate, Template};
 
 pub(super) const CA_DAYS: u32 = 3650;
@@ -71,6 +72,9 @@ pub(super) fn follow_with_key(
 ) {
     let (path, cluster) = (key_beside(&file.path), blame.cluster);
     let Some(held) = cluster.snapshot.nodes[file.node].file(&path).filter(|_| file.field.is_none()) else { return };
+    if cluster.machines[file.node].credentials.iter().any(|own| own.role != Role::Signer && own.key.real == held.real) {
+        return;
+    }
     if held.content.material().keys().any(|key| pool.iter().any(|ca| ca.public_key() == key.public_key())) {
         return;
     }

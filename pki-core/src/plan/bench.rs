@@ -131,6 +131,9 @@ impl Bench {
             return false;
         }
         let file = match old {
+            Some(old) if content.is_secret() && !old.content.is_secret() => {
+                File { content, stat: Stat { mode: old.stat.mode & !0o077, ..old.stat }, ..old }
+            }
             Some(old) => File { content, ..old },
             None => new_file(node, edit, content),
         };

@@ -72,7 +72,7 @@ impl Certifier<'_> {
                 .credential
                 .leaf()
                 .filter(|_| self.is_shared(&job.credential))
-                .map(|leaf| (leaf.clone(), job.credential.cert.path.clone()));
+                .map(|leaf| (leaf.der().to_vec(), job.credential.cert.path.clone()));
             match key.map(|key| *shared.entry(key).or_insert(merged.len())).and_then(|index| merged.get_mut(index)) {
                 Some(first) => first.amendments.extend(job.amendments),
                 None => merged.push(job),
@@ -296,6 +296,8 @@ pub(super) fn salvage(credential: &Credential) -> (Vec<Certificate>, Option<Priv
         _ => file.material.clone(),
     };
     let (of_cert, of_key) = (read(&credential.cert), read(&credential.key));
-    let chain = of_cert.chain().or_else(|_| of_key.chain()).unwrap_or_default();
-    (chain, of_key.key().or(of_cert.key()).ok().cloned())
+    let mut chain = of_cert.chain().or_else(|_| of_key.chain()).unwrap_or_default();
+    let key = of_key.key().or(of_cert.key()).ok().cloned();
+    chain.sort_by_key(|cert| key.as_ref().is_none_or(|key| key.public_key() != cert.public_key()));
+    (chain, key)
 }

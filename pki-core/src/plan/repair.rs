@@ -7,6 +7,7 @@ use super::bench::{Bench, Edit, Output, Part};
 use super::certify::{Certifier, Jobs, Terms, salvage};
 use super::{Plan, Realm, authority, rotate};
 use crate::check::Analysis;
+use crate::check::blame::Blame;
 use crate::check::census::anchor;
 use crate::check::draft::{Amendment, Draft, Remedy};
 use crate::cluster::{Cluster, Credential, FileUse, Holds, Target};
@@ -60,10 +61,28 @@ pub fn repair(snapshot: &Snapshot, options: &RepairOptions) -> Result<Plan> {
         let output =
             Round { analysis: &analysis, options, output: Output::default(), jobs: Jobs::default() }.run(ailing)?;
         if !bench.apply(output) {
-            break;
+            require_ca_keys_kept(snapshot, &bench.snapshot, options.at)?;
+            return Plan::finish(snapshot, bench, "repair", options.at, trusted);
         }
     }
-    Plan::finish(snapshot, bench, "repair", options.at, trusted)
+    let files = bench.reasons.keys().map(|(node, path)| format!("{}:{path}", snapshot.nodes[*node].name));
+    Err(Error::refused(format!("the repair does not settle: settings contradict each other about {}", some_of(files))))
+}
+
+/// No repair is worth the last copy of the key of a CA that is still trusted.
+fn require_ca_keys_kept(before: &Snapshot, after: &Snapshot, now: Time) -> Result<()> {
+    let (before, after) = (Cluster::derive(before), Cluster::derive(after));
+    let (old, new) = (Blame::new(&before, now, None), Blame::new(&after, now, None));
+    let mut trusted = after.files().filter(|file| file.is_pool()).flat_map(|file| file.material.certificates());
+    match trusted
+        .find(|ca| old.census.key_for(ca.public_key()).is_some() && new.census.key_for(ca.public_key()).is_none())
+    {
+        Some(ca) => Err(Error::refused(format!(
+            "the plan is refused, since it would overwrite the last copy of the key of {}",
+            ca.label()
+        ))),
+        None => Ok(()),
+    }
 }
 
 struct Round<'a> {
@@ -164,7 +183,9 @@ impl Round<'_> {
             Some(key) => {
                 let is_combined = credential.cert.is_at(&credential.key);
                 let parts = [(&credential.cert, Part::Certificates(chain)), (&credential.key, Part::Key(key.clone()))];
-                let broken = parts.into_iter().filter(|(file, _)| file.problem.is_some() || file.holds == Holds::Key);
+                let broken = parts.into_iter().filter(|(file, _)| {
+                    file.problem.is_some() || file.holds == Holds::Key || credential.is_out_of_order()
+                });
                 self.output.edits.extend(broken.map(|(file, part)| Edit { is_combined, ..Edit::at(file, part, why) }));
             }
             None if is_signer => self.output.note(format!(

@@ -38,10 +38,13 @@ pub(super) fn file(content: &Content, is_configuration: bool) -> Vec<u8> {
         }
         _ => {}
     });
+    secrets.retain(|secret| !edits.iter().any(|(done, _)| std::ptr::eq(*done, *secret)));
     edits.extend(secrets.into_iter().filter(|value| value.text().is_some()).map(|value| (value, MASK.into())));
     let edited =
         yaml::replace(content.bytes(), &edits.iter().map(|(value, new)| (*value, new.as_str())).collect::<Vec<_>>());
-    text(&String::from_utf8_lossy(&edited)).into_bytes()
+    // What stands under this key now is public, and must survive the masking by name.
+    let (key, stand_in) = (Field::Key.data_key(), "client-\u{1}-data");
+    text(&String::from_utf8_lossy(&edited).replace(key, stand_in)).replace(stand_in, key).into_bytes()
 }
 
 fn is_needed(variable: &str) -> bool {

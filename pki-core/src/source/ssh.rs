@@ -247,7 +247,7 @@ impl Remote {
         }
         let mut script = Zeroizing::new(String::new());
         for (index, op) in ops.iter().enumerate() {
-            let _ = write!(script, "echo 'step {index}' && {} &&\n", *command_for(op));
+            let _ = writeln!(script, "echo 'step {index}' && {} &&", *command_for(op));
         }
         script.push(':');
         let (status, reply) = self.ask(&script).map_err(|error| (0, error.to_string()))?;

@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use sample::{KUBELET_CLIENT, PKI, Sample};
-pub use schemars;
 
 use crate::x509::{Go, Host, Verifier};
 use crate::{Certificate, Error, Sources, Time, Usage};

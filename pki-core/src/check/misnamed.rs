@@ -1,0 +1,81 @@
+//! A setting that names a sound file which has another job. The setting is at fault, and the file must not be touched.
+
+use super::blame::Blame;
+use super::draft::Draft;
+use crate::Rule;
+use crate::cluster::{Credential, FileUse, Holds};
+use crate::config::path::{file_name, key_beside};
+use crate::layout::Role;
+
+/// `None` where no file holds the setting, as with an installer's convention.
+fn at_setting(rule: Rule, file: &FileUse, what: &str) -> Option<Draft> {
+    let (label, is_written) = (&file.origin.label, !file.origin.path.is_empty() && file.field.is_none());
+    let message = format!("{label} names {}, which is {what}", file_name(&file.path));
+    let draft = Draft::at_setting(rule, "wrong-file", file.node, &file.origin, message)
+        .advising(format!("point {label} at the right file"));
+    is_written.then(|| if file.is_optional { draft.capped(crate::Severity::Warning) } else { draft })
+}
+
+impl Blame<'_> {
+    /// A file that holds what its name says, where its reader wants the other kind.
+    pub(super) fn misnamed_kind(&self, file: &FileUse) -> Option<Draft> {
+        let is_named_as_key = file.path.ends_with(".key") || file.path.ends_with("-key.pem");
+        let has_certificate = file.material.certificates().next().is_some();
+        match (file.holds, is_named_as_key) {
+            (Holds::Key, false) if has_certificate && file.path.ends_with(".crt") && !self.is_combined(file) => {
+                at_setting(Rule::FileMalformed, file, "a certificate")
+            }
+            (Holds::Chain | Holds::Pool | Holds::StrictPool, true) if file.material.has_key() && !has_certificate => {
+                at_setting(Rule::FileMalformed, file, "a private key")
+            }
+            _ => None,
+        }
+    }
+
+    fn is_combined(&self, file: &FileUse) -> bool {
+        self.cluster.machines[file.node].credentials.iter().any(|own| own.cert.is_at(file) && own.key.is_at(file))
+            && self.cluster.snapshot.nodes[file.node].file(&key_beside(&file.path)).is_none()
+    }
+
+    pub(super) fn misnamed_pool(&self, file: &FileUse) -> Option<Draft> {
+        let mut leaves = self.cluster.machines[file.node].credentials.iter().filter(|own| own.role != Role::Signer);
+        leaves.find(|own| own.cert.is_at(file) && own.leaf().is_some_and(|leaf| !leaf.is_self_issued()))?;
+        at_setting(Rule::CaMismatch, file, "a component's own certificate, not a CA")
+    }
+
+    /// The two settings of a pair name halves of two different pairs, each of which is whole.
+    pub(super) fn misnamed_pair(&self, credential: &Credential) -> Option<Draft> {
+        let (cert, key, node) = (&credential.cert, &credential.key, &self.cluster.snapshot.nodes[credential.cert.node]);
+        let is_whole = |cert: &str, key: &str| {
+            let pair = node
+                .file(cert)
+                .zip(node.file(key))
+                .map(|(cert, key)| (cert.content.material(), key.content.material()));
+            pair.is_some_and(|(cert, key)| {
+                cert.certificates()
+                    .next()
+                    .zip(key.key().ok())
+                    .is_some_and(|(cert, key)| cert.public_key() == key.public_key())
+            })
+        };
+        let owner = node
+            .present()
+            .map(|(path, _)| path)
+            .find(|path| key_beside(path) == *key.path && is_whole(path, &key.path))?;
+        let is_named_elsewhere = |path: &str, own: &FileUse| {
+            self.cluster.machines[cert.node]
+                .files
+                .iter()
+                .any(|other| *other.path == *path && other.origin != own.origin)
+        };
+        match is_named_elsewhere(&cert.path, cert) && !is_named_elsewhere(owner, key) {
+            true => at_setting(Rule::KeyMismatch, cert, &format!("not the certificate of {}", file_name(&key.path))),
+            false => at_setting(Rule::KeyMismatch, key, &format!("the key of {}", file_name(owner))),
+        }
+    }
+
+    pub(super) fn misnamed_token_key(&self, file: &FileUse) -> Option<Draft> {
+        self.cluster.machines[file.node].credentials.iter().find(|own| own.key.is_at(file) && !own.has_wrong_key())?;
+        at_setting(Rule::SaKeyMismatch, file, "a certificate's key")
+    }
+}

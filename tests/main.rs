@@ -1,0 +1,13 @@
+//! End-to-end tests of the `kubepki` binary. `scripts/test` installs the programs that they run.
+
+mod check;
+mod configuration;
+mod etcd;
+mod explain;
+mod fleet;
+mod formats;
+mod installers;
+mod kubernetes;
+mod repair;
+mod support;
+mod transaction;

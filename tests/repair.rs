@@ -1,0 +1,221 @@
+//! Repair, renewal and issuing, on folders.
+
+use std::os::unix::fs::MetadataExt;
+
+use pki_core::{CheckOptions, RepairOptions, Severity, Template, Usage};
+
+use crate::support::*;
+
+const LEAVES: [&str; 7] = [
+    "apiserver",
+    "apiserver-etcd-client",
+    "apiserver-kubelet-client",
+    "front-proxy-client",
+    "etcd/server",
+    "etcd/peer",
+    "etcd/healthcheck-client",
+];
+
+/// What all control planes share is only ever broken on cp3, so that the majority stays right.
+fn break_something(cluster: &mut Sample, stranger: &Sample, dice: &mut Dice) {
+    let (node, leaf) = (format!("cp{}", 1 + dice.below(3)), LEAVES[dice.below(LEAVES.len())]);
+    let (cert, key) = (pki(&format!("{leaf}.crt")), pki(&format!("{leaf}.key")));
+    let kubeconfig = format!("/etc/kubernetes/{}.conf", ["admin", "scheduler", "controller-manager"][dice.below(3)]);
+    let shared = pki(["ca.crt", "etcd/ca.crt", "sa.key", "sa.pub"][dice.below(4)]);
+    // A file that an earlier fault destroyed cannot be signed again; it is broken either way.
+    match dice.below(11) {
+        0 => drop(cluster.expire(&node, &cert)),
+        1 => drop(cluster.estrange(&node, &cert)),
+        2 => drop(cluster.expire(&node, &kubeconfig)),
+        3 => drop(cluster.estrange(&node, &kubeconfig)),
+        4 => drop(cluster.expire("w1", KUBELET_CLIENT)),
+        5 => drop(cluster.drop_name(&node, &pki("apiserver.crt"), "k8s.test")),
+        6 => cluster.put(&node, &key, stranger.text(&node, &key)),
+        7 => cluster.put(&node, &cert, ""),
+        8 => drop(cluster.nodes.get_mut(&node).unwrap().remove([&cert, &key, &kubeconfig][dice.below(3)])),
+        9 => cluster.put("w1", &pki("ca.crt"), stranger.text("w1", &pki("ca.crt"))),
+        _ => cluster.put("cp3", &shared, stranger.text("cp3", &shared)),
+    }
+}
+
+#[test]
+fn any_mix_of_faults_is_repaired_once_and_rolled_back_exactly() {
+    let (healthy, stranger, mut dice) = (kubeadm(3, 1), kubeadm(3, 1), Dice(0x5eed));
+    for round in 0..60 {
+        let mut cluster = healthy.clone();
+        (0..=dice.below(5)).for_each(|_| break_something(&mut cluster, &stranger, &mut dice));
+        let (folder, found) = (Folder::of(&cluster), errors(&cluster));
+        let (sources, start) = (folder.sources(), folder.state());
+        let plan = || {
+            pki_core::repair(&sources.read().unwrap(), &RepairOptions::at(cluster.now))
+                .unwrap_or_else(|why| panic!("{round} {found:?}: {why}"))
+        };
+        assert!(!found.is_empty(), "round {round}");
+        plan().apply(&sources).unwrap();
+        let after = pki_core::check(&sources.read().unwrap(), &CheckOptions::at(cluster.now)).unwrap();
+        assert_eq!(findings(&after, Severity::Error), [""; 0], "round {round}: {found:?}");
+        assert!(plan().is_empty() && !folder.path(&format!("nodes/w1{PKI}/ca.key")).exists());
+        pki_core::rollback(&sources).unwrap().apply(&sources).unwrap();
+        assert!(folder.state() == start, "round {round}: {found:?}");
+    }
+}
+
+#[test]
+fn a_reissue_keeps_key_groups_links_and_copies() {
+    let mut cluster = kubeadm(1, 0);
+    let (admin, then) = ("/etc/kubernetes/admin.conf", cluster.now.plus_days(-400));
+    cluster
+        .reissue("cp1", admin, None, |_| {
+            Template::new("me", &["a", "system:masters", "b"], then, 9).with_usage(Usage::Client)
+        })
+        .unwrap();
+    cluster.put("cp1", admin, format!("# mine\r\n{}", cluster.text("cp1", admin).replace('\n', "\r\n")));
+    cluster.put("cp1", "/root/.kube/config", cluster.text("cp1", admin));
+    cluster.expire("cp1", KUBELET_CLIENT).and_then(|()| cluster.expire("cp1", &pki("etcd/peer.crt"))).unwrap();
+    let (folder, peer) = (Folder::of(&cluster), format!("nodes/cp1{PKI}/etcd/peer.crt"));
+    folder.run(&format!("ln {peer} twin; chown 7:8 nodes/cp1{admin}; chmod 640 nodes/cp1{admin}; kubepki renew nodes --within 0 --apply")).exits(0);
+    folder.run(&format!("kubepki inspect nodes/cp1{admin}")).says("CN=me,O=a,O=system:masters,O=b");
+    let (old, new) = (cluster.text("cp1", admin), folder.read(&format!("nodes/cp1{admin}")));
+    assert_eq!(old.lines().zip(new.lines()).filter(|(old, new)| old != new).count(), 1);
+    assert_eq!((folder.read("nodes/cp1/root/.kube/config"), folder.read("twin")), (new, folder.read(&peer)));
+    assert_ne!(folder.read("twin"), cluster.text("cp1", &pki("etcd/peer.crt")));
+    let meta = folder.path(&format!("nodes/cp1{admin}")).metadata().unwrap();
+    assert_eq!((meta.uid(), meta.gid(), meta.mode() & 0o777), (7, 8, 0o640));
+    assert!(folder.path(&format!("nodes/cp1{KUBELET_CLIENT}")).is_symlink());
+}
+
+#[test]
+fn a_strangers_certificate_is_not_laundered() {
+    let mut cluster = kubeadm(1, 1);
+    let (forger, now) = (cluster.new_authority("kubernetes").unwrap().0, cluster.now);
+    cluster
+        .reissue("w1", KUBELET_CLIENT, Some(&forger), |_| {
+            Template::new("system:node:w1", &["system:nodes", "system:masters"], now, 9)
+        })
+        .unwrap();
+    let run = Folder::of(&cluster).run("kubepki renew nodes --node w1 --apply && kubepki repair nodes --apply >/dev/null && kubepki list nodes/w1 --format json");
+    assert!(
+        !run.exits(0).says("is not renewed").says("CN=system:node:w1,O=system:nodes").out.contains("system:masters")
+    );
+}
+
+#[test]
+fn an_expired_ca_is_extended_everywhere_with_its_key() {
+    let mut cluster = kubeadm(3, 1);
+    cluster.now = cluster.now.plus_days(3300);
+    let plan = pki_core::repair(&cluster.sources().read().unwrap(), &RepairOptions::at(cluster.now)).unwrap();
+    assert!(plan.remaining.is_empty() && plan.changes.iter().all(|change| !change.path.ends_with(".key")));
+    assert!(plan.changes.iter().any(|change| change.node == "w1" && change.path.ends_with("kubelet.conf")));
+}
+
+#[test]
+fn one_node_of_three_repairs_itself_and_points_to_the_next() {
+    let mut cluster = kubeadm(3, 0);
+    LEAVES.iter().for_each(|leaf| cluster.expire("cp1", &pki(&format!("{leaf}.crt"))).unwrap());
+    let run = Folder::of(&cluster)
+        .run("kubepki repair nodes/cp1 --apply")
+        .exits(0)
+        .says("Changed 7 files")
+        .says("Now run this on cp2");
+    assert!(!run.out.contains("--new-ca"));
+    Folder::of(&cluster).run("kubepki repair nodes/cp1 --new-ca etcd").exits(2).says("needs every node");
+    Folder::of(&cluster)
+        .run("kubepki repair nodes --new-ca etcd --new-ca kubernetes --apply && kubepki check nodes --fail-on warning")
+        .exits(0)
+        .says("downtime");
+}
+
+#[test]
+fn without_the_ca_key_requests_go_out_and_answers_come_back() {
+    let mut cluster = kubeadm(1, 1);
+    cluster.expire("w1", KUBELET_CLIENT).unwrap();
+    let folder = Folder::of(&cluster);
+    folder.run("kubepki repair nodes/w1 --apply").exits(1).says("kubepki sign kubepki-requests --apply");
+    folder
+        .run("openssl req -verify -noout -in kubepki-requests/*.csr && kubepki sign kubepki-requests nodes/cp1")
+        .exits(1)
+        .says("CN=system:node:w1");
+    folder.run("kubepki sign kubepki-requests nodes/cp1 --apply && kubepki repair nodes/w1 --signed kubepki-requests --apply && kubepki check nodes").exits(0);
+}
+
+#[test]
+fn an_export_applies_only_to_the_files_that_were_copied() {
+    let folder = Folder::of(&kubeadm(2, 0));
+    folder
+        .run("kubepki renew nodes --add-san new.test --export out")
+        .exits(1)
+        .says("add new.test to apiServer.certSANs");
+    folder.run("kubepki apply out/cp1.json nodes/cp2 --apply").exits(2).says("changed by something else");
+    folder.run("kubepki apply out/cp1.json nodes/cp1 --apply && kubepki check nodes/cp1 --api-name new.test").exits(0);
+    folder.run("kubepki renew nodes --remove-san k8s.test --apply").exits(2).says("would break");
+    folder
+        .run(&format!("echo >>nodes/cp1{PKI}/apiserver.crt; kubepki rollback nodes --apply"))
+        .exits(2)
+        .says("cp1:/etc/kubernetes/pki/apiserver.crt");
+    folder.run("kubepki history nodes").exits(0).says("renew done 1 file on cp1");
+}
+
+#[test]
+fn a_new_node_is_laid_out_like_its_peers() {
+    let (folder, expected) = (Folder::of(&kubeadm(1, 1)), kubeadm(2, 2));
+    for (node, flags) in
+        [("cp2", "--address 10.88.0.12 --role control-plane"), ("w2", "--address 10.88.0.22 --role worker")]
+    {
+        folder.run(&format!("kubepki issue nodes --node {node} {flags} -o nodes --apply")).exits(0);
+        let settings = expected.nodes[node].keys().filter(|path| !path.contains("/pki/") && !path.ends_with(".conf"));
+        settings.for_each(|path| folder.write(&format!("nodes/{node}{path}"), expected.text(node, path)));
+    }
+    folder.run("kubepki check nodes").exits(0).says("4 nodes");
+    assert!(!folder.path(&format!("nodes/w2{PKI}/ca.key")).exists());
+    folder
+        .run("kubepki issue nodes --user alice --group dev -o alice.conf --apply && kubepki inspect alice.conf")
+        .exits(0)
+        .says("CN=alice,O=dev");
+}
+
+#[test]
+fn kubeadm_accepts_what_kubepki_issues() {
+    let folder = Folder::empty();
+    folder.run("kubepki issue --etcd-member cp1=10.88.0.11 --api-name k8s.test -o nodes --apply && kubepki renew nodes --new-keys --apply").exits(0);
+    folder.write("nodes/cp1/kubeadm.yaml", include_str!("../testdata/kubeadm.yaml"));
+    let kubeadm = |words: &str| {
+        folder.run(&format!("unshare -n kubeadm --rootfs nodes/cp1 certs {words} --config /kubeadm.yaml")).exits(0)
+    };
+    assert!(!kubeadm("check-expiration").says("apiserver-etcd-client").out.contains("MISSING"));
+    kubeadm("renew all");
+    folder.run("kubepki check nodes --api-name k8s.test").exits(0);
+}
+
+#[test]
+fn a_setting_that_names_the_wrong_file_is_blamed_and_no_file_is_touched() {
+    for (right, wrong) in [
+        ("etcd-cafile=@/etcd/ca.crt", "etcd-cafile=@/etcd/peer.crt"),
+        ("etcd-cafile=@/etcd/ca.crt", "etcd-cafile=@/etcd/ca.key"),
+        ("etcd-cafile=@/etcd/ca.crt", "etcd-cafile=@/ca.crt"),
+        ("tls-private-key-file=@/apiserver.key", "tls-private-key-file=@/ca.key"),
+        ("signing-key-file=@/sa.key", "signing-key-file=@/ca.key"),
+    ] {
+        let (mut cluster, manifest) = (kubeadm(3, 0), "/etc/kubernetes/manifests/kube-apiserver.yaml");
+        edit(&mut cluster, "cp2", manifest, &right.replace('@', PKI), &wrong.replace('@', PKI));
+        let plan = pki_core::repair(&cluster.sources().read().unwrap(), &RepairOptions::at(cluster.now)).unwrap();
+        let blamed: Vec<_> = plan.remaining.iter().map(|finding| finding.path.as_deref()).collect();
+        assert_eq!((plan.is_empty(), blamed), (true, vec![Some(manifest)]), "{wrong}");
+    }
+}
+
+#[test]
+fn swapped_files_a_reversed_chain_and_a_lost_kubelet_conf_are_mended() {
+    let swap =
+        "cd nodes/cp1/etc/kubernetes/pki; mv apiserver.crt x; mv apiserver.key apiserver.crt; mv x apiserver.key";
+    let reverse = "cd nodes/cp1/etc/kubernetes/pki; cat ca.crt apiserver.crt >x; mv x apiserver.crt";
+    for fault in [swap, reverse, "rm nodes/w1/etc/kubernetes/kubelet.conf"] {
+        let folder = Folder::of(&kubeadm(1, 1));
+        let key = folder.read(&format!("nodes/cp1{PKI}/apiserver.key"));
+        folder.run(fault).exits(0);
+        let broken = folder.state();
+        folder.run("kubepki repair nodes --apply && kubepki check nodes --fail-on warning").exits(0);
+        assert!(folder.read(&format!("nodes/cp1{PKI}/apiserver.key")) == key);
+        folder.run("kubepki rollback nodes --apply").exits(0);
+        assert!(folder.state() == broken, "{fault}");
+    }
+}

@@ -1,0 +1,185 @@
+//! Runs the binary, and makes clusters for it.
+
+mod running;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub use pki_core::unstable::{KUBELET_CLIENT, PKI, Sample};
+use pki_core::{CheckOptions, KeyAlgorithm, Report, Severity, Time};
+pub use running::Running;
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const KUBEPKI: &str = env!("CARGO_BIN_EXE_kubepki");
+
+pub struct Run {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command, input: &[u8]) -> Run {
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned.unwrap_or_else(|why| panic!("{command:?}: {why}; scripts/test installs it"));
+        // The program may rightly end before it has read everything.
+        let _ = child.stdin.take().unwrap().write_all(input);
+        let output = child.wait_with_output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Run { code: output.status.code().unwrap_or(-1), out, err }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Run {
+        assert_eq!(self.code, code, "{}{}", self.out, self.err);
+        self
+    }
+
+    /// Line breaks do not count.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Run {
+        let all = format!("{} {}", self.out, self.err);
+        assert!(all.split_whitespace().collect::<Vec<_>>().join(" ").contains(text), "{text:?} is not in:\n{all}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("{}{}", self.out, self.err))
+    }
+
+    pub fn causes(&self) -> Vec<String> {
+        self.json()["causes"].as_array().unwrap().iter().map(|cause| cause["rule"].as_str().unwrap().into()).collect()
+    }
+}
+
+/// A scratch folder with a cluster under `nodes/`. Commands run inside it.
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn empty() -> Folder {
+        Folder(tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir_in("/tmp").unwrap())
+    }
+
+    pub fn of(cluster: &Sample) -> Folder {
+        let folder = Folder::empty();
+        cluster.write(&folder.path("nodes")).unwrap();
+        folder
+    }
+
+    pub fn path(&self, inside: &str) -> PathBuf {
+        self.0.path().join(inside)
+    }
+
+    pub fn write(&self, inside: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(inside).parent().unwrap()).unwrap();
+        fs::write(self.path(inside), content).unwrap();
+    }
+
+    pub fn read(&self, inside: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(inside)).unwrap()).into_owned()
+    }
+
+    /// A shell line, in which `kubepki` is the binary under test.
+    pub fn command(&self, prefix: &[String], line: &str) -> Command {
+        let path = format!("{}:{}", Path::new(KUBEPKI).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let line = format!("cd {} || exit; {line}", self.0.path().display());
+        let mut command = Command::new("env");
+        command
+            .args(prefix)
+            .args(["sh", "-c", &line])
+            .env_clear()
+            .env("PATH", path)
+            .env("HOME", self.0.path())
+            .env("LC_ALL", "C.UTF-8");
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Run {
+        Run::of(&mut self.command(&[], line), b"")
+    }
+
+    /// The mode and content of every file and symlink of every node, kubepki's journals aside.
+    pub fn state(&self) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+        let (mut found, mut queue) = (BTreeMap::new(), vec![self.path("nodes")]);
+        while let Some(path) = queue.pop() {
+            let meta = path.symlink_metadata().unwrap();
+            if !meta.is_dir() {
+                let content = fs::read_link(&path)
+                    .map_or_else(|_| fs::read(&path).unwrap(), |target| target.into_os_string().into_encoded_bytes());
+                found.insert(path, (meta.mode(), content));
+            } else if !path.ends_with("var/lib/kubepki") {
+                queue.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+            }
+        }
+        found
+    }
+
+    pub fn sources(&self) -> pki_core::Sources {
+        let mut sources = pki_core::Sources::new();
+        sources.add_path(self.path("nodes")).unwrap();
+        sources
+    }
+}
+
+pub fn kubeadm(control_planes: usize, workers: usize) -> Sample {
+    Sample::kubeadm(Time::now(), KeyAlgorithm::EcdsaP256, "10.88.0.", "k8s.test", control_planes, workers).unwrap()
+}
+
+pub fn pki(name: &str) -> String {
+    format!("{PKI}/{name}")
+}
+
+pub fn report(cluster: &Sample) -> Report {
+    pki_core::check(&cluster.sources().read().unwrap(), &CheckOptions::at(cluster.now)).unwrap()
+}
+
+/// Each as `rule node:path`.
+pub fn findings(report: &Report, severity: Severity) -> Vec<String> {
+    let chosen = report.findings.iter().filter(|finding| finding.severity == severity);
+    chosen
+        .map(|finding| format!("{} {}:{}", finding.rule, finding.node, finding.path.as_deref().unwrap_or("")))
+        .collect()
+}
+
+pub fn errors(cluster: &Sample) -> Vec<String> {
+    findings(&report(cluster), Severity::Error)
+}
+
+pub fn edit(cluster: &mut Sample, node: &str, path: &str, old: &str, new: &str) {
+    let text = cluster.text(node, path);
+    assert!(text.contains(old), "{node}:{path} lacks {old}");
+    cluster.put(node, path, text.replace(old, new));
+}
+
+/// Fails if `text` holds a line of any of the cluster's private keys, as PEM or as base64 of PEM.
+pub fn assert_no_key(cluster: &Sample, text: &str) {
+    let mut searched = 0;
+    for file in cluster.nodes.values().flat_map(BTreeMap::values).map(|bytes| String::from_utf8_lossy(bytes)) {
+        // The second line of a P-256 key is mostly its public half.
+        let of_pem = file.split("PRIVATE KEY-----\n").nth(1).and_then(|body| body.get(48..64));
+        let embedded = file.split("client-key-data: ").nth(1).and_then(|data| data.get(100..124));
+        for secret in of_pem.into_iter().chain(embedded) {
+            assert!(!text.contains(secret), "a private key was printed");
+            searched += 1;
+        }
+    }
+    assert!(searched > 10);
+}
+
+/// xorshift, for seeded choices.
+pub struct Dice(pub u64);
+
+impl Dice {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 ^= self.0 << 13;
+        self.0 ^= self.0 >> 7;
+        self.0 ^= self.0 << 17;
+        (self.0 >> 16) as usize % bound
+    }
+}
