@@ -18,6 +18,7 @@ fn units_have_drop_ins_specifiers_and_continuation_lines() {
     let unit =
         "\u{feff}[Service]\r\nExecStart=/usr/bin/etcd TLS \\\r\n# a comment\r\n  --cert-file \"/a b/%H-%p.pem\"\r\n";
     assert_eq!(missing(&[(UNIT, unit)]), ["/a b/cp1-etcd.pem"]);
+    assert_eq!(missing(&[(UNIT, &unit.replace('\n', ""))]), ["/a b/cp1-etcd.pem"]);
     let drop_in = "[Service]\nEnvironment='MORE=--cert-file /b.pem'\nExecStart=\nExecStart=/usr/bin/etcd TLS $MORE\n";
     assert_eq!(missing(&[(UNIT, unit), ("/etc/systemd/system/etcd.service.d/10.conf", drop_in)]), ["/b.pem"]);
 }
@@ -33,6 +34,12 @@ fn an_environment_file_is_read_as_systemd_reads_it() {
     ] {
         assert_eq!(missing(&[(UNIT, unit), ("/etc/default/etcd", text)]), [expected]);
     }
+}
+
+#[test]
+fn an_emptied_environment_file_is_the_fault() {
+    let unit = "[Service]\nEnvironmentFile=-/etc/default/etcd\nExecStart=/usr/bin/etcd\n";
+    assert_eq!(missing(&[(UNIT, unit), ("/etc/default/etcd", "")]), ["file-malformed cp1:/etc/default/etcd"]);
 }
 
 #[test]

@@ -124,9 +124,8 @@ fn every_command_in_the_manual_works() {
     for page in pages.filter(|page| page.extension().is_some_and(|end| end == "md")) {
         let (text, folder) = (std::fs::read_to_string(&page).unwrap(), Folder::empty());
         folder.run("kubepki demo nodes").exits(0);
-        for line in
-            text.lines().filter(|line| line.starts_with("kubepki ") && !line.ends_with('.') && !line.contains('`'))
-        {
+        let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+        for line in blocks.flat_map(str::lines).filter(|line| line.starts_with("kubepki ")) {
             let run =
                 folder.run(&line.strip_suffix("# cluster").map_or(line.into(), |command| format!("{command} --help")));
             assert!(run.code < 2, "{}: {line}\n{}", page.display(), run.err);

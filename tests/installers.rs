@@ -347,7 +347,7 @@ fn installers_that_own_their_certificates() {
         } else {
             ("@/server.crt", "@/front-proxy-ca.crt")
         };
-        let (ca, header) = (node.ca("@/ca.crt", "kubernetes"), node.ca(header, "front-proxy"));
+        let (ca, header) = (node.ca("@/ca.crt", "kubernetes-ca"), node.ca(header, "front-proxy"));
         node.leaf(server, &ca, ("kubernetes", &[]), BOTH).leaf(
             "@/front-proxy-client.crt",
             &header,

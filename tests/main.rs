@@ -6,6 +6,7 @@ mod etcd;
 mod explain;
 mod fleet;
 mod formats;
+mod go;
 mod installers;
 mod kubernetes;
 mod repair;

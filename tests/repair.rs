@@ -193,6 +193,7 @@ fn a_setting_that_names_the_wrong_file_is_blamed_and_no_file_is_touched() {
         ("etcd-cafile=@/etcd/ca.crt", "etcd-cafile=@/etcd/ca.key"),
         ("etcd-cafile=@/etcd/ca.crt", "etcd-cafile=@/ca.crt"),
         ("tls-private-key-file=@/apiserver.key", "tls-private-key-file=@/ca.key"),
+        ("etcd-certfile=@/apiserver-etcd-client.crt", "etcd-certfile=@/apiserver.crt"),
         ("signing-key-file=@/sa.key", "signing-key-file=@/ca.key"),
     ] {
         let (mut cluster, manifest) = (kubeadm(3, 0), "/etc/kubernetes/manifests/kube-apiserver.yaml");

@@ -249,6 +249,9 @@ impl<'a> Blame<'a> {
     }
 
     fn rejected(&self, link: &Link, refusal: &Refusal) -> Vec<Draft> {
+        if refusal.credential.has_wrong_key() && self.misnamed_pair(&refusal.credential).is_some() {
+            return Vec::new();
+        }
         let (rule, detail) = refusal.rejection.rule();
         let drafts = match &refusal.trust {
             Some(verifier) if rule == Rule::UnknownAuthority => self.unchained(link, refusal, verifier),

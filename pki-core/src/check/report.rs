@@ -24,7 +24,6 @@ pub struct Report {
     /// Every node.
     pub nodes: Vec<NodeSummary>,
     /// etcd's own list of members, if running servers were asked.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<Member>,
     /// What the files did not say, and was taken for granted.
     pub assumptions: Vec<String>,

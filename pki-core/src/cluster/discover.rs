@@ -111,11 +111,23 @@ impl Discovery<'_> {
             return self.container(container, launch);
         }
         if let Some((kind, flags)) = Program::recognise(&command, &mut variables) {
+            if kind == Kind::Etcd && flags.iter().next().is_none() && file.starts_with(UNIT_FOLDERS[0]) {
+                self.report_emptied(&service.environment_files);
+            }
             let working_directory = service.working_directory.unwrap_or_else(|| "/".into());
             self.add(
                 Program { working_directory, user: service.user, ..Program::new(kind, launch, flags) },
                 &variables,
             );
+        }
+    }
+
+    /// For a unit that has no flags, these files are all its settings.
+    fn report_emptied(&mut self, files: &[Word]) {
+        let [file] = files else { return };
+        let name = file.text.trim_start_matches('-');
+        if self.view.content(name).is_some_and(|content| content.bytes().trim_ascii().is_empty()) {
+            self.problems.push(Problem::error(Rule::FileMalformed, "empty", name, "is empty", &file.origin));
         }
     }
 

@@ -19,7 +19,7 @@ impl Service {
     /// Reads the unit file or the next drop-in. `unit` is the unit's full name.
     pub fn read(&mut self, text: &str, file: &Arc<str>, unit: &str, host_name: &str) {
         let mut in_service = false;
-        for parts in logical_lines(text) {
+        for parts in logical_lines(&text.replace("\r\n", "\n").replace('\r', "\n")) {
             let (line, first) = parts[0];
             if first.starts_with('[') {
                 in_service = first.trim_end() == "[Service]";
