@@ -77,11 +77,62 @@ impl Node {
         )
     }
 
+    /// Starts the real servers with the fixture's settings, and holds each verdict against what they do.
+    fn confirm(&self, server: &str, client: &str) {
+        let running = Running::start(&self.cluster, "");
+        let mut lines = pki_core::unstable::command_lines(&self.cluster.sources().read().unwrap());
+        let spare = "etcd --listen-client-urls=http://127.0.0.1:2399 --listen-peer-urls=http://127.0.0.1:2398";
+        lines.extend(
+            lines
+                .iter()
+                .any(|line| line.starts_with("kube-apiserver") && !line.contains("--etcd-servers"))
+                .then(|| spare.into()),
+        );
+        running.run("openssl genrsa -out nodes/n1/var/spare.key 2048").exits(0);
+        for (index, line) in lines.iter().enumerate() {
+            let (program, flags) = line.split_once(' ').unwrap();
+            let name = flags.split(' ').find_map(|flag| flag.strip_prefix("--name=")).unwrap_or("default");
+            let required = match program {
+                "etcd" => format!(
+                    "--data-dir=/var/lib/etcd/{index} --advertise-client-urls=https://10.88.0.11:2379 --initial-advertise-peer-urls=http://127.0.0.1:{index}1 --initial-cluster={name}=http://127.0.0.1:{index}1"
+                ),
+                _ if flags.contains("--etcd-servers") => String::new(),
+                _ => "--etcd-servers=http://127.0.0.1:2399".into(),
+            };
+            let tokens = "--service-account-issuer=x --service-account-key-file=/var/spare.key --service-account-signing-key-file=/var/spare.key --advertise-address=10.88.0.11";
+            let command =
+                format!("$(command -v {program}) {required} {} {flags}", if program == "etcd" { "" } else { tokens });
+            running.run(&format!("on n1 \"{command} >$PWD/{index}.log 2>&1 </dev/null &\"")).exits(0);
+        }
+        let agrees = |expects_failure: bool| {
+            let report = running.run("kubepki check -i hosts.ini --live --format json").json();
+            let tried: Vec<_> = report["links"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|link| link["observed"].is_string() && link["kind"] != "kubelet")
+                .collect();
+            tried.iter().all(|link| link["observed"] == link["predicted"])
+                && (!expects_failure || tried.iter().any(|link| link["observed"] == "fails"))
+                && !tried.is_empty()
+        };
+        // Servers load the new files a moment later.
+        eventually(&format!("{lines:?}"), || agrees(false));
+        let mut broken = self.cluster.clone();
+        broken.expire("n1", client).and_then(|()| broken.expire("n1", server)).unwrap();
+        broken.write(&running.folder.path("nodes")).unwrap();
+        eventually(&format!("{lines:?} with faults"), || agrees(true));
+    }
+
     /// Three faults each give one error on their file. `owner` is the command that is handed over instead of a repair.
     fn holds(&self, installer: &str, [server, client]: [&str; 2], owner: Option<&str>) {
         let healthy = report(&self.cluster);
         assert_eq!((errors(&self.cluster), healthy.nodes[0].installer.as_deref()), (vec![], Some(installer)));
         let (server, client) = (self.at(server), self.at(client));
+        // A test node has only its own /etc and /var.
+        if self.folder.starts_with("/etc") || self.folder.starts_with("/var") {
+            self.confirm(&server, &client);
+        }
         for (rule, path) in [("expired", &client), ("unknown-authority", &client), ("san-missing", &server)] {
             let mut cluster = self.cluster.clone();
             match rule {
@@ -243,6 +294,12 @@ fn rke1_from_nodes_and_from_its_state() {
         .exits(1)
         .says("n1:/etc/kubernetes/ssl/kube-node.pem")
         .says("rke cert rotate");
+    node.cluster.expire("n1", &node.at("@/kube-scheduler.pem")).unwrap();
+    node.cluster.write(&folder.path("nodes")).unwrap();
+    folder
+        .run("kubepki check cluster.rkestate nodes")
+        .says("kube-scheduler.pem differs from cluster.rkestate")
+        .says("1 node,");
 }
 
 #[test]
@@ -356,10 +413,17 @@ fn installers_that_own_their_certificates() {
         );
         node.leaf("@/apiserver-kubelet-client.crt", &ca, ("kubelet-client", &[]), CLIENT);
         match installer {
-            "MicroK8s" => node.put(
-                "/var/snap/microk8s/current/args/kube-apiserver",
-                &format!("--{}\n", flags.replace(' ', "\n--").replace('@', "${SNAP_DATA}/certs")),
-            ),
+            "MicroK8s" => node
+                .kubeconfig(
+                    "/var/snap/microk8s/current/credentials/client.config",
+                    "https://127.0.0.1:6443",
+                    [&ca, &ca],
+                    ("admin", &["system:masters"]),
+                )
+                .put(
+                    "/var/snap/microk8s/current/args/kube-apiserver",
+                    &format!("--{}\n", flags.replace(' ', "\n--").replace('@', "${SNAP_DATA}/certs")),
+                ),
             "kops" => node.put(
                 "/etc/kubernetes/manifests/kube-apiserver.manifest",
                 &Sample::manifest("kube-apiserver", "v1.30.0", flags, folder),

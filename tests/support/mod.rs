@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 pub use pki_core::unstable::{KUBELET_CLIENT, PKI, Sample};
 use pki_core::{CheckOptions, KeyAlgorithm, Report, Severity, Time};
-pub use running::Running;
+pub use running::{Running, eventually};
 use serde_json::Value;
 use tempfile::TempDir;
 

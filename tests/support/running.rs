@@ -83,8 +83,9 @@ impl Drop for Running {
 }
 
 #[track_caller]
-fn eventually(what: &str, holds: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(240);
+pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let deadline = Instant::now()
+        + Duration::from_secs(std::env::var("KUBEPKI_PATIENCE").map_or(240, |seconds| seconds.parse().unwrap()));
     while !holds() {
         assert!(Instant::now() < deadline, "never came true: {what}");
         std::thread::sleep(Duration::from_millis(100));

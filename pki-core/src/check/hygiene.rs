@@ -228,6 +228,28 @@ fn state(machine: &Machine, node: &Node, usual_offset: i64) -> Vec<Draft> {
             format!("the clock of {} is {} {way}", machine.name, time::span(skew.unsigned_abs())),
         ));
     }
+    for (path, fingerprint) in &node.facts.deployed {
+        if node
+            .file(path)
+            .and_then(|file| file.content.material().certificates().next())
+            .is_some_and(|cert| cert.fingerprint() != *fingerprint)
+        {
+            let draft = Draft::new(
+                Rule::StaleCert,
+                "state-file",
+                machine.index,
+                &path.as_str().into(),
+                format!("{} differs from cluster.rkestate", file_name(path)),
+            );
+            found.push(
+                draft
+                    .advising(
+                        "RKE deploys the state's copy: check that this is the current state, then `rke cert rotate`",
+                    )
+                    .capped(Severity::Warning),
+            );
+        }
+    }
     if matches!(node.entry(PENDING_JOURNAL), Entry::File(_)) {
         found.push(Draft::new(
             Rule::InterruptedChange,

@@ -60,8 +60,8 @@ pub(crate) struct Facts {
     pub unreachable: Option<String>,
     /// The node itself was read, not a copy, so modes and owners are the real ones.
     pub is_live: bool,
-    /// What its inventory groups say that it runs.
-    pub roles: Vec<String>,
+    /// The fingerprint of each certificate that the installer's own state would put on it, by path.
+    pub deployed: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

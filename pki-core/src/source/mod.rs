@@ -48,6 +48,8 @@ const MAX_ROUNDS: usize = 16;
 pub struct Sources {
     pub(crate) handles: Vec<Handle>,
     loose: Vec<String>,
+    /// An RKE1 state is among the sources.
+    has_state: bool,
     topology: Topology,
     parallel: Option<usize>,
     progress: Option<Box<dyn Fn(usize, usize) + Send + Sync>>,
@@ -122,14 +124,8 @@ impl Sources {
             for (name, facts, tree) in
                 rkestate::nodes(&bytes).ok_or_else(|| Error::input("is not an RKE1 state with certificates"))?
             {
-                let is_given = self.handles.iter().any(|handle| *handle.name == name);
-                self.add_root(
-                    &if is_given { format!("{name} (rkestate)") } else { name },
-                    facts,
-                    Arc::new(tree),
-                    "/",
-                    false,
-                );
+                self.has_state = true;
+                self.add_root(&name, facts, Arc::new(tree), "/", false);
             }
         } else if size > crate::snapshot::MAX_FILE_BYTES {
             return Err(Error::input(format!("is larger than {} MiB", crate::snapshot::MAX_FILE_BYTES >> 20)));
@@ -273,6 +269,20 @@ impl Sources {
     }
 
     fn push(&mut self, name: &str, facts: Facts, access: Access) {
+        // A node that is given both itself and through the state is one node, to be held against the state.
+        let is_twin = |handle: &&mut Handle| {
+            *handle.name == *name && handle.facts.deployed.is_empty() != facts.deployed.is_empty()
+        };
+        if let Some(twin) = self.handles.iter_mut().take(if self.has_state { usize::MAX } else { 0 }).find(is_twin) {
+            let mut state = facts;
+            if state.deployed.is_empty() {
+                std::mem::swap(&mut twin.facts, &mut state);
+                twin.access = access;
+            }
+            twin.facts.addresses.extend(state.addresses);
+            twin.facts.deployed = state.deployed;
+            return;
+        }
         self.handles.push(Handle { name: name.into(), facts, access, lock: Mutex::default(), fault: None });
     }
 

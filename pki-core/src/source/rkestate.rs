@@ -1,12 +1,14 @@
 //! `cluster.rkestate`, from which RKE1 deploys every node's files.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::memory::MemoryTree;
 use crate::config::path;
 use crate::layout::rke1::FOLDER;
 use crate::snapshot::Facts;
-use crate::x509::Host;
+use crate::x509::{Certificate, Host};
 
 /// Each node of the state, with the files that RKE would give it. `None` if this is no state file.
 pub(super) fn nodes(bytes: &[u8]) -> Option<Vec<(String, Facts, MemoryTree)>> {
@@ -21,7 +23,7 @@ pub(super) fn nodes(bytes: &[u8]) -> Option<Vec<(String, Facts, MemoryTree)>> {
     let node = |node: &Value| {
         let address = text(node, &["internalAddress", "address"])?;
         let has_role = |role: &str| node["role"].as_array().is_some_and(|roles| roles.iter().any(|own| own == role));
-        let mut tree = MemoryTree::default();
+        let (mut tree, mut deployed) = (MemoryTree::default(), BTreeMap::new());
         for (name, entry) in state["certificatesBundle"].as_object()? {
             let is_for_all =
                 ["kube-ca", "kube-node", "kube-proxy"].contains(&name.as_str()) || name.starts_with("kube-kubelet");
@@ -29,6 +31,8 @@ pub(super) fn nodes(bytes: &[u8]) -> Option<Vec<(String, Facts, MemoryTree)>> {
             if name == "kube-admin" || !(is_for_all || has_role(if is_of_etcd { "etcd" } else { "controlplane" })) {
                 continue;
             }
+            let own = text(entry, &["certificatePEM"]).and_then(|pem| Certificate::from_pem(pem.as_bytes()).ok());
+            deployed.extend(own.map(|chain| (format!("{FOLDER}/{name}.pem"), chain[0].fingerprint())));
             let has_key = name != "kube-ca" || has_role("controlplane");
             let files = [
                 ("certificatePEM", format!("{name}.pem"), true),
@@ -47,6 +51,7 @@ pub(super) fn nodes(bytes: &[u8]) -> Option<Vec<(String, Facts, MemoryTree)>> {
             Facts {
                 host_name: Some(name),
                 addresses: Host::parse(&address).ip().into_iter().collect(),
+                deployed,
                 ..Facts::default()
             },
             tree,

@@ -41,3 +41,33 @@ pub fn go_verdict(
         .decide(&chain)
         .map_err(|refusal| refusal.go_error)
 }
+
+/// For each etcd and API server, a command line with the settings that its verdicts rest on.
+pub fn command_lines(snapshot: &crate::Snapshot) -> Vec<String> {
+    use crate::layout::Kind;
+    let cluster = crate::cluster::Cluster::derive(snapshot);
+    let line = |machine: &crate::cluster::Machine, program: &crate::cluster::Program| {
+        let is_ours = |name: &str| {
+            ["tls-san", "environment-file", "config-file", "listen", "initial-cluster", "initial-advertise-peer-urls"]
+                .contains(&name)
+        };
+        let members = crate::text::join(machine.etcd.iter().flat_map(|member| &member.clients.advertised), ",");
+        let flags = program
+            .settings
+            .iter()
+            .filter(|(name, _)| !is_ours(name))
+            .map(|(name, value)| format!("--{name}={}", value.text.replace('*', &members)));
+        let port = machine
+            .api
+            .iter()
+            .filter(|_| program.kind == Kind::ApiServer)
+            .map(|api| format!("--secure-port={}", api.server.listens[0].port));
+        format!("{} {}", program.kind.name(), crate::text::join(flags.chain(port), " "))
+    };
+    let programs =
+        cluster.machines.iter().flat_map(|machine| machine.programs.iter().map(move |program| (machine, program)));
+    programs
+        .filter(|(_, program)| matches!(program.kind, Kind::Etcd | Kind::ApiServer))
+        .map(|(machine, program)| line(machine, program))
+        .collect()
+}

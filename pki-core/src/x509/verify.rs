@@ -57,11 +57,19 @@ impl Verifier<'_> {
         let misfit = |chain: &[Certificate]| chain.iter().find(|cert| !cert.allows(self.usage)).cloned();
         match chains {
             Ok(chains) => {
-                let fitting = chains.iter().filter(|chain| misfit(chain).is_none());
-                match fitting.max_by_key(|chain| chain.iter().map(Certificate::not_after).min()) {
+                // From 1.26, Go looks at name constraints only once a chain is whole and fits the usage.
+                let violation =
+                    |chain: &[Certificate]| (1..chain.len()).find_map(|at| constraint_fault(&chain[at], &chain[..at]));
+                let mut fitting = chains.iter().filter(|chain| misfit(chain).is_none());
+                let accepted = fitting.clone().filter(|chain| violation(chain).is_none());
+                match accepted.max_by_key(|chain| chain.iter().map(Certificate::not_after).min()) {
                     Some(chain) if faults.is_empty() => return Ok(chain.clone()),
                     Some(_) => {}
-                    None => faults.extend(misfit(&chains[0]).map(|cert| Rejection::Usage(cert, self.usage))),
+                    None => faults.extend(
+                        fitting
+                            .find_map(|chain| violation(chain))
+                            .or_else(|| Some(Rejection::Usage(misfit(&chains[0])?, self.usage))),
+                    ),
                 }
             }
             Err(fault) => {
@@ -93,10 +101,8 @@ impl Verifier<'_> {
     fn issuer_fault(&self, issuer: &Certificate, is_root: bool, below: &[Certificate]) -> Option<Rejection> {
         let extensions = issuer.extensions();
         self.own_fault(issuer).or_else(|| {
-            let mut hosts = below.iter().flat_map(Certificate::hosts);
-            let constraints = extensions.name_constraints.as_ref();
-            if let Some(why) = constraints.and_then(|constraints| hosts.find_map(|host| constraints.violation(host))) {
-                Some(Rejection::NameConstraint(issuer.clone(), why))
+            if let Some(fault) = constraint_fault(issuer, below).filter(|_| !self.go.since(26)) {
+                Some(fault)
             } else if !is_root && extensions.is_ca != Some(true) {
                 Some(Rejection::NotAuthorizedToSign(issuer.clone()))
             } else {
@@ -122,6 +128,12 @@ impl Verifier<'_> {
         }
         cert.check_signature(issuer.public_key()).err().map(Hint::Signature)
     }
+}
+
+fn constraint_fault(issuer: &Certificate, below: &[Certificate]) -> Option<Rejection> {
+    let constraints = issuer.extensions().name_constraints.as_ref()?;
+    let why = below.iter().flat_map(Certificate::hosts).find_map(|host| constraints.violation(host))?;
+    Some(Rejection::NameConstraint(issuer.clone(), why))
 }
 
 impl Certificate {
