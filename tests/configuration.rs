@@ -113,3 +113,14 @@ fn a_packaged_unit_that_nobody_set_up_is_no_member() {
     );
     assert_eq!(report(&cluster).nodes[1].components, ["kubelet"]);
 }
+
+#[test]
+fn the_api_server_takes_no_token_key_from_a_pkcs8_ecdsa_file() {
+    let folder = Folder::of(&kubeadm(1, 0));
+    let files = format!("nodes/cp1{PKI}");
+    folder.run(&format!("cp {files}/sa.key {files}/sa.pub; kubepki check nodes")).exits(0);
+    folder
+        .run(&format!("openssl pkey -in {files}/sa.key -out {files}/sa.pub; kubepki check nodes"))
+        .exits(1)
+        .says("PKCS #8");
+}

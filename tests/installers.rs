@@ -23,7 +23,7 @@ impl Node {
     fn new(folder: &'static str) -> Node {
         let mut node =
             Node { cluster: Sample::empty(pki_core::Time::now(), pki_core::KeyAlgorithm::EcdsaP256), folder };
-        node.put("/etc/hostname", "n1\n").put("/etc/hosts", "10.88.0.11 n1\n");
+        node.put("/etc/hostname", "n1\n").put("/etc/hosts", "127.0.0.1 localhost\n10.88.0.11 n1\n");
         node
     }
 
@@ -112,6 +112,12 @@ impl Node {
                 .iter()
                 .filter(|link| link["observed"].is_string() && link["kind"] != "kubelet")
                 .collect();
+            // Shown only if the test fails.
+            tried
+                .iter()
+                .filter(|link| link["observed"] != link["predicted"])
+                .take(1)
+                .for_each(|link| println!("{link}\n{}", running.run("tail -qn 2 ?.log").out));
             tried.iter().all(|link| link["observed"] == link["predicted"])
                 && (!expects_failure || tried.iter().any(|link| link["observed"] == "fails"))
                 && !tried.is_empty()

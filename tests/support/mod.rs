@@ -161,9 +161,9 @@ pub fn edit(cluster: &mut Sample, node: &str, path: &str, old: &str, new: &str) 
 pub fn assert_no_key(cluster: &Sample, text: &str) {
     let mut searched = 0;
     for file in cluster.nodes.values().flat_map(BTreeMap::values).map(|bytes| String::from_utf8_lossy(bytes)) {
-        // The second line of a P-256 key is mostly its public half.
-        let of_pem = file.split("PRIVATE KEY-----\n").nth(1).and_then(|body| body.get(48..64));
-        let embedded = file.split("client-key-data: ").nth(1).and_then(|data| data.get(100..124));
+        // Where the secret number of a P-256 key stands.
+        let of_pem = file.split("PRIVATE KEY-----\n").nth(1).and_then(|body| body.get(12..48));
+        let embedded = file.split("client-key-data: ").nth(1).and_then(|data| data.get(60..100));
         for secret in of_pem.into_iter().chain(embedded) {
             assert!(!text.contains(secret), "a private key was printed");
             searched += 1;

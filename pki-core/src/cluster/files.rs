@@ -115,6 +115,14 @@ impl Opener<'_> {
             Holds::Chain => file.material.chain().err(),
             Holds::Key => file.material.key().err(),
             Holds::Pool | Holds::StrictPool => file.material.pool(file.holds == Holds::StrictPool).err(),
+            Holds::PublicKeys
+                if file.material.items.len() == 1 && file.key().is_some_and(|key| !key.can_verify_tokens()) =>
+            {
+                Some(Flaw::new(
+                    "encoding",
+                    "holds a key as PKCS #8, from which the API server reads only RSA; give it the public key",
+                ))
+            }
             Holds::PublicKeys => file.material.public_keys().err(),
             Holds::Crl => file
                 .crl()

@@ -308,7 +308,18 @@ impl Round<'_> {
             return;
         }
         let part = match self.analysis.blame.census.key_for(right).filter(|key| key.has_secret()) {
-            Some(key) if file.holds == Holds::Key || file.material.has_key() => Part::Key(key.clone()),
+            Some(key) if file.holds == Holds::Key || file.material.has_key() && key.can_verify_tokens() => {
+                Part::Key(key.clone())
+            }
+            // The signing key may be this very file.
+            Some(_)
+                if self.analysis.blame.cluster.machines[file.node]
+                    .files
+                    .iter()
+                    .any(|other| other.is_at(file) && other.holds == Holds::Key) =>
+            {
+                return;
+            }
             None if file.holds == Holds::Key => {
                 return self.output.note("no node given holds the cluster's service-account key".into());
             }

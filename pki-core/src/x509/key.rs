@@ -180,9 +180,11 @@ impl PrivateKey {
         };
         let pair = Zeroizing::new(made.map_err(|error| Error::signing(format!("cannot make a key: {error}")))?);
         let pkcs8 = pair.serialized_der();
-        // Old Kubernetes releases and scripts expect RSA keys as PKCS #1.
+        // Kubernetes does not read PKCS #8 everywhere, so RSA keys are written as PKCS #1 and ECDSA keys as SEC 1.
         let pkcs1 = unwrap_pkcs8(pkcs8).filter(|inner| rsa_public_half(inner).is_some());
-        Self::parse(pkcs1.unwrap_or(pkcs8)).map_err(|_| Error::signing("cannot read back a new key"))
+        let sec1 = to_sec1(pkcs8);
+        Self::parse(pkcs1.or(sec1.as_ref().map(|key| &key[..])).unwrap_or(pkcs8))
+            .map_err(|_| Error::signing("cannot read back a new key"))
     }
 
     /// The first private key of a PEM file.
@@ -218,6 +220,11 @@ impl PrivateKey {
         PrivateKey(Arc::new(Secret { public, label: "PRIVATE KEY", der: Vec::new().into(), loaded: OnceLock::new() }))
     }
 
+    /// Whether an API server would take a public key from this file.
+    pub(crate) fn can_verify_tokens(&self) -> bool {
+        self.0.label != "PRIVATE KEY" || self.0.public.rsa_bits().is_some() || !self.has_secret()
+    }
+
     pub(crate) fn has_secret(&self) -> bool {
         !self.0.der.is_empty()
     }
@@ -251,6 +258,18 @@ fn unwrap_pkcs8(encoded: &[u8]) -> Option<&[u8]> {
     fields.bytes(der::INTEGER)?;
     fields.bytes(der::SEQUENCE)?;
     fields.bytes(der::OCTET_STRING)
+}
+
+/// Inside PKCS #8, an ECDSA key leaves its curve to the wrapper.
+fn to_sec1(pkcs8: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let mut outer = Der(pkcs8).nested(der::SEQUENCE)?;
+    outer.bytes(der::INTEGER)?;
+    let mut algorithm = outer.nested(der::SEQUENCE)?;
+    algorithm.bytes(der::OID)?.strip_prefix(&X962_ARC)?;
+    let mut fields = Der(outer.bytes(der::OCTET_STRING)?).nested(der::SEQUENCE)?;
+    let (version, secret) = (fields.element()?, fields.element()?);
+    fields.bytes(0xa0);
+    Some(der::encode(der::SEQUENCE, &[version, secret, &der::encode(0xa0, &[algorithm.0]), fields.0]).into())
 }
 
 fn rsa_public_half(pkcs1: &[u8]) -> Option<PublicKey> {
