@@ -57,7 +57,7 @@ fn each_kind_of_bad_file_is_named_and_the_rest_is_still_judged() {
         ("apiserver.crt", cert[..200].into(), "cut"),
         ("apiserver.crt", key.clone(), "swapped"),
         ("apiserver.crt", format!("\u{feff}{cert}"), "encoding"),
-        ("apiserver.key", key.replace("PRIVATE", "ENCRYPTED PRIVATE"), "encrypted"),
+        ("apiserver.key", key.replace("EC PRIVATE", "ENCRYPTED PRIVATE"), "encrypted"),
         ("etcd/ca.crt", healthy.text("cp1", &pki("etcd/ca.crt")) + &key, "stray-block"),
     ];
     for (file, content, detail) in cases {
