@@ -115,7 +115,7 @@ fn a_packaged_unit_that_nobody_set_up_is_no_member() {
 }
 
 #[test]
-fn the_api_server_takes_no_token_key_from_a_pkcs8_ecdsa_file() {
+fn keys_in_forms_that_go_does_not_read_are_refused() {
     let folder = Folder::of(&kubeadm(1, 0));
     let files = format!("nodes/cp1{PKI}");
     folder.run(&format!("cp {files}/sa.key {files}/sa.pub; kubepki check nodes")).exits(0);
@@ -123,4 +123,89 @@ fn the_api_server_takes_no_token_key_from_a_pkcs8_ecdsa_file() {
         .run(&format!("openssl pkey -in {files}/sa.key -out {files}/sa.pub; kubepki check nodes"))
         .exits(1)
         .says("PKCS #8");
+    folder
+        .run(&format!("openssl genrsa 2048 | openssl rsa -RSAPublicKey_out -out {files}/sa.pub; kubepki check nodes"))
+        .exits(1)
+        .says("holds a \"RSA PUBLIC KEY\" block");
+    folder
+        .run(&format!(
+            "openssl ec -param_enc explicit -in {files}/apiserver.key -out {files}/apiserver.key; kubepki check nodes"
+        ))
+        .says("apiserver.key holds a private key that Go cannot parse");
+}
+
+#[test]
+fn only_the_unit_that_really_runs_a_program_is_judged() {
+    let unit = |cert: &str| format!("[Service]\nExecStart=/usr/bin/etcd TLS --cert-file={cert}\n");
+    let (own, old) = ((UNIT, &*unit("/own.pem")), ("/etc/systemd/system/etcd_old.service", &*unit("/old.pem")));
+    let helper =
+        ("/etc/systemd/system/restart.service", "[Service]\nExecStart=/bin/systemctl restart etcd --cert-file=/x\n");
+    assert_eq!(missing(&[own, old, helper]), ["/own.pem"]);
+    assert_eq!(
+        missing(&[own, old, ("/etc/systemd/system/multi-user.target.wants/etcd_old.service", "")]),
+        ["/old.pem"]
+    );
+
+    let files = [
+        ("/etc/systemd/system/etcd-main.service", "[Service]\nExecStart=/usr/bin/nice etcd TLS\n"),
+        ("/etc/systemd/system/etcd-.service.d/1.conf", "[Service]\nEnvironmentFile=/etc/etcd/*.env\n"),
+        ("/etc/etcd/a.env", "ETCD_CERT_FILE=/globbed.pem\n"),
+    ];
+    assert_eq!(missing(&files), ["/globbed.pem"]);
+    let folder = Folder::empty();
+    files.iter().for_each(|(path, text)| folder.write(&format!("n{path}"), text.replace("TLS", TLS)));
+    folder.run("ln -s etcd-main.service n/etc/systemd/system/etcd2.service; kubepki check n").says("/globbed.pem");
+}
+
+#[test]
+fn of_two_manifests_for_one_pod_the_last_is_judged() {
+    let (mut cluster, manifest) = (kubeadm(1, 0), "/etc/kubernetes/manifests/kube-apiserver.yaml");
+    let backup = format!("{manifest}.bak");
+    cluster.put("cp1", &backup, cluster.text("cp1", manifest).replace("etcd/ca.crt", "ca.crt"));
+    let found = report(&cluster).findings;
+    let found: Vec<_> =
+        found.iter().map(|finding| (&*finding.detail, finding.path.as_ref() == Some(&backup))).collect();
+    assert_eq!(found, [("wrong-file", true), ("duplicate-pod", true)]);
+}
+
+#[test]
+fn what_etcd_reads_depends_on_its_version() {
+    let manifest = "/etc/kubernetes/manifests/etcd.yaml";
+    let (names, list) = ("peer-cert-allowed-cn=cp1,cp2", "client-crl-file=/etc/kubernetes/crl");
+    for (version, flag, code) in [("3.5.21", names, 0), ("3.5.12", names, 1), ("3.5.21", list, 0), ("3.6.4", list, 1)] {
+        let mut cluster = kubeadm(1, 0);
+        edit(&mut cluster, "cp1", manifest, "3.5.21", version);
+        edit(&mut cluster, "cp1", manifest, "data-dir=/var/lib/etcd", flag);
+        let (folder, ca) = (Folder::of(&cluster), format!("nodes/cp1{PKI}/etcd/ca"));
+        folder.write("ca.cnf", "[ca]\ndefault_ca=a\n[a]\ndatabase=/dev/null\ndefault_md=sha256\n");
+        folder.run(&format!("openssl ca -gencrl -config ca.cnf -cert {ca}.crt -keyfile {ca}.key -crldays 1 -out nodes/cp1/etc/kubernetes/crl")).exits(0);
+        folder.run("kubepki check nodes").exits(code);
+    }
+}
+
+#[test]
+fn repeated_flags_further_kubeconfigs_and_nameless_contexts_are_read() {
+    let mut cluster = kubeadm(2, 0);
+    edit(&mut cluster, "cp1", "/etc/kubernetes/admin.conf", "\"kubernetes-admin@kubernetes\"", "");
+    edit(
+        &mut cluster,
+        "cp1",
+        "/etc/kubernetes/manifests/kube-apiserver.yaml",
+        "--authorization-mode=Node,RBAC",
+        "--etcd-servers=http://10.88.0.12:2379",
+    );
+    edit(
+        &mut cluster,
+        "cp2",
+        "/etc/kubernetes/manifests/kube-controller-manager.yaml",
+        "--use-service-account-credentials=true",
+        "--authorization-kubeconfig=/etc/kubernetes/none.conf",
+    );
+    assert_eq!(
+        errors(&cluster),
+        [
+            "scheme-mismatch cp1:/etc/kubernetes/manifests/kube-apiserver.yaml",
+            "file-missing cp2:/etc/kubernetes/none.conf"
+        ]
+    );
 }

@@ -113,3 +113,26 @@ fn a_rotation_killed_in_each_step_resumes_and_loses_no_write() {
     running.run(&format!("kubepki probe {}", Running::etcd_flags("cp1"))).exits(1).says("refused");
     running.run("etcdctl snapshot status nodes/cp1/var/lib/kubepki/etcd-before-rotation.db").exits(0);
 }
+
+#[test]
+fn only_the_hosts_that_ansible_would_reach_are_dialled() {
+    let folder = Folder::empty();
+    folder.write("ssh", "#!/bin/sh\necho \"$@\" | sed 's/.*-- //' >>dialled\n");
+    folder.write("all/hosts", "other\n[etcd]\na ansible_host=x ansible_ssh_host=y\nb\n");
+    folder.write("all/hosts~", "[etcd]\nremoved\n");
+    let run =
+        folder.run("chmod +x ssh; PATH=$PWD:$PATH kubepki check -i all --limit '!b' 2>/dev/null; sort -u dialled");
+    assert_eq!(run.out, "y sh\n");
+    folder.run("PATH=$PWD:$PATH kubepki check -i all --limit 'etcd:!etcd[0]'").exits(2).says("is not a name");
+}
+
+#[test]
+fn no_way_of_writing_a_kubeconfig_lets_its_key_leave_the_node() {
+    let (folder, script) = (Folder::empty(), include_str!("../pki-core/src/source/node.sh"));
+    for value in ["SECRET", "'SECRET'", "\"SECRET\"", ">-\n    SECRET\n    SECRET", "\n    'SECRET'", "!!binary SECRET"]
+    {
+        folder.write("config", format!("user:\n  client-key-data: {value}\n  kept: KEPT\n"));
+        let run = folder.run(&format!("{script}\nK_LIMIT=999 K_PART=end K_NO_KEYS=NONE; k_files $PWD/config"));
+        assert!(!run.says("client-key-data: \"NONE\" kept: KEPT").out.contains("SECRET"), "{value}");
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use pki_core::{CheckOptions, RepairOptions, Severity, Template, Usage};
+use pki_core::{CheckOptions, KeyAlgorithm, PrivateKey, RepairOptions, Severity, Template, Usage};
 
 use crate::support::*;
 
@@ -195,6 +195,11 @@ fn a_setting_that_names_the_wrong_file_is_blamed_and_no_file_is_touched() {
         ("tls-private-key-file=@/apiserver.key", "tls-private-key-file=@/ca.key"),
         ("etcd-certfile=@/apiserver-etcd-client.crt", "etcd-certfile=@/apiserver.crt"),
         ("signing-key-file=@/sa.key", "signing-key-file=@/ca.key"),
+        ("etcd-certfile=@/apiserver-etcd-client.crt", "etcd-certfile=@/apiserver-etcd-clinet.crt"),
+        ("tls-private-key-file=@/apiserver.key", "tls-private-key-file=@/apisever.key"),
+        ("@/apiserver-kubelet-client.", "@/apiserver."),
+        ("--client-ca-file=@/ca.crt", "--profiling=false"),
+        ("--tls-private-key-file=@/apiserver.key", "--profiling=false"),
     ] {
         let (mut cluster, manifest) = (kubeadm(3, 0), "/etc/kubernetes/manifests/kube-apiserver.yaml");
         edit(&mut cluster, "cp2", manifest, &right.replace('@', PKI), &wrong.replace('@', PKI));
@@ -219,4 +224,49 @@ fn swapped_files_a_reversed_chain_and_a_lost_kubelet_conf_are_mended() {
         folder.run("kubepki rollback nodes --apply").exits(0);
         assert!(folder.state() == broken, "{fault}");
     }
+}
+
+#[test]
+fn new_rsa_keys_pass_the_checks_of_openssl() {
+    let folder = Folder::empty();
+    for (algorithm, bits) in
+        [(KeyAlgorithm::Rsa2048, 2048), (KeyAlgorithm::Rsa3072, 3072), (KeyAlgorithm::Rsa4096, 4096)]
+    {
+        folder.write("key", PrivateKey::generate(algorithm).unwrap().expose_pem());
+        folder
+            .run("openssl rsa -in key -check -noout -text | grep -e ok -e bit")
+            .says("RSA key ok")
+            .says(&format!("({bits} bit, 2 primes)"));
+    }
+}
+
+#[test]
+fn a_rotating_kubelet_signs_in_with_its_store_and_a_mounted_file_needs_a_restart() {
+    let mut cluster = kubeadm(1, 1);
+    let (store, ca) = (cluster.text("w1", KUBELET_CLIENT), cluster.text("w1", &pki("ca.crt")));
+    cluster.put(
+        "w1",
+        "/etc/kubernetes/kubelet.conf",
+        Sample::kubeconfig("https://k8s.test:6443", [&ca, &store, &store]),
+    );
+    cluster.estrange("w1", KUBELET_CLIENT).unwrap();
+    assert_eq!(errors(&cluster), [""; 0]);
+    edit(&mut cluster, "w1", "/var/lib/kubelet/config.yaml", "kind:", "rotateCertificates: true\nkind:");
+    assert_eq!(errors(&cluster), [format!("unknown-authority w1:{KUBELET_CLIENT}")]);
+
+    let (etcd, server) = ("/etc/kubernetes/manifests/etcd.yaml", pki("etcd/server.crt"));
+    cluster.expire("cp1", &server).unwrap();
+    edit(
+        &mut cluster,
+        "cp1",
+        etcd,
+        "  volumes:",
+        &format!(
+            "    - {{name: one, mountPath: {server}}}\n  volumes:\n  - {{name: one, hostPath: {{path: {server}}}}}"
+        ),
+    );
+    Folder::of(&cluster)
+        .run("kubepki repair nodes --apply && kubepki check nodes")
+        .exits(0)
+        .says("restart etcd on cp1");
 }

@@ -106,10 +106,9 @@ pub fn audit_requests(json: &[u8], expected: &[&str]) -> Result<Audit> {
     let mut findings: Vec<_> = requests.chunk_by(|a, b| a.0.node == b.0.node).flat_map(of_node).collect();
     let wanted: Vec<&str> =
         if expected.is_empty() { nodes.keys().map(String::as_str).collect() } else { expected.into() };
-    for node in wanted
-        .into_iter()
-        .filter(|node| !ready.contains(node) && requests.iter().all(|(request, _)| request.node != *node))
-    {
+    for node in wanted.into_iter().filter(|node| {
+        !ready.contains(node) && requests.binary_search_by_key(node, |(request, _)| &request.node).is_err()
+    }) {
         let known = requests.iter().map(|(request, _)| &request.node).chain(nodes.keys());
         findings.push(missing(
             node,
@@ -191,6 +190,7 @@ fn objections(spec: &Value, csr: &Csr, node: &str, is_serving: bool, nodes: &Nod
         (!signer.is_empty() && signer != own_signer, format!("it asks the signer {signer}, not {own_signer}")),
         (
             !usages.contains(&own_usage)
+                || !usages.contains(&"digital signature")
                 || usages.iter().any(|usage| ![own_usage, "digital signature", "key encipherment"].contains(usage)),
             format!("its usages are {}", some_of(&usages)),
         ),
@@ -198,6 +198,7 @@ fn objections(spec: &Value, csr: &Csr, node: &str, is_serving: bool, nodes: &Nod
             csr.has_other_names || !is_serving && !csr.hosts.is_empty(),
             "it asks for alternative names that a kubelet has no use for".into(),
         ),
+        (is_serving && csr.hosts.is_empty(), "it asks for no host name or address".into()),
         (
             is_serving && !foreign.is_empty(),
             format!("it names {}, which the Node does not list among its addresses", some_of(&foreign)),

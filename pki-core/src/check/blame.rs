@@ -145,6 +145,21 @@ impl<'a> Blame<'a> {
                     _ => draft.logging("Unauthorized, or forbidden for system:anonymous", ""),
                 }
             }
+            (Cause::NoClientCa, Some(server)) => {
+                let message = format!(
+                    "{} is given no CA for its clients, so no certificate signs anyone in",
+                    server.program.name
+                );
+                Draft::at_setting(
+                    Rule::UnknownAuthority,
+                    "no-client-ca",
+                    server.node,
+                    &server.program.origin(),
+                    message,
+                )
+                .logging("Unauthorized, or forbidden for system:anonymous", "")
+                .advising("set --client-ca-file, or the kubelet's authentication.x509.clientCAFile")
+            }
             (Cause::Decrypted, _) => {
                 let (node, origin) = link.dial.as_ref().and_then(|dial| dial.ended_by.clone()).unwrap_or_default();
                 let draft = Draft::at_setting(
@@ -186,7 +201,7 @@ impl<'a> Blame<'a> {
 
     pub(super) fn unusable(&self, file: &Arc<FileUse>) -> Option<Draft> {
         let problem = file.problem.as_ref()?;
-        if let Some(draft) = self.misnamed_kind(file) {
+        if let Some(draft) = self.misnamed_kind(file).or_else(|| self.mistyped(file)) {
             return Some(draft);
         }
         let mut draft = Draft::of_problem(file.node, problem);
@@ -238,10 +253,7 @@ impl<'a> Blame<'a> {
 
     /// Whether no other node presents this certificate with its key, which would make it that node's.
     pub(crate) fn is_own(&self, credential: &Credential) -> bool {
-        let is_shared = self.cluster.machines[credential.cert.node]
-            .layouts
-            .iter()
-            .any(|layout| layout.shared_keys.contains(&credential.role));
+        let is_shared = self.cluster.machines[credential.cert.node].shares_key(credential.role);
         let is_twin = |other: &Arc<Credential>| {
             other.cert.node != credential.cert.node && !other.has_wrong_key() && other.leaf() == credential.leaf()
         };
@@ -322,7 +334,8 @@ impl<'a> Blame<'a> {
             Rejection::Usage(_, usage) => {
                 let draft = at(format!("does not allow {usage}")).fact("allows", some_of(cert.usage_names()));
                 if Some(cert) == leaf {
-                    draft.healed_by(reissue(Amendment::Usage(*usage)))
+                    self.misnamed_usage(credential, *usage)
+                        .unwrap_or_else(|| draft.healed_by(reissue(Amendment::Usage(*usage))))
                 } else {
                     draft.advising("have the CA issued again with that usage")
                 }

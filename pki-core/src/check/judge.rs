@@ -4,7 +4,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::Verdict;
-use crate::cluster::{Client, Cluster, Credential, Demand, FileUse, Identity, Link, LinkKind, Server, Target, Trust};
+use crate::cluster::{
+    Client, Cluster, Credential, Demand, FileUse, Identity, Launch, Link, LinkKind, Problem, Server, Target, Trust,
+};
 use crate::config::settings::Word;
 use crate::config::url::Url;
 use crate::layout::kubeadm;
@@ -20,6 +22,8 @@ pub(crate) enum Cause {
     Rejected(Box<Refusal>),
     /// The client trusts only its system's roots, and the server's certificate is from one of the cluster's own CAs.
     NoAuthority,
+    /// Kubernetes has no CA for its clients, so a certificate authenticates nobody.
+    NoClientCa,
     SourceAddress(Arc<Credential>, IpAddr),
     /// `is_host` if the list holds host names rather than common names.
     NotAllowed {
@@ -109,6 +113,7 @@ impl Judge<'_> {
         }
         match presented {
             _ if server.demand == Demand::Never => {}
+            Some(_) if self.has_no_client_ca(server) && !client.has_token => self.fail(Cause::NoClientCa),
             Some(credential) => self.server_verifies_client(credential, server),
             None if client.credential.is_some() => {}
             None if client.has_token && client.origin.label == "users" => {
@@ -117,6 +122,12 @@ impl Judge<'_> {
             None if client.has_token => {}
             None => self.fail(Cause::NoClientCertificate),
         }
+    }
+
+    fn has_no_client_ca(&self, server: &Server) -> bool {
+        let is_known = matches!(server.program.launch, Launch::Unit(_) | Launch::StaticPod(_))
+            && !self.cluster.machines[server.node].problems.iter().any(Problem::leaves_program_unknown);
+        server.demand == Demand::Request && matches!(server.trust, Trust::System) && is_known
     }
 
     /// What holds whoever the server is.

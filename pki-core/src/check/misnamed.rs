@@ -1,11 +1,15 @@
 //! A setting that names a sound file which has another job. The setting is at fault, and the file must not be touched.
 
+use std::sync::Arc;
+
 use super::blame::Blame;
 use super::draft::Draft;
 use crate::Rule;
 use crate::cluster::{Credential, FileUse, Holds};
 use crate::config::path::{file_name, key_beside};
 use crate::layout::Role;
+use crate::snapshot::Node;
+use crate::x509::{Certificate, Usage};
 
 /// `None` where no file holds the setting, as with an installer's convention.
 fn at_setting(rule: Rule, file: &FileUse, what: &str) -> Option<Draft> {
@@ -14,6 +18,17 @@ fn at_setting(rule: Rule, file: &FileUse, what: &str) -> Option<Draft> {
     let draft = Draft::at_setting(rule, "wrong-file", file.node, &file.origin, message)
         .advising(format!("point {label} at the right file"));
     is_written.then(|| if file.is_optional { draft.capped(crate::Severity::Warning) } else { draft })
+}
+
+fn is_whole(node: &Node, cert: &str, key: &str) -> bool {
+    let material = |path| node.file(path).map(|file| file.content.material());
+    let certified = material(cert).and_then(|own| own.certificates().next()).map(Certificate::public_key);
+    material(key).and_then(|own| own.key().ok()).is_some_and(|key| Some(key.public_key()) == certified)
+}
+
+/// The certificate that is named like the key file `key`, and belongs to it.
+fn certificate_of<'n>(node: &'n Node, key: &str) -> Option<&'n str> {
+    node.present().map(|(path, _)| &**path).find(|path| key_beside(path) == key && is_whole(node, path, key))
 }
 
 impl Blame<'_> {
@@ -32,6 +47,41 @@ impl Blame<'_> {
         }
     }
 
+    /// A pair's setting names a file that is not there, while the other half's own partner is.
+    pub(super) fn mistyped(&self, file: &FileUse) -> Option<Draft> {
+        let (machine, node) = (&self.cluster.machines[file.node], &self.cluster.snapshot.nodes[file.node]);
+        let pair = machine.credentials.iter().find(|own| own.cert.is_at(file) || own.key.is_at(file))?;
+        let meant = match file.holds {
+            _ if file.problem.as_ref()?.detail != "missing" => None,
+            Holds::Chain => certificate_of(node, &pair.key.path).map(String::from),
+            Holds::Key => Some(key_beside(&pair.cert.path)).filter(|key| is_whole(node, &pair.cert.path, key)),
+            _ => None,
+        }?;
+        Some(
+            at_setting(Rule::FileMissing, file, "not there")?
+                .advising(format!("point {} at {meant}", file.origin.label)),
+        )
+    }
+
+    /// A certificate that has another job, while an unused pair from the same CA allows `usage`.
+    pub(super) fn misnamed_usage(&self, credential: &Credential, usage: Usage) -> Option<Draft> {
+        let (file, leaf) = (&credential.cert, credential.leaf()?);
+        let (machine, node) = (&self.cluster.machines[file.node], &self.cluster.snapshot.nodes[file.node]);
+        machine.credentials.iter().find(|other| other.cert.is_at(file) && !other.role.usages().contains(&usage))?;
+        let fits = |cert: &Certificate| {
+            !cert.is_ca()
+                && cert.allows(usage)
+                && cert.is_valid_at(self.now)
+                && cert.issuer_name() == leaf.issuer_name()
+        };
+        let is_spare = |path: &&Arc<str>| {
+            is_whole(node, path, &key_beside(path))
+                && node.file(path).and_then(|own| own.content.material().certificates().next()).is_some_and(fits)
+        };
+        let spare = machine.others.iter().find(is_spare)?.to_string();
+        Some(at_setting(Rule::EkuMissing, file, "the certificate for another purpose")?.fact("unused", spare))
+    }
+
     fn is_combined(&self, file: &FileUse) -> bool {
         self.cluster.machines[file.node].credentials.iter().any(|own| own.cert.is_at(file) && own.key.is_at(file))
             && self.cluster.snapshot.nodes[file.node].file(&key_beside(&file.path)).is_none()
@@ -46,22 +96,7 @@ impl Blame<'_> {
     /// The two settings of a pair name halves of two different pairs, each of which is whole.
     pub(super) fn misnamed_pair(&self, credential: &Credential) -> Option<Draft> {
         let (cert, key, node) = (&credential.cert, &credential.key, &self.cluster.snapshot.nodes[credential.cert.node]);
-        let is_whole = |cert: &str, key: &str| {
-            let pair = node
-                .file(cert)
-                .zip(node.file(key))
-                .map(|(cert, key)| (cert.content.material(), key.content.material()));
-            pair.is_some_and(|(cert, key)| {
-                cert.certificates()
-                    .next()
-                    .zip(key.key().ok())
-                    .is_some_and(|(cert, key)| cert.public_key() == key.public_key())
-            })
-        };
-        let owner = node
-            .present()
-            .map(|(path, _)| path)
-            .find(|path| key_beside(path) == *key.path && is_whole(path, &key.path))?;
+        let owner = certificate_of(node, &key.path)?;
         let is_named_elsewhere = |path: &str, own: &FileUse| {
             self.cluster.machines[cert.node]
                 .files

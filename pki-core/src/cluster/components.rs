@@ -12,12 +12,14 @@ use crate::config::path;
 use crate::config::settings::{Origin, Word};
 use crate::config::url::{Url, host_and_port};
 use crate::layout::{Kind, Role};
+use crate::snapshot::Entry;
 use crate::x509::Host;
 
 const ADMIN_GROUPS: &[&str] = &["system:masters", "kubeadm:cluster-admins", "system:cluster-admins"];
 
 impl Machine {
     pub(super) fn add_program(&mut self, program: &Arc<Program>, opener: &mut Opener) {
+        self.require_both_halves(program);
         match program.kind {
             Kind::Etcd => self.add_etcd(program, opener),
             Kind::ApiServer => self.add_api_server(program, opener),
@@ -32,6 +34,7 @@ impl Machine {
     }
 
     fn add_etcd(&mut self, program: &Arc<Program>, opener: &mut Opener) {
+        self.check_allowed_names(program);
         let (clients, gateway) = self.etcd_port(program, opener, false);
         let (peers, dialler) = self.etcd_port(program, opener, true);
         let has_gateway = program.settings.switch("enable-grpc-gateway") != Some(false) && gateway.credential.is_some();
@@ -133,6 +136,8 @@ impl Machine {
             text: "127.0.0.1:2379".into(),
             origin: Origin { label: "the default endpoint".into(), ..program.origin() },
         };
+        // Unlike most flags, this one adds up when it is repeated.
+        let earlier = settings.all("etcd-servers").flat_map(|word| word.list().map(move |url| (url, word)));
         let Some(urls) = settings.get(urls).or((program.kind == Kind::EtcdClient).then_some(&default)) else { return };
         let trust = match settings.is_on("insecure-skip-tls-verify") {
             true => Trust::Anything,
@@ -150,7 +155,9 @@ impl Machine {
                 .map(move |url| (url, word))
         });
         let mut dials: Vec<Dial> = Vec::new();
-        for (text, word) in urls.list().filter(|text| *text != "*").map(|text| (text, urls)).chain(overrides) {
+        for (text, word) in
+            earlier.chain(urls.list().map(|text| (text, urls))).chain(overrides).filter(|(text, _)| *text != "*")
+        {
             let url =
                 Url::parse(text).map(|url| Url { tls: if text.contains("://") { url.tls } else { has_tls }, ..url });
             dials.extend(
@@ -239,6 +246,15 @@ impl Machine {
         if let Some(file) = settings.get("kubeconfig") {
             self.add_kubeconfig(Some(program), file, role, opener);
         }
+        let mut opened = vec![settings.text("kubeconfig")];
+        for file in
+            ["authentication-kubeconfig", "authorization-kubeconfig"].iter().filter_map(|flag| settings.get(flag))
+        {
+            if !opened.contains(&Some(&file.text)) {
+                opened.push(Some(&file.text));
+                self.add_kubeconfig(Some(program), file, Role::User, opener);
+            }
+        }
         opener.pair(program, Role::ComponentServer, ["tls-cert-file", "tls-private-key-file"], RELOADS);
         for flag in ["client-ca-file", "requestheader-client-ca-file"] {
             opener.setting(program, flag, Holds::Pool, RELOADS);
@@ -284,6 +300,9 @@ impl Machine {
             text: path::join(settings.text("cert-dir").unwrap_or("/var/lib/kubelet/pki"), name),
             origin: Origin::assumed("the kubelet's certificate folder"),
         };
+        if has_joined && settings.is_on("rotate-certificates") {
+            self.add_rotated_client(program, &default("kubelet-client-current.pem"), opener);
+        }
         let awaits_signer = settings.is_on("rotate-server-certificates");
         let own =
             if awaits_signer { ["kubelet-server-current.pem"; 2] } else { ["kubelet.crt", "kubelet.key"] }.map(default);
@@ -310,6 +329,54 @@ impl Machine {
             .and_then(|word| word.list().next()?.parse::<IpAddr>().ok())
             .filter(|ip| !ip.is_unspecified());
         self.kubelet = Some(Kubelet { server: server.into(), address });
+    }
+
+    /// A kubelet that rotates its certificate signs in with the one in its store, whatever its kubeconfig names.
+    fn add_rotated_client(&mut self, program: &Arc<Program>, store: &Word, opener: &mut Opener) {
+        let Some((client, dial, weight)) = self.api_clients.last().cloned() else { return };
+        let Some(Entry::File(found)) = program.host_path(&store.text).map(|path| opener.view.entry(&path)) else {
+            return;
+        };
+        if client.credential.as_ref().is_some_and(|own| own.cert.real != found.real) {
+            let credential = Some(opener.pair_at(program, Role::Kubelet, [store, store], READ_AT_START));
+            let client = Client { name: path::file_name(&store.text).into(), credential, ..(*client).clone() };
+            self.api_clients.push((client.into(), dial, weight));
+        }
+    }
+
+    /// Kubernetes makes a certificate of its own only if neither flag is set.
+    fn require_both_halves(&mut self, program: &Program) {
+        let flags = ["tls-cert-file", "tls-private-key-file"];
+        if let [Some(word), None] | [None, Some(word)] = flags.map(|flag| program.settings.get(flag)) {
+            let message = format!("gives {} only one of --{} and --{}", program.name, flags[0], flags[1]);
+            self.problems.push(Problem::error(
+                Rule::ConfigConflict,
+                "half-pair",
+                &word.origin.path,
+                message,
+                &word.origin,
+            ));
+        }
+    }
+
+    /// Lists that etcd does not read as they were meant.
+    fn check_allowed_names(&mut self, program: &Program) {
+        let Some(names) = program.settings.get("peer-cert-allowed-cn") else { return };
+        let takes_lists = program.version.is_none_or(|own| own >= (3, 5, 15) || ((3, 4, 33)..(3, 5, 0)).contains(&own));
+        let message = match program.settings.get("peer-cert-allowed-hostname") {
+            Some(_) => "allows peers both by common name and by host name, and etcd takes only one of these",
+            None if !takes_lists && names.text.contains(',') => {
+                "lists several common names, and this etcd takes them for one, so it refuses every peer"
+            }
+            None => return,
+        };
+        self.problems.push(Problem::error(
+            Rule::ConfigConflict,
+            "allowed-names",
+            &names.origin.path,
+            message,
+            &names.origin,
+        ));
     }
 
     pub(super) fn add_kubeconfig(

@@ -14,14 +14,6 @@ use crate::snapshot::{Entry, View};
 use crate::text::{self, shell_word};
 use crate::{Rule, Severity};
 
-/// In systemd's order of precedence. Any unit in the first may run a component; in the others the name must say so.
-const UNIT_FOLDERS: [&str; 5] = [
-    "/etc/systemd/system",
-    "/run/systemd/system",
-    "/usr/local/lib/systemd/system",
-    "/usr/lib/systemd/system",
-    "/lib/systemd/system",
-];
 const COMPOSE_FOLDERS: [&str; 4] = ["/etc/etcd", "/opt/etcd", "/srv/etcd", "/root/etcd"];
 
 pub(super) struct Discovery<'a> {
@@ -50,45 +42,19 @@ impl Discovery<'_> {
     }
 
     fn units(&mut self) {
-        let mut units: BTreeMap<String, String> = BTreeMap::new();
-        let listings = UNIT_FOLDERS.map(|folder| self.view.list(folder));
-        for (folder, names) in UNIT_FOLDERS.iter().zip(&listings) {
-            let is_likely =
-                |name: &&String| *folder == UNIT_FOLDERS[0] || name.contains("etcd") || name.starts_with("kube");
-            for name in names.iter().filter(|name| name.ends_with(".service")).filter(is_likely) {
-                units.entry(name.clone()).or_insert_with(|| path::join(folder, name));
-            }
-        }
-        if let Some(templates) =
-            Some(units.clone()).filter(|units| units.keys().any(|name| name.ends_with("@.service")))
-        {
-            for instance in self.view.list("/etc/systemd/system/multi-user.target.wants") {
-                let template =
-                    instance.split_once('@').and_then(|(prefix, _)| templates.get(&format!("{prefix}@.service")));
-                units.extend(template.map(|file| (instance, file.clone())));
-            }
-        }
-        for (name, file) in units.iter().filter(|(name, _)| !name.ends_with("@.service")) {
-            let mut drop_ins = BTreeMap::new();
-            for own in [name, path::file_name(file)].map(|name| format!("{name}.d/")) {
-                for (folder, _) in UNIT_FOLDERS.iter().zip(&listings).filter(|(_, names)| names.contains(&own)) {
-                    let folder = path::join(folder, &own);
-                    for found in self.view.list(&folder).into_iter().filter(|found| found.ends_with(".conf")) {
-                        drop_ins.entry(found.clone()).or_insert_with(|| path::join(&folder, &found));
-                    }
-                }
-            }
-            self.unit(name, file, drop_ins.into_values());
+        for (name, parts) in super::units::find(self.view) {
+            self.unit(&name, &parts);
         }
     }
 
-    fn unit(&mut self, name: &str, file: &str, drop_ins: impl Iterator<Item = String>) {
+    /// `parts` are the unit's file, then its drop-ins.
+    fn unit(&mut self, name: &str, parts: &[String]) {
         let mut service = Service::default();
-        for (index, part) in [file.to_string()].into_iter().chain(drop_ins).enumerate() {
-            match self.view.entry(&part) {
-                Entry::File(found) => service.read(&found.content.text(), &part.into(), name, self.host_name),
+        for (index, part) in parts.iter().enumerate() {
+            match self.view.entry(part) {
+                Entry::File(found) => service.read(&found.content.text(), &part.as_str().into(), name, self.host_name),
                 entry @ Entry::Unreadable(_) if name.contains("etcd") || name.starts_with("kube") => {
-                    self.problems.extend(Problem::of_entry(&entry, &part, &Origin::default()))
+                    self.problems.extend(Problem::of_entry(&entry, part, &Origin::default()))
                 }
                 // Masked.
                 _ if index == 0 => return,
@@ -102,8 +68,8 @@ impl Discovery<'_> {
             return;
         }
         let mut variables = service.environment.clone();
-        for file in &service.environment_files {
-            variables = variables.then(self.variables(file, true));
+        for file in service.environment_files.iter().flat_map(|file| super::units::expand(self.view, file)) {
+            variables = variables.then(self.variables(&file, true));
         }
         let (command, launch) =
             (service.expanded_command(&variables), Launch::Unit(name.trim_end_matches(".service").into()));
@@ -111,7 +77,7 @@ impl Discovery<'_> {
             return self.container(container, launch);
         }
         if let Some((kind, flags)) = Program::recognise(&command, &mut variables) {
-            if kind == Kind::Etcd && flags.iter().next().is_none() && file.starts_with(UNIT_FOLDERS[0]) {
+            if kind == Kind::Etcd && flags.iter().next().is_none() && parts[0].starts_with("/etc/") {
                 self.report_emptied(&service.environment_files);
             }
             let working_directory = service.working_directory.unwrap_or_else(|| "/".into());
@@ -176,13 +142,12 @@ impl Discovery<'_> {
         variables
     }
 
-    /// The kubelet runs every file here whose name does not start with a dot, backups included.
+    /// The kubelet reads every file here whose name does not start with a dot, backups included. Of two for one pod, the last runs.
     fn static_pods(&mut self, folder: &str) {
         let mut names = self.view.list(folder);
         names.retain(|name| !name.starts_with('.') && !name.ends_with('/'));
         let mut pods: BTreeMap<String, Arc<str>> = BTreeMap::new();
-        names.sort_by_key(String::len);
-        for name in names {
+        for name in names.into_iter().rev() {
             let file: Arc<str> = path::join(folder, &name).into();
             let is_component =
                 name.rsplit_once('.').is_some_and(|(stem, _)| Kind::SERVERS.iter().any(|kind| kind.name() == stem));
@@ -198,12 +163,13 @@ impl Discovery<'_> {
                     continue;
                 }
             };
-            if let Some(first) = pod.at("metadata.name").text().and_then(|name| pods.insert(name.into(), file.clone()))
-            {
+            let running = pod.at("metadata.name").text().map(|name| &*pods.entry(name.into()).or_insert(file.clone()));
+            if let Some(running) = running.filter(|running| **running != file) {
                 let message = format!(
-                    "defines the same pod as {first}, and the kubelet may run either; move it out of this folder"
+                    "defines the same pod as {name}, and runs in its place; move one of them out of this folder"
                 );
-                let problem = Problem::error(Rule::ConfigConflict, "duplicate-pod", &file, message, &Origin::default());
+                let problem =
+                    Problem::error(Rule::ConfigConflict, "duplicate-pod", running, message, &Origin::default());
                 self.problems.push(Problem { severity: Severity::Warning, ..problem });
                 continue;
             }

@@ -93,6 +93,11 @@ impl Opener<'_> {
             Entry::Dangling(target) => (target, None),
             _ => (path.clone(), None),
         };
+        // A mount of the file itself keeps the old inode when a new file is renamed into place.
+        let is_pinned = program
+            .and_then(|program| program.mounts.as_ref())
+            .is_some_and(|mounts| mounts.iter().any(|(_, outside)| **outside == *path));
+        let reloads = reloads && !is_pinned;
         let (node, origin, reader, is_optional) = (self.node, name.origin.clone(), program.cloned(), self.is_optional);
         FileUse {
             node,
@@ -115,19 +120,8 @@ impl Opener<'_> {
             Holds::Chain => file.material.chain().err(),
             Holds::Key => file.material.key().err(),
             Holds::Pool | Holds::StrictPool => file.material.pool(file.holds == Holds::StrictPool).err(),
-            Holds::PublicKeys
-                if file.material.items.len() == 1 && file.key().is_some_and(|key| !key.can_verify_tokens()) =>
-            {
-                Some(Flaw::new(
-                    "encoding",
-                    "holds a key as PKCS #8, from which the API server reads only RSA; give it the public key",
-                ))
-            }
             Holds::PublicKeys => file.material.public_keys().err(),
-            Holds::Crl => file
-                .crl()
-                .is_none()
-                .then(|| Flaw::new("corrupt", "is not a revocation list, so etcd refuses every client")),
+            Holds::Crl => file.crl_flaw(),
         };
         let flaw = flaw.map(|flaw| match file.field {
             Some(field) => Flaw { message: format!("has a {} that {}", field.data_key(), flaw.message), ..flaw },

@@ -10,6 +10,7 @@ mod model;
 mod presets;
 mod program;
 mod route;
+mod units;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -28,7 +29,7 @@ pub(crate) use route::is_localhost;
 
 use crate::config::balancer::Balancer;
 use crate::config::hosts::Hosts;
-use crate::layout::Layout;
+use crate::layout::{Layout, Role};
 use crate::snapshot::{Snapshot, View};
 use crate::x509::Host;
 
@@ -135,6 +136,11 @@ impl Machine {
     /// Whether it runs etcd or an API server.
     pub fn is_control_plane(&self) -> bool {
         self.api.is_some() || !self.etcd.is_empty()
+    }
+
+    /// Whether its installer gives the key of this role to several nodes on purpose.
+    pub fn shares_key(&self, role: Role) -> bool {
+        self.layouts.iter().any(|layout| layout.shared_keys.contains(&role))
     }
 
     pub fn is_by(&self, installer: &Layout) -> bool {

@@ -135,6 +135,19 @@ impl FileUse {
         }
     }
 
+    /// Why etcd would not load this revocation list, and so would refuse every client.
+    pub fn crl_flaw(&self) -> Option<Flaw> {
+        let is_strict = self.reader.as_ref().is_some_and(|etcd| etcd.version >= Some((3, 6, 0)));
+        let is_pem = self.content.as_ref().is_some_and(|content| !content.material().items.is_empty());
+        match self.crl() {
+            None => Some(Flaw::new("corrupt", "is not a revocation list, so etcd refuses every client")),
+            Some(list) if is_strict && (is_pem || list.version < 2) => {
+                Some(Flaw::new("encoding", "is not a DER list of version 2, so this etcd refuses every client"))
+            }
+            Some(_) => None,
+        }
+    }
+
     pub fn crl(&self) -> Option<&Crl> {
         self.material.items.iter().find_map(|(item, _)| if let Item::Crl(list) = item { Some(&**list) } else { None })
     }

@@ -35,6 +35,27 @@ pub(crate) struct Program {
     pub is_assumed: bool,
 }
 
+/// Programs that run the rest of their command line.
+const WRAPPERS: &[&str] = &[
+    "chrt",
+    "dumb-init",
+    "env",
+    "exec",
+    "flock",
+    "go-runner",
+    "gosu",
+    "ionice",
+    "nice",
+    "nohup",
+    "nsenter",
+    "numactl",
+    "setpriv",
+    "stdbuf",
+    "sudo",
+    "taskset",
+    "tini",
+];
+
 const ETCD_FILE: KeyMap = &[
     ("name", "name"),
     ("data-dir", "data-dir"),
@@ -70,6 +91,7 @@ const KUBELET_FILE: KeyMap = &[
     ("tlsCertFile", "tls-cert-file"),
     ("tlsPrivateKeyFile", "tls-private-key-file"),
     ("serverTLSBootstrap", "rotate-server-certificates"),
+    ("rotateCertificates", "rotate-certificates"),
     ("staticPodPath", "pod-manifest-path"),
     ("clusterDomain", "cluster-domain"),
     ("port", "port"),
@@ -102,8 +124,15 @@ impl Program {
                 kind.name() == name || before == "hyperkube" && kind.name().ends_with(&format!("-{name}"))
             };
             let is_option_value = before.starts_with('-') && before != "--" && !before.contains('=');
-            if let Some(kind) =
-                Kind::SERVERS.into_iter().find(is_named).filter(|_| !word.text.contains('=') && !is_option_value)
+            // `systemctl restart kubelet` starts no kubelet itself.
+            let is_run = index == 0
+                || word.text.contains("bin/")
+                || WRAPPERS.contains(&path::file_name(&command[0].text))
+                || before == "hyperkube";
+            if let Some(kind) = Kind::SERVERS
+                .into_iter()
+                .find(is_named)
+                .filter(|_| is_run && !word.text.contains('=') && !is_option_value)
             {
                 let is_server =
                     command.get(index + 1).is_none_or(|next| !matches!(&*next.text, "gateway" | "grpc-proxy"));
@@ -129,7 +158,13 @@ impl Program {
             Kind::Etcd => {
                 let from_variables = Settings::from_variables(variables, "ETCD_");
                 match flags.get("config-file").or(from_variables.get("config-file")) {
-                    Some(file) => self.read(file, ETCD_FILE, false, view, problems).unwrap_or_default(),
+                    Some(file) => {
+                        // Before 3.5, only the flag's default turns the gateway on.
+                        let mut defaults = Settings::default();
+                        defaults
+                            .push("enable-grpc-gateway", file.with_text((self.version >= Some((3, 5, 0))).to_string()));
+                        defaults.then(self.read(file, ETCD_FILE, false, view, problems).unwrap_or_default())
+                    }
                     None => {
                         problems.extend(self.shadowed_variables(&flags, &from_variables));
                         from_variables.then(flags)

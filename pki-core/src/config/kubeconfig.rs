@@ -44,12 +44,18 @@ impl Context {
     pub fn select(document: &Yaml, name: Option<&str>) -> Result<Context, Flaw> {
         let invalid = |why: String| Flaw::new("invalid", why);
         let entry = |kind: &str, name: &str| {
-            let found =
-                document.get(&format!("{kind}s")).items().iter().find(|item| item.get("name").text() == Some(name));
+            let found = document
+                .get(&format!("{kind}s"))
+                .items()
+                .iter()
+                .find(|item| item.get("name").text().unwrap_or("") == name);
             found.map(|item| item.get(kind)).ok_or_else(|| invalid(format!("has no {kind} named {name:?}")))
         };
         let name = name.or(document.get("current-context").text());
-        let context = entry("context", name.ok_or_else(|| invalid("sets no current-context".into()))?)?;
+        let context = match name {
+            Some(name) => entry("context", name)?,
+            None => entry("context", "").map_err(|_| invalid("sets no current-context".into()))?,
+        };
         let [cluster_name, user_name] =
             ["cluster", "user"].map(|key| context.get(key).text().unwrap_or("").to_string());
         let cluster = entry("cluster", &cluster_name)?.clone();
@@ -58,7 +64,7 @@ impl Context {
         for field in Field::ALL {
             let Some(data) = selected.data(field).text() else { continue };
             if selected.path(field).text().is_some() {
-                return Err(invalid(format!("sets both {} and {}", field.path_key(), field.data_key())));
+                return Err(Flaw::new("ambiguous", format!("sets both {} and {}", field.path_key(), field.data_key())));
             }
             let decoded = pem::from_base64(data.as_bytes()).filter(|_| !data.contains(' '));
             let decoded = decoded
@@ -71,7 +77,7 @@ impl Context {
         } else if has(Field::Certificate) && !has(Field::Key) {
             Err(invalid("has a client certificate and no key".into()))
         } else if has(Field::Authority) && selected.skips_verification() {
-            Err(invalid("sets both a CA and insecure-skip-tls-verify".into()))
+            Err(Flaw::new("ambiguous", "sets both a CA and insecure-skip-tls-verify"))
         } else {
             Ok(selected)
         }

@@ -87,10 +87,7 @@ impl Certifier<'_> {
     }
 
     fn is_shared(&self, credential: &Credential) -> bool {
-        self.blame.cluster.machines[credential.cert.node]
-            .layouts
-            .iter()
-            .any(|layout| layout.shared_keys.contains(&credential.role))
+        self.blame.cluster.machines[credential.cert.node].shares_key(credential.role)
     }
 
     fn certify(&self, job: &Job) -> Result<Output> {

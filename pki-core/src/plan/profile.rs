@@ -48,7 +48,7 @@ impl Blame<'_> {
         days: u32,
     ) -> Profile {
         let machine = &self.cluster.machines[credential.cert.node];
-        let is_shared = machine.layouts.iter().any(|layout| layout.shared_keys.contains(&credential.role));
+        let is_shared = machine.shares_key(credential.role);
         let is_renamed = amendments.iter().any(|change| matches!(change, Amendment::Name(_) | Amendment::Identity(_)));
         let key = credential.key.key().map(|key| key.public_key());
         let is_twin = |other: &Credential| {

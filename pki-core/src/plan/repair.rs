@@ -267,7 +267,7 @@ impl Round<'_> {
                 document.get("users").items().len() > 1
                     || document.get("current-context").text().is_some()
                         && !document.get("users").items().is_empty()
-                        && file.problem.as_ref().is_some_and(|problem| problem.message.starts_with("sets both"))
+                        && file.problem.as_ref().is_some_and(|problem| problem.detail == "ambiguous")
             })
         });
         let Some((client, dial, trust)) = model.filter(|_| !is_intact) else { return };

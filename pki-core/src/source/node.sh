@@ -20,7 +20,8 @@ k_list() {
 }
 
 # A line for each path, then the details and the content of the readable files. The number of
-# processes started does not depend on the number of files, unless keys are to be left out.
+# processes started does not depend on the number of files, unless keys are to be left out. A
+# kubeconfig's key may be quoted, and may go on over the lines below its name.
 k_files() {
     k_count=$#
     for k_path; do
@@ -57,7 +58,8 @@ SIZES
     for k_path; do
         sed -e '/-----BEGIN.*PRIVATE KEY-----/,/-----END.*PRIVATE KEY-----/{' \
             -e 's/^-----\(BEGIN\|END\) .*/-----\1 KUBEPKI WITHHELD KEY-----/' -e t -e 's/.*//' -e '}' \
-            -e "s/\(client-key-data\"*: *\"*\)[A-Za-z0-9+\/=]*/\1$K_NO_KEYS/" "$k_path"
+            -e '/client-key-data/,/:/{' -e "/:/!s/[\"']*[A-Za-z0-9+\/=]\{1,\}[\"']*//g" -e '}' \
+            -e "s/\(client-key-data[\"']* *:\) *\(!!binary\)* *[\"'>|-]*[A-Za-z0-9+\/=]*[\"']*/\1 \"$K_NO_KEYS\"/g" "$k_path"
         printf '\n%s\n' "${K_PART:?}"
     done
 }
@@ -73,7 +75,7 @@ k_sync() {
 
 # The kernel releases the lock when this shell ends, however it ends.
 k_lock() {
-    : >>"$1" && exec 9>>"$1" || return 2
+    true >>"$1" && exec 9>>"$1" || return 2
     if command -v flock >/dev/null; then
         flock -n 9
     else

@@ -7,6 +7,7 @@ use crate::Time;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Crl {
+    pub version: u32,
     pub issuer: Name,
     pub this_update: Time,
     pub next_update: Option<Time>,
@@ -17,6 +18,7 @@ impl Crl {
     pub fn parse(der: &[u8]) -> Option<Crl> {
         let (_, list) = CertificateRevocationList::from_der(der).ok()?;
         Some(Crl {
+            version: list.version().map_or(1, |version| version.0.saturating_add(1)),
             issuer: Name::parse(list.issuer().as_raw()).ok()?,
             this_update: Time::from_unix(list.last_update().timestamp()),
             next_update: list.next_update().map(|time| Time::from_unix(time.timestamp())),

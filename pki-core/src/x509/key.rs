@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use rcgen::{KeyPair, PublicKeyData, RsaKeySize, SigningKey};
+use rcgen::{KeyPair, PublicKeyData, SigningKey};
 use zeroize::Zeroizing;
 
 use super::der::{self, Der};
@@ -79,6 +79,10 @@ impl PublicKey {
 
     pub fn rsa_bits(&self) -> Option<usize> {
         if let KeyKind::Rsa(bits) = self.kind { Some(bits) } else { None }
+    }
+
+    pub(crate) fn can_verify_tokens(&self) -> bool {
+        matches!(self.kind, KeyKind::Rsa(_) | KeyKind::Ecdsa(_))
     }
 
     pub fn bits(&self) -> &[u8] {
@@ -168,17 +172,7 @@ impl PrivateKey {
     /// # Errors
     /// If the system has no randomness to give.
     pub fn generate(algorithm: KeyAlgorithm) -> Result<PrivateKey> {
-        let rsa = |size| KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size);
-        let made = match algorithm {
-            KeyAlgorithm::Rsa2048 => rsa(RsaKeySize::_2048),
-            KeyAlgorithm::Rsa3072 => rsa(RsaKeySize::_3072),
-            KeyAlgorithm::Rsa4096 => rsa(RsaKeySize::_4096),
-            KeyAlgorithm::EcdsaP256 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
-            KeyAlgorithm::EcdsaP384 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384),
-            KeyAlgorithm::EcdsaP521 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P521_SHA512),
-            KeyAlgorithm::Ed25519 => KeyPair::generate_for(&rcgen::PKCS_ED25519),
-        };
-        let pair = Zeroizing::new(made.map_err(|error| Error::signing(format!("cannot make a key: {error}")))?);
+        let pair = super::generate::pair(algorithm)?;
         let pkcs8 = pair.serialized_der();
         // Kubernetes does not read PKCS #8 everywhere, so RSA keys are written as PKCS #1 and ECDSA keys as SEC 1.
         let pkcs1 = unwrap_pkcs8(pkcs8).filter(|inner| rsa_public_half(inner).is_some());
@@ -205,6 +199,10 @@ impl PrivateKey {
         let inner = unwrap_pkcs8(encoded);
         let (public, label) = match rsa_public_half(inner.unwrap_or(encoded)) {
             Some(public) => (public, "RSA PRIVATE KEY"),
+            // Go wants the curve's name, not its parameters.
+            None if memchr::memmem::find(encoded, &der::encode(der::OID, &[&X962_ARC, &[1, 1]])).is_some() => {
+                return Err(KeyFault::Corrupt);
+            }
             None => {
                 let is_p224 = || memchr::memmem::find(encoded, &[der::OID, 5, 0x2b, 0x81, 4, 0, 33]).is_some();
                 let fault = |_| if is_p224() { KeyFault::Unsupported } else { KeyFault::Corrupt };
@@ -222,7 +220,8 @@ impl PrivateKey {
 
     /// Whether an API server would take a public key from this file.
     pub(crate) fn can_verify_tokens(&self) -> bool {
-        self.0.label != "PRIVATE KEY" || self.0.public.rsa_bits().is_some() || !self.has_secret()
+        self.0.public.can_verify_tokens()
+            && (self.0.label != "PRIVATE KEY" || self.0.public.rsa_bits().is_some() || !self.has_secret())
     }
 
     pub(crate) fn has_secret(&self) -> bool {

@@ -120,18 +120,22 @@ impl Material {
         }
     }
 
-    /// Every key that could verify a token: public, private or in a certificate.
+    /// Every key that an API server would take to verify tokens: public, private or in a certificate.
     pub fn public_keys(&self) -> Result<Vec<PublicKey>, Flaw> {
         let keys = self.items.iter().filter_map(|(item, _)| match item {
             Item::PublicKey(key) => Some(key.clone()),
-            Item::Key(Ok(key)) => Some(key.public_key().clone()),
+            Item::Key(Ok(key)) if key.can_verify_tokens() => Some(key.public_key().clone()),
             Item::Certificate(Ok(cert)) => Some(cert.public_key().clone()),
             _ => None,
         });
-        let keys: Vec<_> = keys.collect();
+        let keys: Vec<_> = keys.filter(PublicKey::can_verify_tokens).collect();
         match self.key() {
-            Err(flaw) if keys.is_empty() => Err(if self.has_key() { flaw } else { self.lack("public key") }),
-            _ => Ok(keys),
+            _ if !keys.is_empty() => Ok(keys),
+            Ok(_) => Err(Flaw::new(
+                "encoding",
+                "holds a key as PKCS #8, from which the API server reads only RSA; give it the public key",
+            )),
+            Err(flaw) => Err(if self.has_key() { flaw } else { self.lack("public key of RSA or ECDSA") }),
         }
     }
 
@@ -172,9 +176,8 @@ fn item(block: &pem::Block) -> Item {
             None => Err(KeyFault::Corrupt),
         })),
         WITHHELD_KEY => Some(Item::Key(Err(KeyFault::Withheld))),
-        "PUBLIC KEY" | "RSA PUBLIC KEY" => {
-            PublicKey::parse(&block.der).or_else(|| PublicKey::rsa(&block.der)).map(Item::PublicKey)
-        }
+        // Kubernetes ignores the label, and cannot read PKCS #1.
+        "PUBLIC KEY" | "RSA PUBLIC KEY" => PublicKey::parse(&block.der).map(Item::PublicKey),
         "CERTIFICATE REQUEST" | "NEW CERTIFICATE REQUEST" | "X509 CRL" => from_der(&block.der),
         _ => None,
     };

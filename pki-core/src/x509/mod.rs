@@ -6,6 +6,7 @@ mod crl;
 mod csr;
 mod der;
 mod extensions;
+mod generate;
 mod go;
 mod host;
 mod key;

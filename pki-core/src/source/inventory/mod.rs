@@ -32,6 +32,9 @@ const CLUSTER_GROUPS: &[&str] = &[
     "new_masters",
     "new_nodes",
 ];
+/// What Ansible passes over in a folder.
+const IGNORED_ENDINGS: &[&str] =
+    &["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
 const MAX_INVENTORY_BYTES: u64 = 64 << 20;
 const VAULT: &str = "$ANSIBLE_VAULT";
 
@@ -44,10 +47,8 @@ pub(crate) struct InventoryHost {
 /// Every host with its variables, merged in Ansible's order of precedence.
 pub(crate) fn hosts(path: &Path) -> Result<Vec<InventoryHost>> {
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-    let is_source = |file: &PathBuf| {
-        file.is_file()
-            && !file.extension().is_some_and(|end| ["cfg", "retry", "orig", "md", "bak"].iter().any(|own| end == *own))
-    };
+    let is_source =
+        |file: &PathBuf| file.is_file() && !IGNORED_ENDINGS.iter().any(|end| file.to_string_lossy().ends_with(end));
     let mut inventory = Inventory::default();
     for file in if path.is_dir() { sorted(path).into_iter().filter(is_source).collect() } else { vec![path.into()] } {
         let bytes = read(&file)?;
@@ -194,10 +195,10 @@ impl InventoryHost {
             arguments.extend(shlex::split(&self.value(&[name])?.unwrap_or_default()).ok_or_else(|| invalid(name))?);
         }
         Ok(Some(Target {
-            host: self.value(&["ansible_host", "ansible_ssh_host"])?.unwrap_or_else(|| self.name.clone()),
-            user: self.value(&["ansible_user", "ansible_ssh_user"])?,
+            host: self.value(&["ansible_ssh_host", "ansible_host"])?.unwrap_or_else(|| self.name.clone()),
+            user: self.value(&["ansible_ssh_user", "ansible_user"])?,
             port: self
-                .value(&["ansible_port", "ansible_ssh_port"])?
+                .value(&["ansible_ssh_port", "ansible_port"])?
                 .map(|port| port.parse().map_err(|_| invalid("ansible_port")))
                 .transpose()?,
             sudo: self
@@ -214,16 +215,16 @@ impl InventoryHost {
                 regex::Regex::new(&format!("^{}$", regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")));
             glob.is_ok_and(|glob| self.groups.iter().chain([&self.name]).any(|name| glob.is_match(name)))
         };
-        let parts: Vec<_> = limit
-            .split(if limit.contains(',') { ',' } else { ':' })
-            .map(str::trim)
-            .filter(|part| !part.is_empty())
-            .collect();
+        let parts = patterns(limit);
         let plain: Vec<_> = parts.iter().filter(|part| !part.starts_with(['!', '&'])).collect();
         (plain.is_empty() || plain.iter().any(|part| matches(part)))
             && parts.iter().filter_map(|part| part.strip_prefix('&')).all(matches)
             && !parts.iter().filter_map(|part| part.strip_prefix('!')).any(matches)
     }
+}
+
+fn patterns(limit: &str) -> Vec<&str> {
+    limit.split(if limit.contains(',') { ',' } else { ':' }).map(str::trim).filter(|part| !part.is_empty()).collect()
 }
 
 /// The hosts of the cluster's groups; all hosts, if the inventory has none of those.
@@ -232,7 +233,12 @@ pub(super) fn targets(path: &Path, limit: Option<&str>) -> Result<Vec<(String, O
     let is_member = |host: &InventoryHost| {
         host.groups.iter().any(|group| CLUSTER_GROUPS.contains(&group.replace('-', "_").as_str()))
     };
-    if limit.is_none() && hosts.iter().any(is_member) {
+    let parts = limit.map(patterns).unwrap_or_default();
+    if let Some(odd) = parts.iter().find(|part| part.contains(['[', '~', '@'])) {
+        return Err(Error::usage(format!("the limit {odd:?} is not a name, a group or a pattern with *")));
+    }
+    // A limit that only takes hosts away does not bring in those outside the cluster.
+    if parts.iter().all(|part| part.starts_with(['!', '&'])) && hosts.iter().any(is_member) {
         hosts.retain(is_member);
     }
     hosts.retain(|host| limit.is_none_or(|limit| host.is_selected(limit)));
