@@ -31,7 +31,7 @@ fn on_disk(data: &[u8], suffix: &str) -> tempfile::NamedTempFile {
 /// PEM, and the DER of certificates, keys, requests and revocation lists.
 pub fn pem(data: &[u8]) {
     let _ = pki_core::inspect(data);
-    if let Ok(chain) = Certificate::from_pem(data) {
+    if let Ok(chain) = Certificate::chain_from_pem(data) {
         let _ = pki_core::verify_server(&chain, &chain[chain.len() - 1..], "cp1", then());
     }
 }

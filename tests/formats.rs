@@ -71,6 +71,7 @@ fn every_json_output_fits_its_schema() {
         ("csr", "csr csr.json --expect w9"),
         ("plan", "repair nodes --apply"),
         ("rotate-ca", "rotate-ca nodes"),
+        ("issue-user", "issue nodes --user a -o a.conf"),
         ("list", "list nodes"),
         ("inspect", "inspect nodes/cp1/etc/kubernetes/admin.conf"),
         ("history", "history nodes"),

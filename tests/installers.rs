@@ -153,12 +153,12 @@ impl Node {
             let plan = pki_core::repair(&cluster.sources().read().unwrap(), &RepairOptions::at(cluster.now)).unwrap();
             match owner {
                 Some(command) => {
-                    assert!(plan.is_empty() && plan.remaining[0].fix.contains(command), "{installer}: {plan:?}")
+                    assert!(plan.is_empty() && plan.remaining()[0].fix.contains(command), "{installer}: {plan:?}")
                 }
                 None => assert!(
-                    plan.remaining.is_empty() && plan.changes[0].path == *path,
+                    plan.remaining().is_empty() && plan.changes()[0].path == *path,
                     "{installer} {rule}: {:?}",
-                    plan.notes
+                    plan.notes()
                 ),
             }
         }
@@ -388,9 +388,11 @@ fn kubeadm_ha_shares_its_certificates_and_names_every_ca_alike() {
             .collect(),
     );
     let plan = pki_core::repair(&cluster.sources().read().unwrap(), &RepairOptions::at(cluster.now)).unwrap();
-    let [one, two] = ["n1", "n2"].map(|node| plan.result().expose_file(node, &pki("etcd/server.crt")));
+    let [one, two] = ["n1", "n2"].map(|node| plan.snapshot_after().expose_file(node, &pki("etcd/server.crt")));
     assert!(
-        plan.changes.len() == 2 && one == two && plan.notes.iter().any(|note| note.contains("kubeadm-ha's next run"))
+        plan.changes().len() == 2
+            && one == two
+            && plan.notes().iter().any(|note| note.contains("kubeadm-ha's next run"))
     );
 }
 

@@ -55,7 +55,7 @@ fn any_mix_of_faults_is_repaired_once_and_rolled_back_exactly() {
         let after = pki_core::check(&sources.read().unwrap(), &CheckOptions::at(cluster.now)).unwrap();
         assert_eq!(findings(&after, Severity::Error), [""; 0], "round {round}: {found:?}");
         assert!(plan().is_empty() && !folder.path(&format!("nodes/w1{PKI}/ca.key")).exists());
-        pki_core::rollback(&sources).unwrap().apply(&sources).unwrap();
+        pki_core::plan_rollback(&sources).unwrap().apply(&sources).unwrap();
         assert!(folder.state() == start, "round {round}: {found:?}");
     }
 }
@@ -104,8 +104,8 @@ fn an_expired_ca_is_extended_everywhere_with_its_key() {
     let mut cluster = kubeadm(3, 1);
     cluster.now = cluster.now.plus_days(3300);
     let plan = pki_core::repair(&cluster.sources().read().unwrap(), &RepairOptions::at(cluster.now)).unwrap();
-    assert!(plan.remaining.is_empty() && plan.changes.iter().all(|change| !change.path.ends_with(".key")));
-    assert!(plan.changes.iter().any(|change| change.node == "w1" && change.path.ends_with("kubelet.conf")));
+    assert!(plan.remaining().is_empty() && plan.changes().iter().all(|change| !change.path.ends_with(".key")));
+    assert!(plan.changes().iter().any(|change| change.node == "w1" && change.path.ends_with("kubelet.conf")));
 }
 
 #[test]
@@ -204,7 +204,7 @@ fn a_setting_that_names_the_wrong_file_is_blamed_and_no_file_is_touched() {
         let (mut cluster, manifest) = (kubeadm(3, 0), "/etc/kubernetes/manifests/kube-apiserver.yaml");
         edit(&mut cluster, "cp2", manifest, &right.replace('@', PKI), &wrong.replace('@', PKI));
         let plan = pki_core::repair(&cluster.sources().read().unwrap(), &RepairOptions::at(cluster.now)).unwrap();
-        let blamed: Vec<_> = plan.remaining.iter().map(|finding| finding.path.as_deref()).collect();
+        let blamed: Vec<_> = plan.remaining().iter().map(|finding| finding.path.as_deref()).collect();
         assert_eq!((plan.is_empty(), blamed), (true, vec![Some(manifest)]), "{wrong}");
     }
 }

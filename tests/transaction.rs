@@ -10,7 +10,7 @@ use crate::support::*;
 fn a_failure_or_death_at_every_single_step_loses_nothing() {
     let cluster = kubeadm(2, 0);
     let mut options = RenewOptions::at(Time::now());
-    (options.roles, options.new_keys) = (vec!["etcd-peer".into()], true);
+    (options.roles, options.new_keys) = (vec![pki_core::Role::EtcdPeer], true);
     for stays_dead in [false, true] {
         let (mut finished, mut undone) = (0, 0);
         for step in 0.. {

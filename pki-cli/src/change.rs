@@ -5,13 +5,14 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use pki_core::{Certificate, Plan, Report, Severity, Sources, live};
+use pki_core::{Certificate, Operation, Plan, Report, Severity, Sources, live};
 use serde::Serialize;
 
-use crate::failure::{About, Outcome, Status};
+use crate::failure::{About, Failure, Outcome, Status};
+use crate::input::read_input;
 use crate::live::RestartArgs;
 use crate::output::{self, Format};
-use crate::sources::{SourceArgs, read_input};
+use crate::sources::SourceArgs;
 
 #[derive(clap::Args)]
 pub struct ChangeArgs {
@@ -25,7 +26,7 @@ pub struct ChangeArgs {
     #[arg(long, value_name = "DIR", default_value = "kubepki-requests")]
     requests: PathBuf,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    pub format: Format,
     /// After --apply, restart what needs it, in order, and check the running cluster
     #[arg(long)]
     restart: bool,
@@ -45,14 +46,23 @@ pub struct Outcomes {
 
 impl ChangeArgs {
     pub fn run(&self, source: &SourceArgs, make: impl FnOnce(&Sources) -> Outcome<Plan>) -> Outcome {
-        self.run_on(&source.open()?, make)
+        let sources = source.open()?;
+        self.recover(&sources)?;
+        self.conclude(make(&sources)?, &sources)
     }
 
-    pub fn run_on(&self, sources: &Sources, make: impl FnOnce(&Sources) -> Outcome<Plan>) -> Outcome {
+    /// Before the files are read, under `--apply`.
+    pub fn recover(&self, sources: &Sources) -> Outcome<()> {
+        if self.live.is_set() && !self.restart {
+            return Err(Failure("--restart-command and --wait go with --restart".into()));
+        }
         if self.apply {
             pki_core::recover(sources)?.iter().for_each(|recovery| output::note(&format!("note: {recovery}")));
         }
-        let plan = make(sources)?;
+        Ok(())
+    }
+
+    pub fn conclude(&self, plan: Plan, sources: &Sources) -> Outcome {
         if self.format == Format::Text {
             output::print(&output::plan::render(&plan))?;
         }
@@ -61,19 +71,19 @@ impl ChangeArgs {
             output::print(&output::report::render(report, "kubepki repair", false))?;
         }
         if let Some(folder) = &self.export {
-            plan.expose_exports().iter().try_for_each(|(node, bytes)| {
-                write_private(&folder.join(format!("{}.json", node.replace('/', "-"))), bytes)
+            plan.exports().iter().try_for_each(|export| {
+                write_private(&folder.join(format!("{}.json", export.node().replace('/', "-"))), export.expose_json())
             })?;
         }
         let writes_requests = self.apply || self.export.is_some();
-        for request in plan.requests.iter().filter(|_| writes_requests) {
+        for request in plan.requests().iter().filter(|_| writes_requests) {
             fs::create_dir_all(&self.requests).about(&self.requests)?;
             output::write_file(&self.requests.join(&request.file_name), request.pem.as_bytes())?;
         }
-        let is_open = check.as_ref().is_some_and(|report| report.count(Severity::Error) > 0)
+        let is_open = check.as_ref().is_some_and(|report| report.count_findings(Severity::Error) > 0)
             || !plan.is_empty() && !self.apply
-            || !plan.requests.is_empty()
-            || plan.title == "repair" && !plan.remaining.is_empty();
+            || !plan.requests().is_empty()
+            || plan.operation() == Operation::Repair && !plan.remaining().is_empty();
         output::print(&match self.format {
             Format::Text => output::plan::closing(
                 &plan,
@@ -88,29 +98,11 @@ impl ChangeArgs {
 
     fn carry_out(&self, plan: &Plan, sources: &Sources) -> Outcome<Option<Report>> {
         let options = self.live.timeout.options();
-        if plan.title != "rollback" {
-            live::confirm(plan, sources, &options)?;
+        if self.restart {
+            return Ok(Some(live::apply_and_restart(plan, sources, &self.live.options(), &options)?));
         }
-        match self.restart {
-            true => Ok(Some(live::apply_and_restart(plan, sources, &self.live.options(), &options)?)),
-            false => Ok(plan.apply(sources).map(|()| None)?),
-        }
-    }
-
-    /// Reports a change that is one file outside the cluster.
-    pub fn say(&self, what: &str) -> Outcome<()> {
-        if self.format == Format::Json {
-            let mut plan = Plan::default();
-            (plan.title, plan.notes) = ("issue".into(), vec![what.into()]);
-            return output::print(&output::json(&Outcomes { plan, applied: self.apply, check: None }));
-        }
-        let mut page = output::page::Page::default();
-        page.paragraph(&if self.apply {
-            format!("Wrote {what}")
-        } else {
-            format!("This would write {what} Add --apply to carry it out.")
-        });
-        output::print(&page.0)
+        live::confirm(plan, sources, &options)?;
+        Ok(plan.apply(sources).map(|()| None)?)
     }
 }
 
@@ -135,7 +127,7 @@ pub fn read_signed(folder: Option<&Path>) -> Outcome<Vec<Vec<Certificate>>> {
     let files = fs::read_dir(folder).about(folder)?.flatten().map(|entry| entry.path());
     let files = files.filter(|file| file.extension().is_some_and(|end| end == "crt" || end == "pem" || end == "cer"));
     let chains =
-        files.map(|file| Certificate::from_pem(&read_input(&file)?).about(&file)).collect::<Outcome<Vec<_>>>()?;
+        files.map(|file| Certificate::chain_from_pem(&read_input(&file)?).about(&file)).collect::<Outcome<Vec<_>>>()?;
     if chains.is_empty() { Err("holds no .crt, .pem or .cer file").about(folder) } else { Ok(chains) }
 }
 

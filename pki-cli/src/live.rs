@@ -6,7 +6,7 @@ use std::time::Duration;
 use pki_core::live::{Access, LiveOptions, Progress, RestartOptions};
 
 use crate::output;
-use crate::sources::progress_bar;
+use crate::output::progress::progress_bar;
 
 #[derive(clap::Args, Clone)]
 pub struct TimeoutArgs {
@@ -20,7 +20,7 @@ impl TimeoutArgs {
         let (mut options, bar) = (LiveOptions::default(), progress_bar("connecting"));
         options.timeout = self.timeout;
         options.on_progress(move |progress| match progress {
-            Progress::Tried(done, total) => bar(done, total),
+            Progress::Tried { done, total, .. } => bar(done, total),
             Progress::Doing(what) => output::note(what),
             _ => {}
         });
@@ -34,9 +34,9 @@ pub struct RestartArgs {
     /// Run this on the node instead of systemctl or moving a manifest; {component} and {node} are filled in
     #[arg(long, value_name = "COMMAND")]
     restart_command: Option<String>,
-    /// How long to wait for each component
-    #[arg(long, value_name = "TIME", default_value = "3m", value_parser = duration)]
-    wait: Duration,
+    /// How long to wait for each component [default: 3m]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    wait: Option<Duration>,
     #[command(flatten)]
     pub timeout: TimeoutArgs,
 }
@@ -44,8 +44,12 @@ pub struct RestartArgs {
 impl RestartArgs {
     pub fn options(&self) -> RestartOptions {
         let mut options = RestartOptions::default();
-        (options.command, options.patience) = (self.restart_command.clone(), self.wait);
+        (options.command, options.patience) = (self.restart_command.clone(), self.wait.unwrap_or(options.patience));
         options
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.restart_command.is_some() || self.wait.is_some()
     }
 }
 
@@ -90,6 +94,10 @@ impl KubeconfigArgs {
 }
 
 impl AccessArgs {
+    pub fn names_files(&self) -> bool {
+        self.cacert.is_some() || self.cert.is_some() || self.key.is_some()
+    }
+
     /// etcdctl's variables say nothing about a kubeconfig's cluster.
     fn variable(&self, names: [&str; 2]) -> Option<String> {
         names

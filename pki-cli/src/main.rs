@@ -3,6 +3,7 @@
 mod change;
 mod commands;
 mod failure;
+mod input;
 mod live;
 mod output;
 mod sources;
@@ -10,6 +11,7 @@ mod sources;
 use std::process::ExitCode;
 
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::failure::{Failure, Status};
 
@@ -31,6 +33,12 @@ fn invoked_as() -> &'static str {
 }
 
 fn main() -> ExitCode {
+    // Each node of a change holds a lock, and over ssh three pipes. If this fails, so will the open that needed it.
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
+    );
+
     let status = match Cli::parse().command.run() {
         Ok(status) => status,
         Err(Failure(message)) => {

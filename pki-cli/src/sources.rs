@@ -1,16 +1,12 @@
 //! The flags by which every command is told where the cluster is.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use crate::input::read_input;
+use crate::output::progress::progress_bar;
 use pki_core::{Snapshot, Sources, SshOptions, Topology};
 
 use crate::failure::{About, Failure, Outcome};
-
-/// No file that is read whole comes near this; `kubectl get nodes -o json` for 5,000 nodes is the largest.
-const MAX_INPUT_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct SourceArgs {
@@ -129,37 +125,5 @@ impl SourceArgs {
         words.fold(format!("kubepki {verb}"), |line, word| {
             format!("{line} {}", shlex::try_quote(&word).unwrap_or_default())
         })
-    }
-}
-
-/// Shows only on a terminal, and goes away when it is full.
-pub fn progress_bar(what: &'static str) -> impl Fn(usize, usize) + Send + Sync + 'static {
-    move |done, total| {
-        static BAR: std::sync::Mutex<Option<ProgressBar>> = std::sync::Mutex::new(None);
-        let Ok(mut shown) = BAR.lock() else { return };
-        let style = || {
-            ProgressStyle::with_template("{msg} {bar:40} {pos}/{len}").unwrap_or_else(|_| ProgressStyle::default_bar())
-        };
-        shown
-            .get_or_insert_with(|| ProgressBar::new(total as u64).with_style(style()).with_message(what))
-            .set_position(done as u64);
-        if let Some(bar) = shown.take_if(|_| done >= total) {
-            bar.finish_and_clear();
-        }
-    }
-}
-
-/// A file, or standard input for `-`.
-pub fn open_input(path: &Path) -> Outcome<Box<dyn Read>> {
-    Ok(if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path).about(path)?) })
-}
-
-pub fn read_input(path: &Path) -> Outcome<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open_input(path)?.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes).about(path)?;
-    if bytes.len() as u64 > MAX_INPUT_BYTES {
-        Err(format!("is larger than {} MiB", MAX_INPUT_BYTES >> 20)).about(path)
-    } else {
-        Ok(bytes)
     }
 }

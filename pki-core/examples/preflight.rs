@@ -9,8 +9,10 @@ fn main() -> Result<(), Error> {
 
     // These stand for the installer's own files.
     let made = pki_core::issue_cluster(&Snapshot::default(), &topology, &IssueOptions::at(now))?;
-    let files =
-        made.changes.iter().filter_map(|change| Some((&change.path, made.result().expose_file("cp1", &change.path)?)));
+    let files = made
+        .changes()
+        .iter()
+        .filter_map(|change| Some((&change.path, made.snapshot_after().expose_file("cp1", &change.path)?)));
 
     // The inventory has since given the node another address.
     let mut planned = Topology::default();

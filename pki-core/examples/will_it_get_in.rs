@@ -9,7 +9,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [client, trusted] = &files[..] else {
         return Err("give the client's certificate and the server's CA file".into());
     };
-    match pki_core::verify_client(&Certificate::from_pem(client)?, &Certificate::from_pem(trusted)?, Time::now()) {
+    match pki_core::verify_client(
+        &Certificate::chain_from_pem(client)?,
+        &Certificate::chain_from_pem(trusted)?,
+        Time::now(),
+    ) {
         Ok(()) => println!("yes"),
         Err(refusal) => println!("no, {}: the server will log \"{refusal}\"", refusal.rule),
     }

@@ -23,9 +23,11 @@ mod config;
 mod csr;
 mod error;
 mod explain;
-mod inventory;
+mod home;
+mod inspect;
 mod json;
 mod layout;
+mod list;
 #[cfg(feature = "live")]
 pub mod live;
 mod mask;
@@ -41,7 +43,7 @@ mod time;
 pub mod unstable;
 mod x509;
 
-pub use apply::{Record, Recovery, history, recover, rollback};
+pub use apply::{Export, HistoryEntry, Recovery, history, plan_rollback, recover};
 pub use check::{
     CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary, Refusal, Report, Setting, Verdict,
     check, verify_client, verify_server,
@@ -51,13 +53,15 @@ pub use config::kubeadm::Topology;
 pub use csr::{Audit, AuditedRequest, RequestState, audit_requests};
 pub use error::{Error, ErrorKind};
 pub use explain::{Cause, Explainer, Explanation, LoggedFailure, Quote};
-pub use inventory::{Description, Inspected, Listed, inspect, list};
+pub use inspect::{Inspected, ItemKind, inspect};
+pub use layout::Role;
+pub use list::{CertificateInfo, ListedCertificate, Listing, list};
 pub use plan::{
-    Change, IssueOptions, NodeRole, Plan, Realm, RenewOptions, RepairOptions, Request, Restart, Signed, issue_cluster,
-    issue_node, issue_user, renew, repair, sign_request,
+    Change, IssueOptions, NodeRole, Operation, Plan, Realm, RenewOptions, RepairOptions, Restart, SignedRequest,
+    SigningRequest, expose_user_kubeconfig, issue_cluster, issue_node, renew, repair, sign_request,
 };
 pub use rule::{Rule, Severity};
 pub use snapshot::Snapshot;
-pub use source::{Sources, SshOptions, collect};
+pub use source::{Collected, Sources, SshOptions, collect};
 pub use time::Time;
-pub use x509::{Authority, Certificate, KeyAlgorithm, PrivateKey, Signer, Template, Usage};
+pub use x509::{Authority, Certificate, KeyAlgorithm, PrivateKey, PublicKey, SignatureScheme, Signer, Template, Usage};

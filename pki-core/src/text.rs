@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
 /// "1 node", "3 nodes".
-pub(crate) fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
@@ -12,13 +12,16 @@ pub(crate) fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &s
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
-/// The first few items, then how many more there are.
+/// The first few items, or "none".
 pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    const SHOWN: usize = 6;
+    Some(first_of(items, 6)).filter(|text| !text.is_empty()).unwrap_or_else(|| "none".into())
+}
+
+/// The first `most` items, then how many more there are.
+pub fn first_of<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
-    let first = join(items.by_ref().take(SHOWN), ", ");
+    let first = join(items.by_ref().take(most), ", ");
     match items.count() {
-        0 if first.is_empty() => "none".into(),
         0 => first,
         more => format!("{first} and {more} more"),
     }

@@ -47,7 +47,7 @@ impl Time {
     }
 
     /// This instant as seen from `now`: "in 364 days", "3 hours ago".
-    pub fn relative_to(self, now: Time) -> String {
+    pub(crate) fn relative_to(self, now: Time) -> String {
         let span = span(self.0.abs_diff(now.0));
         if self >= now { format!("in {span}") } else { format!("{span} ago") }
     }

@@ -4,7 +4,8 @@ use pki_core::Plan;
 
 use crate::change::ChangeArgs;
 use crate::failure::{About, Outcome};
-use crate::sources::{SourceArgs, read_input};
+use crate::input::read_input;
+use crate::sources::SourceArgs;
 
 /// Carry out, on a node, the changes that --export wrote for it
 #[derive(clap::Args)]

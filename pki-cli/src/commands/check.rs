@@ -3,9 +3,10 @@ use std::path::{Path, PathBuf};
 use pki_core::{CheckOptions, Ignore, Report, Severity, Snapshot, Time, live};
 
 use crate::failure::{About, Failure, Outcome, Status};
+use crate::input::read_input;
 use crate::live::{AccessArgs, TimeoutArgs};
 use crate::output;
-use crate::sources::{SourceArgs, read_input};
+use crate::sources::SourceArgs;
 
 /// Judge every TLS connection of a cluster, and name the files at fault
 #[derive(clap::Args)]
@@ -67,6 +68,9 @@ impl Args {
             let endpoints: Vec<_> = self.access.endpoints.iter().map(String::as_str).collect();
             return Ok((live::discover(&endpoints, &self.access.access(), options, &self.timeout.options())?, None));
         }
+        if self.access.names_files() {
+            return Err(Failure("--cacert, --cert and --key go with --live and --endpoints".into()));
+        }
         let sources = self.source.open()?;
         let snapshot = sources.read()?;
         let report = if self.live {
@@ -83,8 +87,11 @@ impl Args {
         options.ignore.extend(configured_ignores(self.config.as_deref())?);
         let (report, snapshot) = self.judge(&options)?;
         let least = if self.fail_on == "warning" { Severity::Warning } else { Severity::Error };
-        let (repair, certificates) =
-            (self.source.command("repair"), || snapshot.as_ref().map_or(Ok(Vec::new()), pki_core::list));
+        let (repair, certificates) = (self.source.command("repair"), || {
+            snapshot
+                .as_ref()
+                .map_or(Ok(Vec::new()), |snapshot| pki_core::list(snapshot).map(|listing| listing.certificates))
+        });
         let text = match self.format {
             ReportFormat::Text => output::report::render(&report, &repair, self.verbose),
             ReportFormat::Json => output::json(&report),

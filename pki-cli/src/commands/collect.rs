@@ -18,14 +18,13 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Outcome {
         let (snapshot, mut bundle) = (self.source.read()?, Vec::new());
-        pki_core::collect(&snapshot, &mut bundle)?;
+        let complete = pki_core::collect(&snapshot, &mut bundle)?.complete;
         output::write_file(&self.output, &bundle)?;
         let nodes = output::count(snapshot.node_names().count(), "node");
         output::note(&format!(
-            "wrote {} with {nodes}; it holds names and addresses, and no key, token or password",
+            "wrote {} with {nodes}; it holds names, addresses and settings, and no private key. Secrets are masked by their names, so look before you publish it",
             self.output.display()
         ));
-        let complete = pki_core::check(&snapshot, &pki_core::CheckOptions::at(pki_core::Time::now()))?.complete;
         if !complete {
             output::note("error: some nodes or files could not be read; the bundle records which");
         }

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use pki_core::{Audit, Severity};
 
 use crate::failure::{About, Outcome, Status};
+use crate::input::read_input;
 use crate::live::{KubeconfigArgs, TimeoutArgs};
 use crate::output::page::{BAD, GOOD, Page, style_of};
 use crate::output::{self, Format, count};
-use crate::sources::read_input;
 
 /// Audit the kubelets' certificate requests; it approves nothing
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ impl Args {
         let expected: Vec<_> = self.expect.iter().map(String::as_str).collect();
         let audit = match &self.saved {
             Some(file) => pki_core::audit_requests(&read_input(file)?, &expected).about(file)?,
-            None => pki_core::live::audit(&self.kubeconfig.access(), &expected, &self.timeout.options())?,
+            None => pki_core::live::audit_requests(&self.kubeconfig.access(), &expected, &self.timeout.options())?,
         };
         output::print(&if self.format == Format::Json { output::json(&audit) } else { render(&audit) })?;
         Ok(Status::findings_if(audit.findings.iter().any(|finding| finding.severity == Severity::Error)))
@@ -52,7 +52,7 @@ fn render(audit: &Audit) -> String {
         );
         first.evidence.iter().for_each(|fact| page.fact(&fact.label, &fact.value));
         if alike.len() > 1 {
-            page.fact("likewise", &output::some_of(alike[1..].iter().map(|finding| &finding.node), 8));
+            page.fact("likewise", &output::first_of(alike[1..].iter().map(|finding| &finding.node), 8));
         }
         page.fact("fix", &first.fix);
         page.gap();

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use pki_core::{Explainer, Time};
 
 use crate::failure::{Failure, Outcome, Status};
+use crate::input::open_input;
 use crate::output::{self, Format};
-use crate::sources::{RemoteArgs, SourceArgs, open_input};
+use crate::sources::{RemoteArgs, SourceArgs};
 
 /// Find the failure in a log, and say what caused it
 #[derive(clap::Args)]

@@ -1,9 +1,9 @@
-use pki_core::Record;
+use pki_core::HistoryEntry;
 use serde::Serialize;
 
 use crate::failure::{Outcome, Status};
 use crate::output::page::{BAD, DIM, PLAIN, Page};
-use crate::output::{self, Format, count, some_of};
+use crate::output::{self, Format, count, first_of};
 use crate::sources::SourceArgs;
 
 /// List the changes that kubepki has made
@@ -18,13 +18,13 @@ pub struct Args {
 
 #[derive(Serialize, schemars::JsonSchema)]
 pub struct History {
-    changes: Vec<Record>,
+    changes: Vec<HistoryEntry>,
 }
 
 impl Args {
     pub fn run(self) -> Outcome {
         let changes = pki_core::history(&self.source.open()?)?;
-        let row = |record: &Record| {
+        let row = |record: &HistoryEntry| {
             let (style, state) = if record.interrupted {
                 (BAD, "interrupted")
             } else if record.undone {
@@ -39,7 +39,7 @@ impl Args {
                     record.time.to_string(),
                     record.title.clone(),
                     state.into(),
-                    format!("{files} on {}", some_of(record.files.keys(), 5)),
+                    format!("{files} on {}", first_of(record.files.keys(), 5)),
                 ],
             )
         };

@@ -4,9 +4,9 @@ use pki_core::{Inspected, Time};
 use serde::Serialize;
 
 use crate::failure::{About, Failure, Outcome, Status};
+use crate::input::read_input;
 use crate::output::page::{BOLD, Page};
 use crate::output::{self, Format};
-use crate::sources::read_input;
 
 /// Show what a certificate, bundle, key, request, revocation list or kubeconfig holds
 #[derive(clap::Args)]
@@ -54,9 +54,11 @@ fn render(files: &[InspectedFile]) -> String {
     for (file, item) in files.iter().flat_map(|file| file.items.iter().map(move |item| (file, item))) {
         page.gap();
         let entry = item.entry.as_ref().map(|entry| format!(" ({entry})")).unwrap_or_default();
-        page.line(BOLD, &item.kind.replace('-', " "), &format!(" in {}{entry}", file.path), 2);
+        page.line(BOLD, &item.kind.to_string(), &format!(" in {}{entry}", file.path), 2);
         item.facts.iter().for_each(|fact| page.fact(&fact.label, &fact.value));
-        item.certificate.iter().for_each(|cert| page.fact("expires", &cert.not_after.relative_to(Time::now())));
+        item.certificate
+            .iter()
+            .for_each(|cert| page.fact("expires", &crate::output::relative(cert.not_after, Time::now())));
         item.problem.iter().for_each(|problem| page.fact("refused", problem));
     }
     page.0

@@ -2,10 +2,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pki_core::{IssueOptions, KeyAlgorithm, NodeRole, Plan, Snapshot, Sources, Time};
+use serde::Serialize;
 
 use crate::change::{ChangeArgs, write_private};
 use crate::failure::{About, Failure, Outcome, Status};
-use crate::output;
+use crate::output::page::Page;
+use crate::output::{self, Format};
 use crate::sources::SourceArgs;
 
 /// Issue the certificates of a new node, a user, or a whole new cluster
@@ -24,7 +26,7 @@ pub struct Args {
     #[arg(long, value_enum, requires = "node")]
     role: Option<RoleName>,
     /// Make a kubeconfig for this user
-    #[arg(long, value_name = "NAME", requires = "output")]
+    #[arg(long, value_name = "NAME", requires = "output", conflicts_with_all = ["export", "restart"])]
     user: Option<String>,
     /// A group of that user
     #[arg(long, value_name = "NAME", requires = "user")]
@@ -73,9 +75,7 @@ impl Args {
         }
         let is_from_nothing = self.node.is_none() && self.source.is_empty() && self.output.is_some();
         let mut sources = if is_from_nothing { Sources::new() } else { self.source.open()? };
-        if self.change.apply {
-            pki_core::recover(&sources)?.iter().for_each(|recovery| output::note(&format!("note: {recovery}")));
-        }
+        self.change.recover(&sources)?;
         let snapshot = if is_from_nothing { Snapshot::default() } else { sources.read()? };
         let plan = match (&self.node, &self.address, self.role) {
             (Some(node), Some(address), Some(role)) => pki_core::issue_node(
@@ -90,11 +90,11 @@ impl Args {
         if self.change.apply {
             self.add_new_nodes(&plan, &snapshot, &mut sources)?;
         }
-        self.change.run_on(&sources, |_| Ok(plan))
+        self.change.conclude(plan, &sources)
     }
 
     fn add_new_nodes(&self, plan: &Plan, known: &Snapshot, sources: &mut Sources) -> Outcome<()> {
-        for node in plan.result().node_names().filter(|node| known.node_names().all(|own| own != *node)) {
+        for node in plan.snapshot_after().node_names().filter(|node| known.node_names().all(|own| own != *node)) {
             let folder = self.output.as_ref().ok_or_else(|| {
                 Failure(format!("{node} is not among the sources: add it, or name a folder with --output"))
             })?;
@@ -109,17 +109,46 @@ impl Args {
 
     fn issue_user(&self, user: &str, file: &Path, options: &IssueOptions) -> Outcome {
         let groups: Vec<_> = self.group.iter().map(String::as_str).collect();
-        let kubeconfig = pki_core::issue_user(&self.source.read()?, user, &groups, options)?;
+        let kubeconfig = pki_core::expose_user_kubeconfig(&self.source.read()?, user, &groups, options)?;
         if self.change.apply {
             write_private(file, kubeconfig.as_bytes())?;
         }
+        let issued = IssuedUser {
+            path: file.display().to_string(),
+            user: user.into(),
+            groups: self.group.clone(),
+            days: self.days,
+            applied: self.change.apply,
+        };
+        output::print(&if self.change.format == Format::Json { output::json(&issued) } else { issued.render() })?;
+        Ok(Status::findings_if(!self.change.apply))
+    }
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct IssuedUser {
+    path: String,
+    user: String,
+    groups: Vec<String>,
+    days: u32,
+    applied: bool,
+}
+
+impl IssuedUser {
+    fn render(&self) -> String {
         let grant = format!(
-            "{} for {user} in [{}], for {} days. Kubernetes cannot revoke it.",
-            file.display(),
-            groups.join(", "),
+            "{} for {} in [{}], for {} days. Kubernetes cannot revoke it.",
+            self.path,
+            self.user,
+            self.groups.join(", "),
             self.days
         );
-        self.change.say(&grant)?;
-        Ok(Status::findings_if(!self.change.apply))
+        let mut page = Page::default();
+        page.paragraph(&if self.applied {
+            format!("Wrote {grant}")
+        } else {
+            format!("This would write {grant} Add --apply to carry it out.")
+        });
+        page.0
     }
 }

@@ -1,5 +1,4 @@
-use pki_core::{Listed, Time};
-use serde::Serialize;
+use pki_core::{ListedCertificate, Time};
 
 use crate::failure::{Outcome, Status};
 use crate::output::page::{BAD, BOLD, DIM, DOUBT, PLAIN, Page};
@@ -19,21 +18,14 @@ pub struct Args {
     source: SourceArgs,
 }
 
-#[derive(Serialize, schemars::JsonSchema)]
-pub struct Listing {
-    certificates: Vec<Listed>,
-}
-
 impl Args {
     pub fn run(self) -> Outcome {
-        let snapshot = self.source.read()?;
-        let (certificates, now) = (pki_core::list(&snapshot)?, self.at.unwrap_or_else(Time::now));
+        let listing = pki_core::list(&self.source.read()?)?;
         output::print(&match self.format {
-            Format::Text => render(&certificates, now),
-            Format::Json => output::json(&Listing { certificates }),
+            Format::Text => render(&listing.certificates, self.at.unwrap_or_else(Time::now)),
+            Format::Json => output::json(&listing),
         })?;
-        let report = pki_core::check(&snapshot, &pki_core::CheckOptions::at(now))?;
-        if report.complete {
+        if listing.complete {
             return Ok(Status::Clean);
         }
         output::note("error: some nodes or files could not be read, and are not listed; `kubepki check` names them");
@@ -41,9 +33,9 @@ impl Args {
     }
 }
 
-fn render(certificates: &[Listed], now: Time) -> String {
+fn render(certificates: &[ListedCertificate], now: Time) -> String {
     let mut page = Page::default();
-    let row = |listed: &Listed| {
+    let row = |listed: &ListedCertificate| {
         let cert = &listed.certificate;
         let style = if cert.not_after < now {
             BAD
@@ -52,9 +44,17 @@ fn render(certificates: &[Listed], now: Time) -> String {
         } else {
             PLAIN
         };
-        let issuer = cert.issuer_parts.get("CN").unwrap_or(&cert.issuer).chars().take(16).collect();
-        let role = listed.roles.first().map_or("-", String::as_str);
-        (style, vec![role.into(), cert.not_after.relative_to(now), issuer, listed.path.clone()])
+        let issuer = cert
+            .issuer_parts
+            .get("CN")
+            .and_then(|names| names.last())
+            .unwrap_or(&cert.issuer)
+            .chars()
+            .take(16)
+            .collect();
+        let role =
+            if listed.in_chain { "chain".into() } else { listed.roles.first().map_or("-".into(), ToString::to_string) };
+        (style, vec![role, crate::output::relative(cert.not_after, now), issuer, listed.path.clone()])
     };
     for of_node in certificates.chunk_by(|a, b| a.node == b.node) {
         let (used, unused): (Vec<_>, Vec<_>) = of_node.iter().partition(|listed| !listed.roles.is_empty());

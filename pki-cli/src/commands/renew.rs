@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use pki_core::{RenewOptions, Time};
+use pki_core::{RenewOptions, Role, Time};
 
 use crate::change::{ChangeArgs, read_signed};
 use crate::failure::Outcome;
@@ -17,7 +17,7 @@ pub struct Args {
     node: Vec<String>,
     /// Only this role, as `kubepki list` names it; `ca` extends the CAs with their keys
     #[arg(long, value_name = "ROLE")]
-    role: Vec<String>,
+    role: Vec<Role>,
     /// Only what ends within this many days
     #[arg(long, value_name = "DAYS")]
     within: Option<u32>,

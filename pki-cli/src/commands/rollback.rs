@@ -14,6 +14,6 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Outcome {
-        self.change.run(&self.source, |sources| Ok(pki_core::rollback(sources)?))
+        self.change.run(&self.source, |sources| Ok(pki_core::plan_rollback(sources)?))
     }
 }

@@ -1,14 +1,15 @@
 use std::path::{Path, PathBuf};
 
-use pki_core::live::{self, RotateOptions, Rotated, Step};
+use pki_core::live::{self, RotateOptions, RotationReport, RotationStep};
 use pki_core::{Certificate, PrivateKey, Realm};
 
 use crate::change::CaName;
 use crate::failure::{About, Outcome, Status};
+use crate::input::read_input;
 use crate::live::RestartArgs;
 use crate::output::page::{BAD, BOLD, DOUBT, GOOD, Page};
-use crate::output::{self, Format, count, some_of};
-use crate::sources::{SourceArgs, read_input};
+use crate::output::{self, Format, count, first_of};
+use crate::sources::SourceArgs;
 
 /// Replace the CAs of a running cluster, without downtime
 #[derive(clap::Args)]
@@ -28,10 +29,10 @@ pub struct Args {
     /// Replace the service-account key too
     #[arg(long)]
     service_account: bool,
-    /// Replace every key, and trust no old certificate's word
+    /// Replace the service-account key and all keys under these CAs, and take identities from roles
     #[arg(long)]
     compromised: bool,
-    /// Go on although pods that know only the old CA are running
+    /// Go on although a registered node was not given, pods know only the old CA, or token Secrets will be voided
     #[arg(long)]
     force: bool,
     /// Carry it out, restarts included; without this, nothing is changed
@@ -55,11 +56,15 @@ enum StepName {
 impl Args {
     pub fn run(self) -> Outcome {
         let mut options = RotateOptions::default();
-        options.successors = self.with.as_deref().map(successors).transpose()?.unwrap_or_default();
+        for (realm, certificate, key) in self.with.as_deref().map(successors).transpose()?.unwrap_or_default() {
+            options.add_successor(realm, certificate, key);
+        }
         if !self.ca.is_empty() {
             options.realms = self.ca.iter().map(|name| (*name).into()).collect();
         }
-        options.until = self.until.map(|step| [Step::TrustBoth, Step::Reissue, Step::DropOld][step as usize]);
+        options.until = self
+            .until
+            .map(|step| [RotationStep::TrustBoth, RotationStep::Reissue, RotationStep::DropOld][step as usize]);
         (options.service_account, options.compromised, options.force) =
             (self.service_account, self.compromised, self.force);
         options.restart = self.restart.options();
@@ -75,7 +80,9 @@ impl Args {
             render(&outcome, self.apply)
         })?;
         Ok(Status::findings_if(
-            !outcome.old_pods.is_empty() || !self.apply && (!outcome.steps.is_empty() || self.until.is_none()),
+            !outcome.old_pods.is_empty()
+                || !outcome.old_tokens.is_empty()
+                || !self.apply && (!outcome.steps.is_empty() || self.until.is_none()),
         ))
     }
 }
@@ -88,7 +95,7 @@ fn successors(folder: &Path) -> Outcome<Vec<(Realm, Certificate, PrivateKey)>> {
         if cert.exists() {
             found.push((
                 realm,
-                Certificate::from_pem(&read_input(&cert)?).about(&cert)?.remove(0),
+                Certificate::chain_from_pem(&read_input(&cert)?).about(&cert)?.remove(0),
                 PrivateKey::from_pem(&read_input(&key)?).about(&key)?,
             ));
         }
@@ -100,19 +107,19 @@ fn successors(folder: &Path) -> Outcome<Vec<(Realm, Certificate, PrivateKey)>> {
     }
 }
 
-fn render(outcome: &Rotated, is_applied: bool) -> String {
+fn render(outcome: &RotationReport, is_applied: bool) -> String {
     let mut page = Page::default();
     for plan in &outcome.steps {
-        page.line(BOLD, &plan.title, "", 0);
+        page.line(BOLD, plan.title(), "", 0);
         let mut paths: Vec<_> =
-            plan.changes.iter().map(|change| change.path.rsplit('/').next().unwrap_or("")).collect();
+            plan.changes().iter().map(|change| change.path.rsplit('/').next().unwrap_or("")).collect();
         paths.sort_unstable();
         paths.dedup();
-        page.fact("changes", &format!("{}: {}", count(plan.changes.len(), "file"), some_of(paths, 14)));
-        for alike in plan.restarts.chunk_by(|a, b| a.component == b.component) {
+        page.fact("changes", &format!("{}: {}", count(plan.changes().len(), "file"), first_of(paths, 14)));
+        for alike in plan.restarts().chunk_by(|a, b| a.component == b.component) {
             page.fact(
                 "restarts",
-                &format!("{} on {}", alike[0].component, some_of(alike.iter().map(|restart| &restart.node), 6)),
+                &format!("{} on {}", alike[0].component, first_of(alike.iter().map(|restart| &restart.node), 6)),
             );
         }
         page.gap();
@@ -128,6 +135,16 @@ fn render(outcome: &Rotated, is_applied: bool) -> String {
             );
             outcome.old_pods.iter().for_each(|pod| page.fact("", pod));
             page.paragraph("Restart them and run this again, or add --force.");
+        }
+        _ if !outcome.old_tokens.is_empty() => {
+            page.line(
+                BAD,
+                "Stopped: ",
+                "dropping the old service-account key would void the tokens in these Secrets:",
+                0,
+            );
+            outcome.old_tokens.iter().for_each(|secret| page.fact("", secret));
+            page.paragraph("Create each anew and hand it to its users, then run this again with --force.");
         }
         (true, true) => page.line(GOOD, "The CAs are replaced.", "", 0),
         (true, false) => page.line(

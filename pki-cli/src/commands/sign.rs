@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use pki_core::Time;
 
 use crate::failure::{About, Outcome, Status};
+use crate::input::read_input;
 use crate::output::page::{BOLD, GOOD, Page};
 use crate::output::{self, count};
-use crate::sources::{SourceArgs, read_input};
+use crate::sources::SourceArgs;
 
 /// Answer the certificate requests of a repair or renewal, on a node that holds the CA's key
 #[derive(clap::Args)]
@@ -55,7 +56,7 @@ impl Args {
         match self.apply {
             true => page.line(
                 GOOD,
-                &format!("Signed {}.", count(files.len(), "request")),
+                &format!("SignedRequest {}.", count(files.len(), "request")),
                 " Take the folder back, and give it to --signed.",
                 0,
             ),

@@ -7,6 +7,7 @@ pub mod junit;
 pub mod markdown;
 pub mod page;
 pub mod plan;
+pub mod progress;
 pub mod prometheus;
 pub mod report;
 pub mod sarif;
@@ -15,6 +16,7 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+pub use pki_core::unstable::{count, first_of, relative};
 use serde::Serialize;
 
 use crate::failure::{About, Failure, Outcome};
@@ -53,21 +55,6 @@ pub struct Document<T> {
 
 pub fn json(body: &impl Serialize) -> String {
     serde_json::to_string_pretty(&Document { schema: 1, body }).expect("reports have only string keys") + "\n"
-}
-
-/// "1 node", "3 nodes".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first `most` items, then how many more there are.
-pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
-    let mut items = items.into_iter();
-    let first = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    match items.count() {
-        0 => first,
-        more => format!("{first} and {more} more"),
-    }
 }
 
 /// A reader sees the old file or the new one, never a part.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use pki_core::{Listed, Report, Verdict};
+use pki_core::{ListedCertificate, Report, Role, Verdict};
 
 use super::page::printable;
 
@@ -27,11 +27,11 @@ fn labels<'l>(pairs: impl IntoIterator<Item = (impl AsRef<str>, &'l str)>) -> St
         .join(",")
 }
 
-pub fn render(report: &Report, certificates: &[Listed]) -> String {
+pub fn render(report: &Report, certificates: &[ListedCertificate]) -> String {
     let (mut metrics, now) = (Metrics::default(), report.at.unix());
     for listed in certificates.iter().filter(|listed| !listed.roles.is_empty()) {
         let cert = &listed.certificate;
-        let kind = listed.entry.as_ref().map_or("", |_| if listed.roles == ["ca"] { "cluster" } else { "user" });
+        let kind = listed.entry.as_ref().map_or("", |_| if listed.roles == [Role::Ca] { "cluster" } else { "user" });
         let file = [
             ("filename", listed.path.rsplit('/').next().unwrap_or("")),
             ("filepath", &listed.path),
@@ -41,7 +41,7 @@ pub fn render(report: &Report, certificates: &[Listed]) -> String {
         let embedded = [("embedded_kind", kind), ("embedded_key", listed.entry.as_deref().unwrap_or(""))];
         let names = [("issuer", &cert.issuer_parts), ("subject", &cert.subject_parts)].into_iter();
         let names = names.flat_map(|(whose, parts)| {
-            parts.iter().map(move |(part, value)| (format!("{whose}_{part}"), value.as_str()))
+            parts.iter().filter_map(move |(part, values)| Some((format!("{whose}_{part}"), values.first()?.as_str())))
         });
         let mut own =
             labels(file.into_iter().chain(embedded).map(|(name, value)| (name.to_string(), value)).chain(names));

@@ -3,7 +3,7 @@
 use pki_core::{Finding, Link, Report, Severity, Verdict};
 
 use super::page::{BAD, BOLD, DIM, DOUBT, GOOD, Page, style_of};
-use super::{count, some_of};
+use super::{count, first_of};
 
 const MOST_LINKS: usize = 3;
 const MOST_FILES: usize = 12;
@@ -51,7 +51,7 @@ pub fn render(report: &Report, repair: &str, verbose: bool) -> String {
     }
     page.gap();
     notes(report).iter().for_each(|note| page.line(DIM, "note: ", note, 6));
-    let style = match (report.count(Severity::Error), report.complete) {
+    let style = match (report.count_findings(Severity::Error), report.complete) {
         (0, true) => GOOD,
         (0, false) => DOUBT,
         _ => BAD,
@@ -107,7 +107,7 @@ pub fn others(group: &[&Finding]) -> Vec<String> {
         .checked_sub(MOST_FILES)
         .filter(|rest| *rest > 0)
         .map(|rest| format!("and {}; --verbose lists them", count(rest, "more file")));
-    files.iter().take(MOST_FILES).map(|(path, nodes)| format!("{path} on {}", some_of(nodes, 4))).chain(rest).collect()
+    files.iter().take(MOST_FILES).map(|(path, nodes)| format!("{path} on {}", first_of(nodes, 4))).chain(rest).collect()
 }
 
 fn findings(page: &mut Page, report: &Report, group: &[&Finding], repair: &str) {
@@ -160,7 +160,7 @@ fn findings(page: &mut Page, report: &Report, group: &[&Finding], repair: &str) 
 /// All that is known of a group of findings, as rows of a table.
 pub fn details<'f>(report: &Report, group: &[&'f Finding], repair: &str) -> Vec<(&'f str, String)> {
     let first = group[0];
-    let links = some_of(first.links.iter().map(|index| describe(&report.links[*index])), MOST_LINKS);
+    let links = first_of(first.links.iter().map(|index| describe(&report.links[*index])), MOST_LINKS);
     let fix = if first.repairable { format!("{repair} ({})", first.fix) } else { first.fix.clone() };
     let consequences = [
         ("affects", Some(links)),
@@ -202,11 +202,11 @@ pub fn notes(report: &Report) -> Vec<String> {
         .collect();
     let observed = report.links.iter().filter(|link| link.observed.is_some()).count();
     let notes = [
-        (!empty.is_empty()).then(|| format!("not installed yet: {}", some_of(empty, 6))),
+        (!empty.is_empty()).then(|| format!("not installed yet: {}", first_of(empty, 6))),
         (!missing.is_empty())
-            .then(|| format!("to settle the unknown connections, kubepki needs {}", some_of(missing, 4))),
+            .then(|| format!("to settle the unknown connections, kubepki needs {}", first_of(missing, 4))),
         (!report.complete).then(|| "not everything could be read, so this is no clean bill of health".into()),
-        (!report.live && report.count(Severity::Error) == 0)
+        (!report.live && report.count_findings(Severity::Error) == 0)
             .then(|| "judged from files; reachability was not tested (--live does that)".into()),
         report.live.then(|| format!("{} tried; the others are judged from files", count(observed, "connection"))),
     ];
@@ -226,7 +226,7 @@ pub fn summary(report: &Report) -> (String, String) {
             " Next expiry: {} on {}, {}.",
             next.path.rsplit('/').next().unwrap_or(""),
             next.node,
-            next.not_after.relative_to(report.at)
+            crate::output::relative(next.not_after, report.at)
         )
     });
     (

@@ -1,13 +1,15 @@
 //! The changes that were made, and undoing the last.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
 use serde::Serialize;
 
-use super::journal::{HISTORY, Journal};
+use super::journal::Journal;
 use crate::config::path;
 use crate::error::{Error, Result};
-use crate::plan::{Plan, Write};
+use crate::home::HISTORY;
+use crate::plan::{Operation, Plan, Undoing, Write};
 use crate::snapshot::{Entry, Want};
 use crate::source::Handle;
 use crate::{Sources, Time, text};
@@ -16,7 +18,7 @@ use crate::{Sources, Time, text};
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
-pub struct Record {
+pub struct HistoryEntry {
     /// Its identifier, the same on all its nodes.
     pub id: String,
     /// The command that made it.
@@ -43,12 +45,24 @@ pub(super) fn read_journal(handle: &Handle, path: &str, entry: &Entry) -> Result
 type Changes<'a> = BTreeMap<String, Vec<(&'a Handle, Journal)>>;
 
 fn changes(sources: &Sources) -> Result<Changes<'_>> {
+    // Each journal lists all nodes of its change, and one copy of that list is enough.
+    let lists = Mutex::new(BTreeMap::new());
+    let sharing = |mut journal: Journal| {
+        journal.nodes = lists
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(journal.id.clone())
+            .or_insert(journal.nodes)
+            .clone();
+        journal
+    };
     let of_node = |handle: &Handle| {
         let listing = handle.fetch(&[Want::Folder(HISTORY.into())])?;
         let names = listing.folders.get(HISTORY).into_iter().flatten().filter(|name| name.ends_with(".json"));
         let node = handle.fetch(&names.map(|name| Want::File(path::join(HISTORY, name).into())).collect::<Vec<_>>())?;
         let own = node.files.iter().filter(|(path, _)| path::parent(path) == HISTORY);
-        own.filter_map(|(path, entry)| read_journal(handle, path, entry).transpose()).collect::<Result<Vec<_>>>()
+        own.filter_map(|(path, entry)| Some(read_journal(handle, path, entry).transpose()?.map(sharing)))
+            .collect::<Result<Vec<_>>>()
     };
     let mut found = Changes::new();
     for (handle, journals) in sources.handles.iter().zip(sources.each(&sources.handles, of_node)) {
@@ -61,13 +75,13 @@ fn changes(sources: &Sources) -> Result<Changes<'_>> {
 ///
 /// # Errors
 /// If a node or a journal cannot be read.
-pub fn history(sources: &Sources) -> Result<Vec<Record>> {
+pub fn history(sources: &Sources) -> Result<Vec<HistoryEntry>> {
     let (mut all, mut interrupted) = (changes(sources)?, Vec::new());
-    for (handle, journal) in super::pending(sources)? {
+    for (handle, journal) in super::recover::pending(sources)? {
         interrupted.push(journal.id.clone());
         all.entry(journal.id.clone()).or_default().push((handle, journal));
     }
-    let record = |(id, shares): (&String, &Vec<(&Handle, Journal)>)| Record {
+    let record = |(id, shares): (&String, &Vec<(&Handle, Journal)>)| HistoryEntry {
         id: id.clone(),
         title: shares[0].1.title.clone(),
         time: shares[0].1.time,
@@ -82,25 +96,25 @@ pub fn history(sources: &Sources) -> Result<Vec<Record>> {
 }
 
 fn is_undone(all: &Changes, id: &str) -> bool {
-    all.values().any(|shares| shares[0].1.undoes.as_deref() == Some(id))
+    all.values().any(|shares| shares[0].1.undoing.undoes.as_deref() == Some(id))
 }
 
 /// Plans the undoing of the last change that has not been undone. The plan is empty if there is none.
 ///
 /// # Errors
 /// If one of that change's nodes is not given, something else has changed one of its files since, or it dropped an old CA.
-pub fn rollback(sources: &Sources) -> Result<Plan> {
+pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
     let (all, snapshot) = (changes(sources)?, sources.read()?);
-    let Some((id, shares)) = all.iter().rev().find(|(id, shares)| shares[0].1.undoes.is_none() && !is_undone(&all, id))
+    let Some((id, shares)) =
+        all.iter().rev().find(|(id, shares)| shares[0].1.undoing.undoes.is_none() && !is_undone(&all, id))
     else {
-        return Ok(Plan::of_writes(&snapshot, "rollback", "", Vec::new()));
+        return Ok(Plan::of_writes(&snapshot, Operation::Rollback, "", Vec::new()));
     };
     let first = &shares[0].1;
-    if first.title.ends_with("drop-old") || first.title.ends_with("finish") {
+    if first.undoing.is_final {
         return Err(Error::refused("the last change completed a CA rotation; the old CA is not brought back"));
     }
-    let absent: Vec<_> =
-        first.nodes.iter().filter(|node| shares.iter().all(|(_, journal)| journal.node != **node)).collect();
+    let absent = first.others(shares.iter().map(|(_, journal)| journal));
     if !absent.is_empty() {
         return Err(Error::refused(format!(
             "the last change, {}, also touched {}; give those nodes too",
@@ -120,5 +134,8 @@ pub fn rollback(sources: &Sources) -> Result<Plan> {
         writes.extend(share.writes);
     }
     let why = format!("undoes {} of {}", first.title, first.time);
-    Ok(Plan { undoes: Some(id.clone()), ..Plan::of_writes(&snapshot, "rollback", &why, writes) })
+    Ok(Plan {
+        undoing: Undoing { undoes: Some(id.clone()), is_final: false },
+        ..Plan::of_writes(&snapshot, Operation::Rollback, &why, writes)
+    })
 }

@@ -1,17 +1,19 @@
 //! One node's record of one change. It is the backup too: it holds each file's old and new bytes.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::Time;
 use crate::config::path;
 use crate::error::{Error, Result};
-use crate::plan::{State, Write};
+use crate::home::HISTORY;
+use crate::plan::{Plan, State, Undoing, Write};
 use crate::snapshot::{Content, Stat};
 use crate::x509::pem;
 
-pub(crate) const HOME: &str = "/var/lib/kubepki";
-pub(super) const HISTORY: &str = "/var/lib/kubepki/history";
 const VERSION: u32 = 1;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,10 +23,11 @@ pub(super) struct Journal {
     pub id: String,
     pub title: String,
     pub time: Time,
-    pub undoes: Option<String>,
+    #[serde(flatten)]
+    pub undoing: Undoing,
     pub node: String,
     /// Every node of the change.
-    pub nodes: Vec<String>,
+    pub nodes: Arc<[String]>,
     /// Folders that the change creates, outermost first.
     pub folders: Vec<String>,
     files: Vec<StoredWrite>,
@@ -55,7 +58,7 @@ impl Drop for Secret {
 }
 
 impl Journal {
-    pub fn new(id: &str, title: &str, undoes: Option<String>, node: &str, all: &[Write]) -> Journal {
+    pub fn new(id: &str, plan: &Plan, node: &str, writes: &[Write]) -> Journal {
         let store = |state: &State| match state {
             State::Absent => StoredState::Absent,
             State::File(content, stat) => {
@@ -63,7 +66,7 @@ impl Journal {
             }
             State::Symlink(target) => StoredState::Symlink(target.clone()),
         };
-        let files = all.iter().filter(|write| &*write.node == node).map(|write| StoredWrite {
+        let files = writes.iter().map(|write| StoredWrite {
             path: write.path.to_string(),
             old: store(&write.old),
             new: store(&write.new),
@@ -71,11 +74,11 @@ impl Journal {
         Journal {
             version: VERSION,
             id: id.into(),
-            title: title.into(),
+            title: plan.title.clone(),
             time: Time::now(),
-            undoes,
+            undoing: plan.undoing.clone(),
             node: node.into(),
-            nodes: vec![node.into()],
+            nodes: [node.into()].into(),
             folders: Vec::new(),
             files: files.collect(),
         }
@@ -120,6 +123,12 @@ impl Journal {
                 })
             })
             .collect()
+    }
+
+    /// The nodes of this change whose journals are not among `found`.
+    pub fn others<'j>(&self, found: impl Iterator<Item = &'j Journal>) -> Vec<&String> {
+        let found: HashSet<_> = found.map(|journal| &journal.node).collect();
+        self.nodes.iter().filter(|node| !found.contains(node)).collect()
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {

@@ -9,10 +9,11 @@
 
 use std::collections::BTreeSet;
 
-use super::journal::{HISTORY, HOME, Journal};
-use crate::cluster::PENDING_JOURNAL;
+use super::journal::Journal;
 use crate::config::path::{self, file_name, parent};
 use crate::error::{Error, Result};
+use crate::home::PENDING_JOURNAL;
+use crate::home::{HISTORY, HOME};
 use crate::plan::{State, Write};
 use crate::snapshot::{Content, Entry, MAX_FILE_BYTES, Stat, Want};
 use crate::source::{Handle, Op};
@@ -127,7 +128,7 @@ impl Share<'_> {
             &self
                 .writes
                 .iter()
-                .map(|write| replace(write, &write.old, &write.new))
+                .flat_map(|write| replace(write, &write.old, &write.new))
                 .chain(self.sync_folders())
                 .collect::<Vec<_>>(),
         )
@@ -162,8 +163,11 @@ impl Share<'_> {
         ops.extend(self.make_folders().filter(|_| is_forward));
         for (write, entry) in self.writes.iter().zip(self.current()?) {
             let (from, to) = if is_forward { (&write.old, &write.new) } else { (&write.new, &write.old) };
-            if !is(&entry, to, &write.path) || matches!((&entry, to), (Entry::Dangling(_), State::Absent)) {
-                ops.extend(stage(write, from, to).into_iter().chain([replace(write, from, to)]));
+            if !is(&entry, to, &write.path)
+                || is_in_place(from, to) && lacks_mode(&entry, to)
+                || matches!((&entry, to), (Entry::Dangling(_), State::Absent))
+            {
+                ops.extend(stage(write, from, to).into_iter().chain(replace(write, from, to)));
             }
         }
         ops.extend(self.sync_folders());
@@ -200,6 +204,10 @@ fn is(entry: &Entry, state: &State, path: &str) -> bool {
     }
 }
 
+fn lacks_mode(entry: &Entry, state: &State) -> bool {
+    matches!((entry, state), (Entry::File(file), State::File(_, stat)) if file.stat.mode != stat.mode)
+}
+
 fn is_in_place(from: &State, to: &State) -> bool {
     matches!((from, to), (State::File(_, stat), State::File(..)) if stat.hard_link.is_some())
 }
@@ -223,12 +231,19 @@ fn stage(write: &Write, from: &State, to: &State) -> Option<Op> {
     }
 }
 
-fn replace(write: &Write, from: &State, to: &State) -> Op {
-    let path = write.path.to_string();
-    match to {
-        State::File(content, _) if is_in_place(from, to) => Op::Overwrite(path, content.clone()),
-        State::File(..) => Op::Rename(staged(&path), path),
-        State::Symlink(target) => Op::Symlink { path, target: target.clone() },
-        State::Absent => Op::Remove(path),
+fn replace(write: &Write, from: &State, to: &State) -> Vec<Op> {
+    let path = || write.path.to_string();
+    match (from, to) {
+        (State::File(_, old), State::File(content, new)) if is_in_place(from, to) => {
+            // Neither content is ever open to more people than its own mode allows.
+            let set_mode = |mode| (old.mode != new.mode).then(|| Op::SetMode(path(), mode));
+            [set_mode(old.mode & new.mode), Some(Op::Overwrite(path(), content.clone())), set_mode(new.mode)]
+                .into_iter()
+                .flatten()
+                .collect()
+        }
+        (_, State::File(..)) => vec![Op::Rename(staged(&write.path), path())],
+        (_, State::Symlink(target)) => vec![Op::Symlink { path: path(), target: target.clone() }],
+        (_, State::Absent) => vec![Op::Remove(path())],
     }
 }

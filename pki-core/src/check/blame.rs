@@ -228,20 +228,20 @@ impl<'a> Blame<'a> {
         }
         let certified = credential.leaf().map(Certificate::public_key);
         // If the certificate's own key is still somewhere, it is the key file that was overwritten.
-        let is_key_odd = credential.role != Role::Signer
+        let is_key_odd = credential.role != Role::Ca
             && certified.is_some_and(|public| self.census.key_for(public).is_some() && self.is_own(credential));
         let message = match cert.real == key.real {
             true => format!("the key in {} does not belong to the certificate beside it", file_name(&key.path)),
             false => format!("{} is not the key of {}", file_name(&key.path), file_name(&cert.path)),
         };
-        let is_ca_key_odd = credential.role == Role::Signer
+        let is_ca_key_odd = credential.role == Role::Ca
             && self.cluster.credentials().any(|own| {
-                own.role != Role::Signer
+                own.role != Role::Ca
                     && own.leaf().zip(credential.leaf()).is_some_and(|(leaf, ca)| leaf.is_issued_by(ca))
             });
         (Draft::at(
             Rule::KeyMismatch,
-            if credential.role == Role::Signer { "ca-key" } else { "pair" },
+            if credential.role == Role::Ca { "ca-key" } else { "pair" },
             if is_key_odd || is_ca_key_odd { key } else { cert },
             message,
         ))

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::blame::Blame;
 use super::census::anchor;
 use super::draft::{Draft, Drafts, Remedy};
-use crate::cluster::{Demand, FileUse, Holds, Machine, PENDING_JOURNAL, Program};
+use crate::cluster::{Demand, FileUse, Holds, Machine, Program};
 use crate::config::path::{file_name, key_beside};
+use crate::home::PENDING_JOURNAL;
 use crate::layout::Role;
 use crate::snapshot::{Entry, Node, Stat};
 use crate::text::some_of;
@@ -52,7 +53,7 @@ impl Blame<'_> {
     }
 
     fn signers<'m>(&'m self, machine: &'m Machine) -> impl Iterator<Item = Draft> {
-        machine.credentials.iter().filter(|own| own.role == Role::Signer).filter_map(|signer| {
+        machine.credentials.iter().filter(|own| own.role == Role::Ca).filter_map(|signer| {
             let (all, name) = (signer.cert.certificates(), file_name(&signer.cert.path));
             if all.len() > 1 {
                 let draft = Draft::at(

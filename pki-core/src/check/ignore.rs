@@ -75,6 +75,7 @@ impl Finding {
             detail,
             node,
             path,
+            component: None,
             named_by,
             message,
             evidence,

@@ -88,7 +88,7 @@ impl Blame<'_> {
     }
 
     pub(super) fn misnamed_pool(&self, file: &FileUse) -> Option<Draft> {
-        let mut leaves = self.cluster.machines[file.node].credentials.iter().filter(|own| own.role != Role::Signer);
+        let mut leaves = self.cluster.machines[file.node].credentials.iter().filter(|own| own.role != Role::Ca);
         leaves.find(|own| own.cert.is_at(file) && own.leaf().is_some_and(|leaf| !leaf.is_self_issued()))?;
         at_setting(Rule::CaMismatch, file, "a component's own certificate, not a CA")
     }

@@ -7,6 +7,7 @@ mod hygiene;
 mod ignore;
 pub(crate) mod judge;
 mod misnamed;
+mod owner;
 mod pair;
 mod publish;
 mod report;

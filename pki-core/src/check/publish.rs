@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::Analysis;
 use super::draft::{Draft, Remedy};
 use super::report::{End, Expiry, Fact, Finding, Link, NodeSummary, Report, Setting, Verdict};
+use crate::Severity;
 use crate::cluster::{self, FileUse, Target, Trust};
 use crate::layout::Role;
 use crate::text::{count, join, some_of};
-use crate::{Rule, Severity};
 
 impl Analysis<'_> {
     pub fn report(&self) -> Report {
@@ -56,8 +56,6 @@ impl Analysis<'_> {
                 observed: None,
             });
         }
-        let is_unread =
-            |draft: &Draft| draft.detail == "by-kubepki" || (draft.rule, draft.detail) == (Rule::Unreachable, "node");
         let nodes = cluster.machines.iter().zip(&cluster.snapshot.nodes).map(|(machine, node)| NodeSummary {
             name: machine.name.to_string(),
             installer: machine
@@ -70,7 +68,7 @@ impl Analysis<'_> {
         });
         Report {
             at: self.blame.now,
-            complete: !self.drafts.iter().any(is_unread),
+            complete: cluster.is_complete(),
             live: false,
             findings: self.drafts.iter().map(|draft| self.finding(draft, &numbers)).collect(),
             links,
@@ -141,6 +139,7 @@ impl Analysis<'_> {
             detail: draft.detail.into(),
             node: node.name.to_string(),
             path: shown(&draft.path),
+            component: None,
             named_by,
             message: draft.message.clone(),
             evidence: draft.evidence.iter().map(|(label, value)| Fact::new(label, value)).collect(),
@@ -150,26 +149,6 @@ impl Analysis<'_> {
             repairable,
             fix,
         }
-    }
-
-    /// The installer's own command, where it would refuse or undo this remedy.
-    pub fn owner_command(&self, node: usize, remedy: &Remedy) -> Option<String> {
-        let is_leaf = match remedy {
-            Remedy::Reissue(..) => true,
-            Remedy::RestoreKey(credential) => credential.role != Role::Signer,
-            Remedy::Restore(file) => self.blame.cluster.machines[node]
-                .credentials
-                .iter()
-                .any(|own| own.role != Role::Signer && (own.cert.is_at(file) || own.key.is_at(file))),
-            _ => false,
-        };
-        self.blame.cluster.machines[node].layouts.iter().find_map(|layout| {
-            let is_copy = matches!(remedy, Remedy::Trust { .. } | Remedy::Restore(_))
-                && layout.owner.renews_with.is_none()
-                && !layout.owner.guards_copies;
-            (if is_leaf { layout.owner.renews_with } else { layout.owner.rotates_with.filter(|_| !is_copy) })
-                .map(|command| layout.expand(command))
-        })
     }
 
     fn assumptions(&self) -> Vec<String> {

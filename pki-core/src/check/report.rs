@@ -33,7 +33,7 @@ pub struct Report {
 
 impl Report {
     /// How many findings have this severity.
-    pub fn count(&self, severity: Severity) -> usize {
+    pub fn count_findings(&self, severity: Severity) -> usize {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
 
@@ -58,6 +58,9 @@ pub struct Finding {
     pub node: String,
     /// The file, as that node sees it. For a certificate inside a kubeconfig, the kubeconfig.
     pub path: Option<String>,
+    /// The running component that it is about, if it was observed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub component: Option<String>,
     /// The setting that named the file, or that is itself at fault.
     pub named_by: Option<Setting>,
     /// One sentence for people. Its wording may change.

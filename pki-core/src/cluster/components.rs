@@ -264,7 +264,7 @@ impl Machine {
         }
         for signer in ["", "kubelet-client-", "kubelet-serving-", "kube-apiserver-client-", "legacy-unknown-"] {
             let flags = ["cert", "key"].map(|part| format!("cluster-signing-{signer}{part}-file"));
-            opener.pair(program, Role::Signer, [&flags[0], &flags[1]], READ_AT_START);
+            opener.pair(program, Role::Ca, [&flags[0], &flags[1]], READ_AT_START);
         }
         if let Some(key) = opener.setting(program, "service-account-private-key-file", Holds::Key, READ_AT_START) {
             let client =

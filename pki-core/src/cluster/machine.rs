@@ -9,12 +9,11 @@ use super::{Machine, presets};
 use crate::config::kubeadm::Topology;
 use crate::config::settings::{Origin, Word};
 use crate::config::{balancer, hosts, path};
+use crate::home::PENDING_JOURNAL;
 use crate::layout::{Kind, Role};
 use crate::snapshot::View;
 use crate::x509::Host;
 
-/// Where a node keeps its journal while a change is under way.
-pub(crate) const PENDING_JOURNAL: &str = "/var/lib/kubepki/pending.json";
 const SCAN_DEPTH: usize = 3;
 const SCAN_LIMIT: usize = 20_000;
 

@@ -17,7 +17,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 pub(crate) use api_links::first_address;
-pub(crate) use machine::PENDING_JOURNAL;
+
 pub use model::LinkKind;
 pub(crate) use model::{
     Client, Credential, Demand, Dial, FileUse, Holds, Identity, Link, Place, Problem, Server, Target, Trust, Weight,
@@ -118,6 +118,17 @@ impl<'s> Cluster<'s> {
 
     pub fn files(&self) -> impl Iterator<Item = &Arc<FileUse>> {
         self.machines.iter().flat_map(|machine| &machine.files)
+    }
+
+    /// Whether every node and every needed file could be read.
+    pub fn is_complete(&self) -> bool {
+        let mut problems = self
+            .machines
+            .iter()
+            .flat_map(|machine| &machine.problems)
+            .chain(self.files().filter_map(|file| file.problem.as_ref()));
+        self.snapshot.nodes.iter().all(|node| node.facts.unreachable.is_none())
+            && !problems.any(|problem| problem.detail == "by-kubepki")
     }
 
     /// `node:path`, as a report writes it.

@@ -1,12 +1,13 @@
 //! Clusters that no installer made. Their units say all that matters.
 
 use super::{EMPTY, Kind, Layout, Preset, Role};
+use crate::home;
 
 /// Applies to every node, after any installer's own table.
 pub(super) static LAYOUT: Layout = Layout {
     name: "by hand",
     markers: &[],
-    folders: &["/etc/kubernetes", "/etc/etcd", "/var/lib/kubepki/requests", "/var/lib/kubepki/rotation"],
+    folders: &["/etc/kubernetes", "/etc/etcd", home::REQUESTS, home::ROTATION],
     manifest_folders: &["/etc/kubernetes/manifests"],
     variables: &[("{pki}", "/etc/etcd/pki")],
     // The names in etcd's own guide to cfssl.

@@ -6,7 +6,7 @@ pub(super) static LAYOUT: Layout = Layout {
     name: "kops",
     markers: &["/etc/kubernetes/manifests/kube-apiserver.manifest", "/srv/kubernetes/kubelet-server.crt"],
     folders: &["/srv/kubernetes"],
-    shared_keys: &Role::LEAVES,
+    shared_keys: Role::ALL,
     owner: Owner {
         renews_with: Some("kops rolling-update cluster --force --yes"),
         rotates_with: Some(

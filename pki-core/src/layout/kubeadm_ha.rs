@@ -16,7 +16,7 @@ pub(super) static LAYOUT: Layout = Layout {
         (Role::Admin, "kubernetes-admin", &["system:masters"]),
         (Role::KubeletServer, "kubelet", &[]),
     ],
-    shared_keys: &Role::LEAVES,
+    shared_keys: Role::ALL,
     owner: Owner {
         later_run: Some(
             "kubeadm-ha's next run signs the leaves again on the first host and copies them over all others: include \

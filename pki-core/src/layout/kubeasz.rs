@@ -13,7 +13,7 @@ pub(super) static LAYOUT: Layout = Layout {
         (Role::ApiKubeletClient, "kubernetes", &["k8s"]),
         (Role::FrontProxyClient, "aggregator", &["k8s"]),
     ],
-    shared_keys: &Role::LEAVES,
+    shared_keys: Role::ALL,
     has_one_ca: true,
     owner: Owner {
         rotates_with: Some("ezctl kca-renew CLUSTER, on the deploy host"),

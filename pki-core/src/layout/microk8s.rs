@@ -19,7 +19,7 @@ pub(super) static LAYOUT: Layout = Layout {
         from_arguments(Kind::Proxy, &["${SNAP_DATA}/args/kube-proxy"]),
     ],
     kubeconfigs: &[("${SNAP_DATA}/credentials/client.config", Role::Admin)],
-    shared_keys: &Role::LEAVES,
+    shared_keys: Role::ALL,
     has_one_ca: true,
     owner: Owner {
         renews_with: Some("microk8s refresh-certs --cert server.crt, or --cert front-proxy-client.crt"),

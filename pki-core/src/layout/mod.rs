@@ -14,7 +14,7 @@ pub(crate) mod rke1;
 mod role;
 mod talos;
 
-pub(crate) use role::Role;
+pub use role::Role;
 
 use crate::config::settings::KeyMap;
 

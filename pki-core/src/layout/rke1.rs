@@ -57,7 +57,7 @@ pub(crate) static LAYOUT: Layout = Layout {
     kubeconfigs: &[("{ssl}/kubecfg-kube-proxy.yaml", Role::Proxy)],
     loose: &[("kube-ca.pem", "{ssl}")],
     subjects: &[(Role::Kubelet, "system:node", &["system:nodes"])],
-    shared_keys: &Role::LEAVES,
+    shared_keys: Role::ALL,
     has_one_ca: true,
     owner: Owner {
         renews_with: Some("rke cert rotate, beside cluster.rkestate"),

@@ -23,15 +23,33 @@ const NAMES_ONLY: &str = "Accept: application/json;as=PartialObjectMetadataList;
 pub(super) struct Api<'a>(Dialler<'a>);
 
 impl<'a> Api<'a> {
-    /// `None` if no kubeconfig on the nodes may read what a rotation must know.
-    pub fn connect(reach: &Reach<'a>) -> Option<Api<'a>> {
+    /// `None` if no kubeconfig on the nodes may read what a rotation must know. Silence is not taken for that.
+    pub fn connect(reach: &Reach<'a>, patience: Duration) -> Result<Option<Api<'a>>> {
         let is_admin = |link: &&crate::cluster::Link| {
             link.client.credential.as_ref().is_some_and(|own| matches!(own.role, Role::Admin | Role::SuperAdmin))
         };
-        let diallers = reach.cluster.links.iter().filter(is_admin).filter_map(|link| reach.link(link));
-        diallers
-            .map(|dialler| Api(Dialler { timeout: dialler.timeout * 6, ..dialler }))
-            .find(|api| api.get("/api/v1/namespaces/kube-system/secrets?limit=1", NAMES_ONLY).is_ok())
+        let diallers: Vec<_> =
+            reach.cluster.links.iter().filter(is_admin).filter_map(|link| reach.link(link)).collect();
+        let deadline = Instant::now() + patience;
+        loop {
+            let mut is_settled = true;
+            for dialler in diallers.iter().map(|dialler| Dialler { timeout: dialler.timeout * 6, ..dialler.clone() }) {
+                match dialler.request("GET", "/api/v1/namespaces/kube-system/secrets?limit=1", NAMES_ONLY, b"").status {
+                    200 => return Ok(Some(Api(dialler))),
+                    status => is_settled &= matches!(status, 401 | 403),
+                }
+            }
+            if is_settled {
+                return Ok(None);
+            }
+            if Instant::now() > deadline {
+                return Err(Error::io(
+                    "the Kubernetes API",
+                    "does not answer, so the rotation cannot see what depends on the old CA",
+                ));
+            }
+            std::thread::sleep(Duration::from_secs(1));
+        }
     }
 
     /// Null if there is no such object.

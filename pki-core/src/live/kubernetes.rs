@@ -3,22 +3,23 @@
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::{Access, LiveOptions, etcd};
+use crate::Audit;
 use crate::error::{Error, Result};
-use crate::{Audit, audit_requests};
 
 const REQUESTS: [&str; 2] = [
     "/apis/certificates.k8s.io/v1/certificatesigningrequests",
     "/apis/certificates.k8s.io/v1beta1/certificatesigningrequests",
 ];
 
-/// Audits kubelet certificate requests through the API, as [`audit_requests`] does from a file. Without a
-/// kubeconfig in `access`, it takes the one that kubectl would.
+/// Audits kubelet certificate requests through the API, as [`crate::audit_requests`] does from a file. Without a
+/// kubeconfig in `access`, it takes the one that kubectl would. If the process has no default rustls provider
+/// yet, aws-lc-rs becomes it.
 ///
 /// # Errors
 /// If the kubeconfig does not load, or the API server does not answer or refuses.
-pub fn audit(access: &Access, expected: &[&str], options: &LiveOptions) -> Result<Audit> {
+pub fn audit_requests(access: &Access, expected: &[&str], options: &LiveOptions) -> Result<Audit> {
     let replies = get(access, &[&REQUESTS, &["/api/v1/nodes"]], options)?;
-    audit_requests(replies.concat().as_bytes(), expected)
+    crate::audit_requests(replies.concat().as_bytes(), expected)
 }
 
 /// For each list of paths, the body of the first that exists.

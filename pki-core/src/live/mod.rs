@@ -3,6 +3,7 @@
 //! Every function here blocks. In an async program, call them through `spawn_blocking`.
 
 mod access;
+mod confirm;
 mod dependants;
 mod diagnose;
 mod discover;
@@ -10,10 +11,12 @@ mod etcd;
 mod exchange;
 mod health;
 mod kubernetes;
+mod members;
 mod observe;
 mod probe;
 mod reach;
 mod restart;
+mod restarter;
 mod rotation;
 mod socket;
 mod tls;
@@ -22,21 +25,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use access::Access;
+pub use confirm::confirm;
 pub use discover::discover;
-pub use kubernetes::audit;
+pub use kubernetes::audit_requests;
 pub use observe::check;
 pub use probe::{Attempt, Probe, ProbeStep, probe};
-pub use restart::{RestartOptions, apply_and_restart, confirm};
-pub use rotation::{RotateOptions, Rotated, plan_rotation, rotate};
+pub use restart::{RestartOptions, apply_and_restart};
+pub use rotation::{RotateOptions, RotationReport, plan_rotation, rotate};
 
-pub use crate::plan::rotate::Step;
+pub use crate::plan::rotate::RotationStep;
 
 /// What a long operation is doing.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Progress<'a> {
-    /// So many connections have been tried, of so many.
-    Tried(usize, usize),
+    /// Another connection has been tried.
+    #[non_exhaustive]
+    Tried {
+        /// How many so far.
+        done: usize,
+        /// Of how many.
+        total: usize,
+    },
     /// A step that a person would want to see.
     Doing(&'a str),
 }
@@ -82,6 +92,6 @@ impl LiveOptions {
     }
 
     fn counted(&self, done: usize, total: usize) {
-        self.listener.iter().for_each(|listener| listener(Progress::Tried(done, total)));
+        self.listener.iter().for_each(|listener| listener(Progress::Tried { done, total }));
     }
 }

@@ -4,20 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::LiveOptions;
 use super::diagnose::Diagnosis;
 use super::exchange::{Dialler, Exchange};
 use super::reach::Reach;
-use super::{LiveOptions, etcd};
 use crate::check::judge::Cause;
 use crate::check::{Analysis, apply_ignores};
 use crate::cluster::{Cluster, Link, Server};
-use crate::config::url::Url;
 use crate::error::Result;
-use crate::text::some_of;
 use crate::x509::{Certificate, Usage};
 use crate::{
-    CheckOptions, Explainer, Fact, Finding, LinkKind, Member, Report, Rule, Severity, Snapshot, Sources, Verdict,
-    parallel,
+    CheckOptions, Explainer, Fact, Finding, LinkKind, Report, Rule, Severity, Snapshot, Sources, Verdict, parallel,
 };
 
 /// [`check`](crate::check), and then what only the running cluster knows. `snapshot` is what `sources` read. It only reads.
@@ -72,7 +69,7 @@ pub fn check(sources: &Sources, snapshot: &Snapshot, check: &CheckOptions, optio
             .collect();
         report.findings.extend(judge_server(&reach, server, &attempts));
     }
-    report.members = members(&reach, &mut report.findings);
+    report.members = super::members::list(&reach, &mut report.findings);
     report.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     apply_ignores(&mut report, &check.ignore);
     Ok(report)
@@ -101,6 +98,7 @@ fn judge_server(reach: &Reach, server: &Server, attempts: &[Tried]) -> Vec<Findi
         Some(Finding {
             links: of.iter().map(|own| own.index).collect(),
             evidence,
+            component: Some(name.to_string()),
             ..Finding::plain(rule, detail, node, message)
         })
     };
@@ -220,104 +218,4 @@ fn with_log(mut finding: Finding, reach: &Reach, server: &Server) -> Finding {
         }
     }
     finding
-}
-
-fn members(reach: &Reach, findings: &mut Vec<Finding>) -> Vec<Member> {
-    let known: Vec<_> = reach.cluster.machines.iter().flat_map(|machine| &machine.etcd).collect();
-    let ask = |member: &&crate::cluster::EtcdMember| {
-        let dialler = reach.server(&member.clients)?;
-        let mut pairs = reach.pairs_for(&member.clients).into_iter().map(Some).chain([None]);
-        let dialler = pairs
-            .by_ref()
-            .map(|pair| Dialler { pair, ..dialler.clone() })
-            .map(|own| (own.get("/version"), own))
-            .take_while(|(exchange, _)| exchange.was_answered())
-            .find(|(exchange, _)| exchange.works())?
-            .1;
-        Some((etcd::status(&dialler).ok()?, etcd::members(&dialler).ok()?))
-    };
-    let answers = parallel::map(&known, 16, ask);
-    let mut all: Vec<Member> = Vec::new();
-    for mut member in answers.iter().flatten().flat_map(|(_, members)| members.clone()) {
-        let statuses = || {
-            answers
-                .iter()
-                .flatten()
-                .map(|(status, _)| status)
-                .filter(|status| format!("{:x}", status.cluster) == member.cluster_id)
-        };
-        let version =
-            statuses().find(|status| format!("{:x}", status.member) == member.id).map(|status| status.version.clone());
-        (member.is_leader, member.version) =
-            (statuses().any(|status| format!("{:x}", status.leader) == member.id), version);
-        all.extend(
-            Some(member.clone())
-                .filter(|_| all.iter().all(|other| (&other.id, &other.cluster_id) != (&member.id, &member.cluster_id))),
-        );
-    }
-    for member in &all {
-        let urls: Vec<_> = member.peer_urls.iter().filter_map(|url| Url::parse(url)).collect();
-        let own = known
-            .iter()
-            .find(|own| own.peers.advertised.iter().any(|url| urls.contains(url)))
-            .or_else(|| known.iter().find(|own| *own.name == member.name));
-        let warn = |rule, detail, node: &str, message| Finding {
-            severity: Severity::Warning,
-            ..Finding::plain(rule, detail, node, message)
-        };
-        findings.extend(match own {
-            None => Some(Finding {
-                severity: Severity::Info,
-                fix: "give that node too, or `etcdctl member remove` it if it is gone".into(),
-                ..warn(
-                    Rule::Unreachable,
-                    "member-not-given",
-                    &member.name,
-                    format!("etcd has a member at {} that is not among the nodes given", some_of(&urls)),
-                )
-            }),
-            Some(own)
-                if !own.peers.advertised.is_empty() && !urls.iter().all(|url| own.peers.advertised.contains(url)) =>
-            {
-                let (node, advertised) =
-                    (&reach.cluster.machines[own.peers.node].name, crate::text::join(&own.peers.advertised, ","));
-                let fix =
-                    format!("etcdctl member update {} --peer-urls={}", member.id, crate::text::shell_word(&advertised));
-                Some(Finding {
-                    fix,
-                    ..warn(
-                        Rule::ConfigConflict,
-                        "peer-url",
-                        node,
-                        format!(
-                            "the others dial {} at {}, and its settings say {advertised}",
-                            member.name,
-                            some_of(&urls)
-                        ),
-                    )
-                })
-            }
-            _ => None,
-        });
-    }
-    for (own, (status, _)) in known.iter().zip(&answers).filter_map(|(own, answer)| Some((own, answer.as_ref()?))) {
-        let peers =
-            reach.cluster.links.iter().filter(|link| Arc::ptr_eq(&link.client, &own.dialler)).filter_map(Link::server);
-        let of_peers: Vec<_> = peers
-            .filter_map(|peer| answers[known.iter().position(|other| Arc::ptr_eq(&other.peers, peer))?].as_ref())
-            .collect();
-        if !of_peers.is_empty() && of_peers.iter().all(|(other, _)| other.cluster != status.cluster) {
-            let message = format!(
-                "{} belongs to etcd cluster {:x}, and its peers to {:x}",
-                own.name, status.cluster, of_peers[0].0.cluster
-            );
-            let finding =
-                Finding::plain(Rule::NotPki, "cluster-id", &reach.cluster.machines[own.peers.node].name, message);
-            findings.push(Finding {
-                fix: "its data directory is from another cluster: move it away, and add the member again".into(),
-                ..finding
-            });
-        }
-    }
-    all
 }

@@ -12,7 +12,7 @@ use super::socket::Via;
 use super::{LiveOptions, etcd};
 use crate::config::url::Url;
 use crate::error::{Error, Result};
-use crate::{Cause, Description, Rule, Verdict, parallel};
+use crate::{Cause, CertificateInfo, Rule, Verdict, parallel};
 
 const WHO_AM_I: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
@@ -49,7 +49,7 @@ pub struct Attempt {
     /// The steps, as far as they went.
     pub steps: Vec<ProbeStep>,
     /// The chain that the server presented.
-    pub chain: Vec<Description>,
+    pub chain: Vec<CertificateInfo>,
 }
 
 /// One step of a connection.
@@ -169,7 +169,7 @@ fn attempt(
         decided: diagnosis.decided || diagnosis.causes.is_empty(),
         causes: diagnosis.causes.iter().map(cause).collect(),
         steps: diagnosis.steps,
-        chain: exchange.iter().flat_map(|exchange| &exchange.seen.chain).map(Description::of).collect(),
+        chain: exchange.iter().flat_map(|exchange| &exchange.seen.chain).map(CertificateInfo::of).collect(),
     }
 }
 

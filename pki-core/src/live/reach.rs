@@ -56,6 +56,10 @@ impl<'a> Reach<'a> {
             .then_some(Via::Node(handle))
     }
 
+    pub fn connects_from(&self, node: usize) -> bool {
+        self.from(node).is_some()
+    }
+
     /// An address at which others reach the server.
     fn outer_url(&self, server: &Server, port: u16) -> Option<Url> {
         let machine = &self.cluster.machines[server.node];

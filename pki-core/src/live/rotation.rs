@@ -1,5 +1,6 @@
 //! Drives a CA rotation: plan a step, apply it, restart, confirm, and only then go on.
 
+use std::collections::HashSet;
 use std::process::Stdio;
 
 use super::dependants::Api;
@@ -10,12 +11,15 @@ use super::{LiveOptions, etcd};
 use crate::check::Analysis;
 use crate::cluster::{Cluster, Holds};
 use crate::error::{Error, Result};
-use crate::plan::rotate::{FOLDER, Rotation, Step, require_fit};
+use crate::home::{HOME, ROTATION};
+use crate::layout::Kind;
+use crate::plan::rotate::{Rotation, RotationStep, require_fit};
 use crate::plan::{State, Write};
 use crate::snapshot::{Content, Entry};
 use crate::source::Op;
 use crate::text::{count, join, some_of};
 use crate::{Certificate, CheckOptions, Plan, PrivateKey, Realm, Snapshot, Sources, Time};
+use crate::{Finding, Operation, Report, Rule, Severity, Verdict};
 
 const SNAPSHOT_FILE: &str = "/var/lib/kubepki/etcd-before-rotation.db";
 const LEGACY_TOKENS: &str = "/api/v1/secrets?fieldSelector=type=kubernetes.io/service-account-token";
@@ -26,15 +30,14 @@ const LEGACY_TOKENS: &str = "/api/v1/secrets?fieldSelector=type=kubernetes.io/se
 pub struct RotateOptions {
     /// The CAs to replace. The default is all three.
     pub realms: Vec<Realm>,
-    /// Successors of the user's own; the others are made.
-    pub successors: Vec<(Realm, Certificate, PrivateKey)>,
+    successors: Vec<(Realm, Certificate, PrivateKey)>,
     /// Pause after this step.
-    pub until: Option<Step>,
+    pub until: Option<RotationStep>,
     /// Replace the service-account key too.
     pub service_account: bool,
-    /// Replace every leaf key and the service-account key, and take identities from roles.
+    /// Replace the service-account key and the key of every leaf under these CAs, and take identities from roles.
     pub compromised: bool,
-    /// Go on although pods that know only the old CA are running.
+    /// Go on although a registered node was not given, pods know only the old CA, or token Secrets will be voided.
     pub force: bool,
     /// How to restart.
     pub restart: RestartOptions,
@@ -55,17 +58,26 @@ impl Default for RotateOptions {
     }
 }
 
+impl RotateOptions {
+    /// Supplies the CA that is to take over `realm`. The others are made.
+    pub fn add_successor(&mut self, realm: Realm, certificate: Certificate, key: PrivateKey) {
+        self.successors.push((realm, certificate, key));
+    }
+}
+
 /// How far a rotation has got.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
-pub struct Rotated {
+pub struct RotationReport {
     /// The steps that were planned, or carried out.
     pub steps: Vec<Plan>,
     /// Whether the old CAs are gone.
     pub finished: bool,
     /// Pods that know only the old CA, if they stopped the rotation.
     pub old_pods: Vec<String>,
+    /// Token Secrets that only the old service-account key verifies, if they stopped the rotation.
+    pub old_tokens: Vec<String>,
     /// What else a person should know or do.
     pub notes: Vec<String>,
 }
@@ -74,10 +86,19 @@ fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<(Rotation, bo
     let cluster = Cluster::derive(snapshot);
     let analysis = Analysis::new(&cluster, &CheckOptions::at(Time::now()), None)?;
     require_fit(&analysis)?;
+    let has_tokens = options.service_account || options.compromised;
     if let Some(rotation) = Rotation::under_way(snapshot) {
+        let is_known = |(_, own, _): &(_, Certificate, _)| rotation.pairs.iter().any(|(_, new, _)| new == own);
+        if has_tokens && rotation.token.is_none()
+            || options.compromised && !rotation.is_compromised
+            || !options.successors.iter().all(is_known)
+        {
+            return Err(Error::refused(
+                "a rotation with other choices is under way; finish it without these, then start another",
+            ));
+        }
         return Ok((rotation, true));
     }
-    let has_tokens = options.service_account || options.compromised;
     Ok((
         Rotation {
             is_compromised: options.compromised,
@@ -91,14 +112,14 @@ fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<(Rotation, bo
 ///
 /// # Errors
 /// If the cluster has errors, a node is missing, or a step would break a link while only some nodes have restarted.
-pub fn plan_rotation(snapshot: &Snapshot, options: &RotateOptions) -> Result<Rotated> {
+pub fn plan_rotation(snapshot: &Snapshot, options: &RotateOptions) -> Result<RotationReport> {
     steps(snapshot, &prepare(snapshot, options)?.0, options)
 }
 
-fn steps(snapshot: &Snapshot, rotation: &Rotation, options: &RotateOptions) -> Result<Rotated> {
-    let (mut planned, mut last) = (Rotated::default(), None);
+fn steps(snapshot: &Snapshot, rotation: &Rotation, options: &RotateOptions) -> Result<RotationReport> {
+    let (mut planned, mut last) = (RotationReport::default(), None);
     loop {
-        let state = planned.steps.last().map_or(snapshot, Plan::result);
+        let state = planned.steps.last().map_or(snapshot, Plan::snapshot_after);
         let Some(step) =
             rotation.next_step(&Cluster::derive(state)).filter(|step| options.until.is_none_or(|until| *step <= until))
         else {
@@ -116,7 +137,7 @@ fn steps(snapshot: &Snapshot, rotation: &Rotation, options: &RotateOptions) -> R
 ///
 /// # Errors
 /// As [`plan_rotation`]; and if a write or a restart fails, or the cluster is not healthy after a step. Calling it again resumes.
-pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) -> Result<Rotated> {
+pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) -> Result<RotationReport> {
     crate::recover(sources)?.iter().for_each(|recovery| live.say(&recovery.to_string()));
     if let Some(copy) = sources.handles.iter().find(|handle| !handle.facts.is_live) {
         return Err(Error::refused(format!(
@@ -134,7 +155,7 @@ pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) ->
     } else {
         driver.begin(&snapshot)?
     }
-    let mut outcome = Rotated::default();
+    let mut outcome = RotationReport::default();
     loop {
         let snapshot = sources.read()?;
         let cluster = Cluster::derive(&snapshot);
@@ -148,11 +169,11 @@ pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) ->
         let Some(step) = step else {
             plan.apply(sources)?;
             outcome.notes.push("kubeconfigs in people's hands, and clients outside these nodes, need the new CA and new certificates: `kubepki issue --user`".into());
-            return Ok(Rotated { finished: true, ..outcome });
+            return Ok(RotationReport { finished: true, ..outcome });
         };
         live.say(&format!("step {step}: {}", count(plan.changes.len(), "file")));
         driver.mark(None)?;
-        restart::require_healthy(&restart::apply_and_restart(&plan, sources, &options.restart, live)?)?;
+        require_healthy(&restart::carry_out(&plan, &plan.writes, sources, &options.restart, live)?)?;
         driver.mark(Some(step))?;
         outcome
             .notes
@@ -170,12 +191,7 @@ struct Driver<'a> {
 
 impl Driver<'_> {
     fn begin(&self, snapshot: &Snapshot) -> Result<()> {
-        let mut report = super::check(self.sources, snapshot, &CheckOptions::at(Time::now()), self.live)?;
-        // A kubelet that cannot be reached from here is no reason to keep an old CA.
-        report
-            .findings
-            .retain(|finding| !(finding.rule == crate::Rule::Unreachable && finding.message.starts_with("kubelet ")));
-        restart::require_healthy(&report)?;
+        require_healthy(&super::check(self.sources, snapshot, &CheckOptions::at(Time::now()), self.live)?)?;
         let cluster = Cluster::derive(snapshot);
         let reach = Reach::new(self.sources, &cluster, self.live.timeout);
         let Some(server) =
@@ -187,7 +203,7 @@ impl Driver<'_> {
         let (handle, dialler) =
             reach.handle(server.node).zip(reach.server(server)).ok_or_else(|| failed(&"no member can be reached"))?;
         let mut writer = handle
-            .piped(&format!("umask 077; mkdir -p /var/lib/kubepki && cat >{SNAPSHOT_FILE}.new"))
+            .piped(&format!("umask 077; mkdir -p {HOME} && cat >{SNAPSHOT_FILE}.new"))
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .spawn()
@@ -209,15 +225,15 @@ impl Driver<'_> {
     }
 
     /// The files show which step was written, not whether everyone has restarted since. This records that.
-    fn mark(&self, done: Option<Step>) -> Result<()> {
-        let path = format!("{FOLDER}/restarted.conf");
+    fn mark(&self, done: Option<RotationStep>) -> Result<()> {
+        let path = format!("{ROTATION}/restarted.conf");
         let op = match done {
             Some(step) => Op::Create { path, content: Content::new(step.to_string()), stat: None, label_from: None },
             None => Op::Remove(path),
         };
         let keepers = self
             .sources
-            .each(&self.sources.handles, |handle| handle.entry(FOLDER).map(|entry| !matches!(entry, Entry::Absent)));
+            .each(&self.sources.handles, |handle| handle.entry(ROTATION).map(|entry| !matches!(entry, Entry::Absent)));
         self.sources
             .handles
             .iter()
@@ -228,13 +244,13 @@ impl Driver<'_> {
     fn catch_up(&self, snapshot: &Snapshot) -> Result<()> {
         let cluster = Cluster::derive(snapshot);
         let last = match self.rotation.next_step(&cluster) {
-            Some(Step::TrustBoth) => return Ok(()),
-            Some(Step::Reissue) => Step::TrustBoth,
-            Some(Step::DropOld) => Step::Reissue,
-            None => Step::DropOld,
+            Some(RotationStep::TrustBoth) => return Ok(()),
+            Some(RotationStep::Reissue) => RotationStep::TrustBoth,
+            Some(RotationStep::DropOld) => RotationStep::Reissue,
+            None => RotationStep::DropOld,
         };
         if snapshot.nodes.iter().any(|node| {
-            node.file(&format!("{FOLDER}/restarted.conf")).is_some_and(|file| file.content.text() == last.to_string())
+            node.file(&format!("{ROTATION}/restarted.conf")).is_some_and(|file| file.content.text() == last.to_string())
         }) {
             return Ok(());
         }
@@ -254,27 +270,49 @@ impl Driver<'_> {
                 new: State::Absent,
             })
             .collect();
-        let nothing = Plan::of_writes(snapshot, "", "", Vec::new());
-        restart::require_healthy(&restart::carry_out(
-            &nothing,
-            &changed,
-            self.sources,
-            &self.options.restart,
-            self.live,
-        )?)?;
+        let nothing = Plan::of_writes(snapshot, Operation::RotateCa, "", Vec::new());
+        require_healthy(&restart::carry_out(&nothing, &changed, self.sources, &self.options.restart, self.live)?)?;
         self.mark(Some(last))
     }
 
+    /// No file names the workers, so only the API can tell that one was left out.
+    fn require_all_nodes(&self, cluster: &Cluster, api: &Api) -> Result<()> {
+        let is_replaced =
+            |ca: &Certificate| self.rotation.pairs.iter().any(|(old, new, _)| old.is_same_authority(ca) || new == ca);
+        let mut of_api = cluster.machines.iter().filter_map(|machine| machine.api.as_ref()?.server.trust.file());
+        if !of_api.any(|file| file.material.certificates().any(is_replaced)) {
+            return Ok(());
+        }
+        let short = |name: &str| name.split('.').next().unwrap_or(name).to_ascii_lowercase();
+        let given: HashSet<_> =
+            cluster.machines.iter().flat_map(|machine| [short(&machine.name), short(&machine.node_name)]).collect();
+        let absent: Vec<_> =
+            api.names("/api/v1/nodes?")?.into_iter().filter(|node| !given.contains(&short(node))).collect();
+        if absent.is_empty() {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "a rotation needs every node, and was not given {}; --force cuts them off",
+            some_of(absent)
+        )))
+    }
+
     /// Whether `next` may be taken.
-    fn tend_dependants(&self, reach: &Reach, next: Option<Step>, outcome: &mut Rotated) -> Result<bool> {
-        if next == Some(Step::TrustBoth) || reach.cluster.machines.iter().all(|machine| machine.api.is_none()) {
+    fn tend_dependants(&self, reach: &Reach, next: Option<RotationStep>, outcome: &mut RotationReport) -> Result<bool> {
+        if reach.cluster.machines.iter().all(|machine| machine.api.is_none()) {
             return Ok(true);
         }
-        let Some(api) = Api::connect(reach) else {
+        let Some(api) = Api::connect(reach, self.options.restart.patience)? else {
             let note = "no kubeconfig on the nodes may read the cluster: restart all pods, and mend cluster-info and extension-apiserver-authentication by hand";
             outcome.notes.extend(Some(note.to_string()).filter(|note| !outcome.notes.contains(note)));
             return Ok(true);
         };
+        if next.is_some() && !self.options.force {
+            self.require_all_nodes(reach.cluster, &api)?;
+        }
+        if next == Some(RotationStep::TrustBoth) {
+            return Ok(true);
+        }
         let pool = reach
             .cluster
             .machines
@@ -288,7 +326,7 @@ impl Driver<'_> {
         }
         let is_due = self.options.until.is_none_or(|until| next.is_none_or(|step| step <= until));
         match (next, new) {
-            (Some(Step::Reissue), Some(new)) if is_due && !self.options.force => {
+            (Some(RotationStep::Reissue), Some(new)) if is_due && !self.options.force => {
                 outcome.old_pods = api.pods_without(new, self.options.restart.patience)?
             }
             (None, _) => api.prune(&self.rotation.pairs.iter().map(|(old, ..)| old).collect::<Vec<_>>())?,
@@ -297,8 +335,13 @@ impl Driver<'_> {
         let mut list = |what: &str, names: Vec<String>| {
             outcome.notes.extend((!names.is_empty()).then(|| format!("{what}: {}", join(names, ", "))))
         };
-        if next == Some(Step::DropOld) && self.rotation.token.is_some() {
-            list("dropping the old service-account key voids these token Secrets", api.names(LEGACY_TOKENS)?);
+        if next == Some(RotationStep::DropOld) && self.rotation.token.is_some() {
+            let tokens = api.names(LEGACY_TOKENS)?;
+            if is_due && !self.options.force {
+                outcome.old_tokens = tokens
+            } else {
+                list("dropping the old service-account key voids these token Secrets", tokens)
+            }
         }
         if next.is_none() && self.rotation.is_compromised {
             list(
@@ -318,6 +361,23 @@ impl Driver<'_> {
             }));
             outcome.notes.push("whoever held the old keys could read every Secret; replace those too".into());
         }
-        Ok(outcome.old_pods.is_empty())
+        Ok(outcome.old_pods.is_empty() && outcome.old_tokens.is_empty())
+    }
+}
+
+/// A kubelet that cannot be reached from here is no reason to keep an old CA.
+fn require_healthy(report: &Report) -> Result<()> {
+    let is_excused = |finding: &Finding| {
+        finding.rule == Rule::Unreachable && finding.component.as_deref() == Some(Kind::Kubelet.name())
+    };
+    match report.findings.iter().find(|finding| finding.severity == Severity::Error && !is_excused(finding)) {
+        Some(first) => Err(Error::refused(format!(
+            "the running cluster is not healthy ({} failing connections): {} on {}: {}",
+            report.count_links(Verdict::Fails),
+            first.rule,
+            first.node,
+            first.message
+        ))),
+        None => Ok(()),
     }
 }

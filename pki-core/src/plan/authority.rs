@@ -42,7 +42,7 @@ pub(super) fn extend(blame: &Blame, ca: &Certificate, days: Option<u32>, why: &s
     ) {
         (Some(extended_already), ..) => extended_already.clone(),
         (_, Some(own), _) => own.reissue_self(&template)?.certificate().clone(),
-        (_, _, Some(parent)) => parent.certify(&template, ca.public_key())?,
+        (_, _, Some(parent)) => parent.issue(&template, ca.public_key())?,
         _ => {
             output.note(format!(
                 "{} cannot be extended here, since no node given holds the key that signed it",
@@ -72,7 +72,7 @@ pub(super) fn follow_with_key(
 ) {
     let (path, cluster) = (key_beside(&file.path), blame.cluster);
     let Some(held) = cluster.snapshot.nodes[file.node].file(&path).filter(|_| file.field.is_none()) else { return };
-    if cluster.machines[file.node].credentials.iter().any(|own| own.role != Role::Signer && own.key.real == held.real) {
+    if cluster.machines[file.node].credentials.iter().any(|own| own.role != Role::Ca && own.key.real == held.real) {
         return;
     }
     if held.content.material().keys().any(|key| pool.iter().any(|ca| ca.public_key() == key.public_key())) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
-use super::Request;
+use super::SigningRequest;
 use crate::cluster::FileUse;
 use crate::config::kubeconfig::Field;
 use crate::config::{path, yaml};
@@ -49,7 +49,7 @@ impl Edit {
 pub(super) struct Output {
     pub edits: Vec<Edit>,
     pub notes: BTreeSet<String>,
-    pub requests: BTreeMap<String, Request>,
+    pub requests: BTreeMap<String, SigningRequest>,
 }
 
 impl Output {
@@ -63,7 +63,7 @@ pub(super) struct Bench {
     /// By node and real path.
     pub reasons: BTreeMap<(usize, Arc<str>), Vec<String>>,
     pub notes: BTreeSet<String>,
-    pub requests: BTreeMap<String, Request>,
+    pub requests: BTreeMap<String, SigningRequest>,
 }
 
 impl Bench {
@@ -140,9 +140,11 @@ impl Bench {
         for entry in node.files.values_mut() {
             match entry {
                 Entry::File(other)
-                    if other.real == file.real || other.stat.hard_link.is_some() && other.stat == file.stat =>
+                    if other.real == file.real
+                        || other.stat.hard_link.is_some()
+                            && (other.stat.hard_link, other.stat.uid) == (file.stat.hard_link, file.stat.uid) =>
                 {
-                    other.content = file.content.clone()
+                    (other.content, other.stat) = (file.content.clone(), file.stat)
                 }
                 Entry::Dangling(target) if *target == file.real => *entry = Entry::File(file.clone()),
                 _ => {}

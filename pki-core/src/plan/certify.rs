@@ -5,19 +5,18 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::Request;
+use super::SigningRequest;
 use super::bench::{Edit, Output, Part};
 use crate::check::blame::Blame;
 use crate::check::census::anchor;
 use crate::check::draft::Amendment;
 use crate::cluster::{Credential, FileUse, Place};
 use crate::error::Result;
+use crate::home::REQUESTS;
 use crate::layout::Role;
 use crate::x509::{Authority, Certificate, Host, Material, PrivateKey, Template};
 use crate::{Time, text};
 
-/// Where a node keeps a new key while its request is away being signed.
-const REQUESTS: &str = "/var/lib/kubepki/requests";
 const DEFAULT_DAYS: u32 = 365;
 
 #[derive(Clone, Debug)]
@@ -168,9 +167,16 @@ impl Certifier<'_> {
                         format!("a new key for {place}, until its request is signed"),
                     )
                 }));
-                output
-                    .requests
-                    .insert(name.clone(), Request { file_name: name, certificate: place, authority: ca.label(), pem });
+                output.requests.insert(
+                    name.clone(),
+                    SigningRequest {
+                        file_name: name,
+                        node: cluster.machines[credential.cert.node].name.to_string(),
+                        path: credential.cert.path.to_string(),
+                        authority: ca.label(),
+                        pem,
+                    },
+                );
             }
             Err(_) => {
                 output.note(format!("{place} cannot be issued: no valid CA is known that all its verifiers trust"))
@@ -194,7 +200,7 @@ impl Certifier<'_> {
             .find(|(ca, _)| anchor(std::slice::from_ref(ca), old).is_some() || old.is_empty())
         {
             let appended = Some(successor.certificate().clone()).filter(|ca| old.len() > 1 || !ca.is_self_issued());
-            return Ok(Ok([successor.issue(template, key)?].into_iter().chain(appended).collect()));
+            return Ok(Ok([successor.issue(template, key.public_key())?].into_iter().chain(appended).collect()));
         }
         let candidates = self.issuers(credential, old);
         let is_answer = |chain: &&Vec<Certificate>| {
@@ -211,7 +217,7 @@ impl Certifier<'_> {
         else {
             return Ok(Err(candidates.into_iter().next()));
         };
-        let leaf = Authority::new(ca.clone(), ca_key.clone()).issue(template, key)?;
+        let leaf = Authority::new(ca.clone(), ca_key.clone()).issue(template, key.public_key())?;
         let above = old.iter().skip(1).skip_while(|own| !own.is_same_authority(ca)).skip(1).cloned();
         let is_listed = !ca.is_self_issued() || old.iter().skip(1).any(|own| own.is_same_authority(ca));
         Ok(Ok([leaf].into_iter().chain(is_listed.then(|| ca.clone())).chain(above).collect()))

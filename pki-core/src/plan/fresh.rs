@@ -101,7 +101,7 @@ fn leaf(
     };
     names.iter().chain(Some(address).filter(|_| !names.is_empty())).for_each(|host| template.add_host(host));
     let key = PrivateKey::generate(options.algorithm)?;
-    let cert = ca.issue(&template, &key)?.to_pem();
+    let cert = ca.issue(&template, key.public_key())?.to_pem();
     if !stem.is_empty() {
         return Ok(vec![(format!("{PKI}/{stem}.crt"), cert), (format!("{PKI}/{stem}.key"), key.expose_pem())]);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Operation;
 use super::bench::{Bench, Edit, Output, Part};
 use super::{Plan, fresh};
 use crate::check::Analysis;
@@ -86,7 +87,7 @@ pub fn issue_cluster(existing: &Snapshot, topology: &Topology, options: &IssueOp
         }
     }
     bench.apply(output);
-    Ok(Plan::unproven(existing, bench, "issue"))
+    Ok(Plan::unproven(existing, bench, Operation::Issue))
 }
 
 /// Plans the files of a new or re-addressed node, named and laid out like those of the cluster's other nodes.
@@ -117,7 +118,7 @@ pub fn issue_node(
     let mut bench = Bench::new(snapshot);
     let copier = Copier { blame: &analysis.blame, model, node: bench.node(name), name, address: &address, options };
     let (mut output, mut done) = (Output::default(), BTreeSet::new());
-    let credentials = || model.credentials.iter().filter(|own| role.needs(&own.cert) && own.role != Role::Signer);
+    let credentials = || model.credentials.iter().filter(|own| role.needs(&own.cert) && own.role != Role::Ca);
     if copier.node != model.index {
         let is_of_leaf = |file: &FileUse| credentials().any(|own| own.cert.is_at(file) || own.key.is_at(file));
         for file in model.files.iter().filter(|file| role.needs(file)) {
@@ -147,7 +148,7 @@ pub fn issue_node(
         ));
     }
     bench.apply(output);
-    Plan::finish(snapshot, bench, "issue", options.at, None)
+    Plan::finish(snapshot, bench, Operation::Issue, options.at, None)
 }
 
 struct Copier<'a> {
@@ -203,7 +204,7 @@ impl Copier<'_> {
         }
         let key = PrivateKey::generate(old.public_key().successor())?;
         let ca = issuer(self.blame, old)?;
-        let all = [ca.issue(&template, &key)?].into_iter().chain(chain[1..].iter().cloned()).collect();
+        let all = [ca.issue(&template, key.public_key())?].into_iter().chain(chain[1..].iter().cloned()).collect();
         let is_combined = credential.cert.is_at(&credential.key);
         let edit = |file: &FileUse, part| Edit {
             node: self.node,
@@ -238,7 +239,12 @@ fn issuer(blame: &Blame, cert: &Certificate) -> Result<Authority> {
 ///
 /// # Errors
 /// If no node holds a sound kubeconfig to take the server from, or the key of its CA.
-pub fn issue_user(snapshot: &Snapshot, user: &str, groups: &[&str], options: &IssueOptions) -> Result<String> {
+pub fn expose_user_kubeconfig(
+    snapshot: &Snapshot,
+    user: &str,
+    groups: &[&str],
+    options: &IssueOptions,
+) -> Result<String> {
     if user.is_empty() {
         return Err(Error::usage("a user needs a name"));
     }
@@ -254,7 +260,7 @@ pub fn issue_user(snapshot: &Snapshot, user: &str, groups: &[&str], options: &Is
         .ok_or_else(|| Error::usage("no node given has a sound kubeconfig"))?;
     let key = PrivateKey::generate(options.algorithm)?;
     let cert = issuer(&blame, leaf)?
-        .issue(&Template::new(user, groups, options.at, options.days).with_usage(Usage::Client), &key)?;
+        .issue(&Template::new(user, groups, options.at, options.days).with_usage(Usage::Client), key.public_key())?;
     let pool: String = trust.material.certificates().map(Certificate::to_pem).collect();
     Ok(kubeconfig::render(&dial.url.to_string(), user, [&pool, &cert.to_pem(), &key.expose_pem()]))
 }

@@ -3,25 +3,28 @@
 mod authority;
 mod bench;
 mod certify;
-pub(crate) mod describe;
+mod difference;
 pub(crate) mod fresh;
 mod issue;
+mod lasting;
 mod profile;
 mod renew;
 mod repair;
+pub(crate) mod restarts;
 #[cfg_attr(not(feature = "live"), expect(dead_code, reason = "only a live rotation takes the steps one by one"))]
 pub(crate) mod rotate;
+mod rotate_steps;
 mod sign;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-pub use issue::{IssueOptions, NodeRole, issue_cluster, issue_node, issue_user};
+pub use issue::{IssueOptions, NodeRole, expose_user_kubeconfig, issue_cluster, issue_node};
 pub use renew::{RenewOptions, renew};
 pub use repair::{RepairOptions, repair};
 pub use rotate::Realm;
-use serde::Serialize;
-pub use sign::{Signed, sign_request};
+use serde::{Deserialize, Serialize};
+pub use sign::{SignedRequest, sign_request};
 
 use self::bench::Bench;
 use crate::check::Analysis;
@@ -32,34 +35,68 @@ use crate::snapshot::{Content, Entry, Stat};
 use crate::x509::Host;
 use crate::{CheckOptions, Fact, Finding, Link, Severity, Snapshot, Time, Verdict};
 
-/// A change to a cluster's files, proven in memory. Its JSON holds no secret.
-#[derive(Clone, Debug, Default, Serialize)]
+/// A change to a cluster's files. Nothing is written until [`Plan::apply`], and its JSON holds no secret.
+#[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
-#[non_exhaustive]
 pub struct Plan {
-    /// The command that it belongs to, as the history shows it.
-    pub title: String,
-    /// The files that change.
-    pub changes: Vec<Change>,
-    /// The links that fail now, and will not.
-    pub heals: Vec<Link>,
-    /// What will not notice the change by itself, in the order in which to restart it.
-    pub restarts: Vec<Restart>,
-    /// Certificates for which no node given holds the CA's key.
-    pub requests: Vec<Request>,
-    /// The errors that will remain.
-    pub remaining: Vec<Finding>,
-    /// What else a person should know or do.
-    pub notes: Vec<String>,
-    /// etcd members that the given nodes name, and that were not given.
-    pub unseen_nodes: Vec<String>,
+    pub(crate) operation: Operation,
+    pub(crate) title: String,
+    pub(crate) changes: Vec<Change>,
+    pub(crate) heals: Vec<Link>,
+    pub(crate) restarts: Vec<Restart>,
+    pub(crate) requests: Vec<SigningRequest>,
+    pub(crate) remaining: Vec<Finding>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) unseen_nodes: Vec<String>,
     #[serde(skip)]
     pub(crate) writes: Vec<Write>,
     #[serde(skip)]
     pub(crate) after: Snapshot,
-    /// The change that this one undoes.
     #[serde(skip)]
-    pub(crate) undoes: Option<String>,
+    pub(crate) undoing: Undoing,
+}
+
+/// What a [`Plan`] is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Operation {
+    /// [`repair`].
+    Repair,
+    /// [`renew`].
+    Renew,
+    /// [`issue_node`] or [`issue_cluster`].
+    Issue,
+    /// One step of a CA rotation.
+    RotateCa,
+    /// [`plan_rollback`](crate::plan_rollback).
+    Rollback,
+    /// [`Plan::import`].
+    Import,
+}
+
+impl Operation {
+    fn title(self) -> &'static str {
+        match self {
+            Operation::Repair => "repair",
+            Operation::Renew => "renew",
+            Operation::Issue => "issue",
+            Operation::RotateCa => "rotate-ca",
+            Operation::Rollback => "rollback",
+            Operation::Import => "apply",
+        }
+    }
+}
+
+/// How a change stands to rollbacks. Journals store it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Undoing {
+    /// The change that this one undoes.
+    pub undoes: Option<String>,
+    /// It dropped an old CA, which is not brought back.
+    #[serde(default)]
+    pub is_final: bool,
 }
 
 /// One file of a [`Plan`].
@@ -94,11 +131,13 @@ pub struct Restart {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
-pub struct Request {
+pub struct SigningRequest {
     /// A name for its file.
     pub file_name: String,
-    /// The node and file that wait for it.
-    pub certificate: String,
+    /// The node that waits for it.
+    pub node: String,
+    /// The file that will hold the certificate.
+    pub path: String,
     /// The CA that must sign it.
     pub authority: String,
     /// The request.
@@ -128,22 +167,85 @@ impl State {
 }
 
 impl Plan {
+    /// What it is for.
+    pub fn operation(&self) -> Operation {
+        self.operation
+    }
+
+    /// Its name in the [`history`](crate::history), such as `rotate-ca reissue`.
+    pub fn title(&self) -> &str {
+        &self.title
+    }
+
+    /// The files that change.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// The links that fail now, and will not.
+    pub fn heals(&self) -> &[Link] {
+        &self.heals
+    }
+
+    /// What will not notice the change by itself, in the order in which to restart it.
+    pub fn restarts(&self) -> &[Restart] {
+        &self.restarts
+    }
+
+    /// Certificates for which no node given holds the CA's key.
+    pub fn requests(&self) -> &[SigningRequest] {
+        &self.requests
+    }
+
+    /// The errors that will remain.
+    pub fn remaining(&self) -> &[Finding] {
+        &self.remaining
+    }
+
+    /// What else a person should know or do.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// etcd members that the given nodes name, and that were not given.
+    pub fn unseen_nodes(&self) -> &[String] {
+        &self.unseen_nodes
+    }
+
     /// Whether no file changes.
     pub fn is_empty(&self) -> bool {
         self.writes.is_empty()
     }
 
     /// The cluster as it will be: the plan, applied in memory.
-    pub fn result(&self) -> &Snapshot {
+    pub fn snapshot_after(&self) -> &Snapshot {
         &self.after
     }
 
-    fn unproven(before: &Snapshot, bench: Bench, title: &str) -> Plan {
+    fn empty(operation: Operation) -> Plan {
+        let (changes, heals, restarts, requests, remaining, notes, unseen_nodes, writes, after, undoing) =
+            Default::default();
+        Plan {
+            operation,
+            title: operation.title().into(),
+            changes,
+            heals,
+            restarts,
+            requests,
+            remaining,
+            notes,
+            unseen_nodes,
+            writes,
+            after,
+            undoing,
+        }
+    }
+
+    fn unproven(before: &Snapshot, bench: Bench, operation: Operation) -> Plan {
         let mut plan = Plan {
-            title: title.into(),
             notes: bench.notes.into_iter().collect(),
             requests: bench.requests.into_values().collect(),
-            ..Plan::default()
+            ..Plan::empty(operation)
         };
         for ((index, real), reasons) in bench.reasons {
             let node = &bench.snapshot.nodes[index];
@@ -166,7 +268,7 @@ impl Plan {
                 node: node.name.to_string(),
                 path: node.shown(&real),
                 reasons,
-                differences: describe::difference(was.content(), is.content()),
+                differences: difference::difference(was.content(), is.content()),
             });
             plan.writes.push(Write { node: node.name.clone(), path: real.clone(), old: was, new: is });
             let is_new_link = |path: &Arc<str>| {
@@ -186,8 +288,14 @@ impl Plan {
     }
 
     /// Checks the result, and refuses it if anything that works would stop working.
-    fn finish(before: &Snapshot, bench: Bench, title: &str, now: Time, trusted: Option<usize>) -> Result<Plan> {
-        let mut plan = Plan::unproven(before, bench, title);
+    fn finish(
+        before: &Snapshot,
+        bench: Bench,
+        operation: Operation,
+        now: Time,
+        trusted: Option<usize>,
+    ) -> Result<Plan> {
+        let mut plan = Plan::unproven(before, bench, operation);
         let (old, new) = (Cluster::derive(before), Cluster::derive(&plan.after));
         let options = CheckOptions::at(now);
         let (was, is) =
@@ -232,21 +340,21 @@ impl Plan {
                     "{} on {} will stop working, and the cluster does not depend on it",
                     link.client.name, link.client.node
                 )),
-                (Some(Verdict::Fails) | None, Verdict::Ok | Verdict::Unknown, _) if title != "issue" => {
+                (Some(Verdict::Fails) | None, Verdict::Ok | Verdict::Unknown, _) if operation != Operation::Issue => {
                     plan.heals.push(link.clone())
                 }
                 _ => {}
             }
         }
         plan.notes.dedup();
-        plan.notes.extend(describe::lasting(&old, &new, &plan.writes));
-        plan.restarts = describe::restarts(&new, &plan.writes);
-        plan.restarts.retain(|restart| {
-            old.machines.iter().any(|machine| {
-                *machine.name == restart.node
-                    && machine.programs.iter().any(|program| *program.name == restart.component)
-            })
-        });
+        plan.notes.extend(lasting::notes(&old, &new, &plan.writes));
+        plan.restarts = restarts::needed(&new, &plan.writes);
+        let running: HashSet<_> = old
+            .machines
+            .iter()
+            .flat_map(|machine| machine.programs.iter().map(|program| (&*machine.name, &*program.name)))
+            .collect();
+        plan.restarts.retain(|restart| running.contains(&(&*restart.node, &*restart.component)));
         plan.unseen_nodes = repair::unseen_members(&old).iter().map(|name| name.to_string()).collect();
         plan.remaining = is
             .findings
@@ -258,11 +366,12 @@ impl Plan {
     }
 
     /// A plan whose files were decided elsewhere: by a journal, or by an export.
-    pub(crate) fn of_writes(before: &Snapshot, title: &str, why: &str, writes: Vec<Write>) -> Plan {
+    pub(crate) fn of_writes(before: &Snapshot, operation: Operation, why: &str, writes: Vec<Write>) -> Plan {
         let (mut bench, mut output) = (Bench::new(before), bench::Output::default());
         let mut changes = Vec::new();
+        let known: HashMap<_, _> = before.node_names().zip(0..).collect();
         for write in &writes {
-            let node = bench.node(&write.node);
+            let node = known.get(&*write.node).copied().unwrap_or_else(|| bench.node(&write.node));
             let path = before
                 .nodes
                 .get(node)
@@ -279,18 +388,17 @@ impl Plan {
                     node: write.node.to_string(),
                     path: write.path.to_string(),
                     reasons: vec![why.into()],
-                    differences: describe::difference(write.old.content(), write.new.content()),
+                    differences: difference::difference(write.old.content(), write.new.content()),
                 });
             }
         }
         bench.apply(output);
         Plan {
-            title: title.into(),
             changes,
-            restarts: describe::restarts(&Cluster::derive(&bench.snapshot), &writes),
+            restarts: restarts::needed(&Cluster::derive(&bench.snapshot), &writes),
             writes,
             after: bench.snapshot,
-            ..Plan::default()
+            ..Plan::empty(operation)
         }
     }
 }

@@ -57,8 +57,10 @@ impl Blame<'_> {
         };
         let is_vouched = !distrust && self.vouches_for(credential, old);
         let is_suspect = is_renamed || !is_vouched || credential.has_wrong_key();
+        // Where every key is replaced anyway, the search through all nodes would tell nothing.
         let is_copy = !is_shared
             && is_suspect
+            && !distrust
             && self
                 .cluster
                 .machines

@@ -1,5 +1,6 @@
 //! Renewal on request.
 
+use super::Operation;
 use super::bench::{Bench, Output};
 use super::certify::{Certifier, Jobs, Terms};
 use super::{Plan, authority};
@@ -9,7 +10,7 @@ use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::layout::Role;
 use crate::x509::{Certificate, Host};
-use crate::{CheckOptions, Snapshot, Time, Usage, text};
+use crate::{CheckOptions, Snapshot, Time, Usage};
 
 /// What to [`renew`], and how. An empty list selects everything.
 #[derive(Clone, Debug)]
@@ -19,8 +20,8 @@ pub struct RenewOptions {
     pub at: Time,
     /// Only these nodes.
     pub nodes: Vec<String>,
-    /// Only these roles, as [`list`](crate::list) names them. CAs are extended only if `ca` is among them.
-    pub roles: Vec<String>,
+    /// Only these roles. CAs are extended, with their keys and on every node, only if [`Role::Ca`] is among them.
+    pub roles: Vec<Role>,
     /// Only what ends within this many days.
     pub within_days: Option<u32>,
     /// The new lifetime. Without it, each certificate gets its old one, and a year at least.
@@ -56,12 +57,11 @@ impl RenewOptions {
 /// Plans new certificates for those in use, kubelets' and kubeconfigs' included. Nothing is written.
 ///
 /// # Errors
-/// If a node, role or name is not one, a node or needed file could not be read, or the plan would break a working link.
+/// If a node or name is not one, a node or needed file could not be read, or the plan would break a working link.
 pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
     let nodes = options.nodes.iter().map(|name| super::node_named(snapshot, name)).collect::<Result<Vec<_>>>()?;
-    let known = || Role::LEAVES.iter().chain([&Role::Signer]).map(|role| role.id());
-    if let Some(odd) = options.roles.iter().find(|role| known().all(|id| id != *role)) {
-        return Err(Error::usage(format!("there is no role {odd:?}; the roles are {}", text::join(known(), ", "))));
+    if options.roles == [Role::Ca] && (options.new_keys || !nodes.is_empty()) {
+        return Err(Error::usage("a CA is extended with its key, on every node; `kubepki rotate-ca` replaces the key"));
     }
     let [added, removed] = [&options.add_names, &options.remove_names]
         .map(|names| names.iter().map(|name| super::host_named(name)).collect::<Result<Vec<Host>>>());
@@ -69,16 +69,16 @@ pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
     let renames = !added.is_empty() || !removed.is_empty();
     let has_role = |role: Role| {
         if options.roles.is_empty() {
-            role != Role::Signer && (!renames || role == Role::ApiServer)
+            role != Role::Ca && (!renames || role == Role::ApiServer)
         } else {
-            options.roles.iter().any(|id| id == role.id())
+            options.roles.contains(&role)
         }
     };
     let is_due = |cert: &Certificate| {
         options.within_days.is_none_or(|days| cert.not_after() <= options.at.plus_days(days.into()))
     };
     let mut bench = Bench::new(snapshot);
-    for of_authorities in [true, false].into_iter().filter(|of_authorities| !of_authorities || has_role(Role::Signer)) {
+    for of_authorities in [true, false].into_iter().filter(|of_authorities| !of_authorities || has_role(Role::Ca)) {
         let cluster = Cluster::derive(&bench.snapshot);
         let analysis = Analysis::new(&cluster, &CheckOptions::at(options.at), None)?;
         let (blame, mut output, mut jobs) = (&analysis.blame, Output::default(), Jobs::default());
@@ -96,7 +96,7 @@ pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
         }
         let chosen = cluster
             .credentials()
-            .filter(|own| !of_authorities && own.role != Role::Signer && has_role(own.role) && !own.cert.is_optional);
+            .filter(|own| !of_authorities && own.role != Role::Ca && has_role(own.role) && !own.cert.is_optional);
         for credential in
             chosen.filter(|own| (nodes.is_empty() || nodes.contains(&own.cert.node)) && own.leaf().is_some_and(is_due))
         {
@@ -127,5 +127,5 @@ pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
         Certifier { blame, now: options.at, terms }.run(jobs, &mut output)?;
         bench.apply(output);
     }
-    Plan::finish(snapshot, bench, "renew", options.at, None)
+    Plan::finish(snapshot, bench, Operation::Renew, options.at, None)
 }

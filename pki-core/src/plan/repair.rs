@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::Operation;
 use super::bench::{Bench, Edit, Output, Part};
 use super::certify::{Certifier, Jobs, Terms, salvage};
 use super::{Plan, Realm, authority, rotate};
@@ -62,7 +63,7 @@ pub fn repair(snapshot: &Snapshot, options: &RepairOptions) -> Result<Plan> {
             Round { analysis: &analysis, options, output: Output::default(), jobs: Jobs::default() }.run(ailing)?;
         if !bench.apply(output) {
             require_ca_keys_kept(snapshot, &bench.snapshot, options.at)?;
-            return Plan::finish(snapshot, bench, "repair", options.at, trusted);
+            return Plan::finish(snapshot, bench, Operation::Repair, options.at, trusted);
         }
     }
     let files = bench.reasons.keys().map(|(node, path)| format!("{}:{path}", snapshot.nodes[*node].name));
@@ -170,7 +171,7 @@ impl Round<'_> {
                 .filter(|key| key.public_key() == leaf.public_key())
                 .or(blame.census.key_for(leaf.public_key()))
         });
-        let is_signer = credential.role == Role::Signer;
+        let is_signer = credential.role == Role::Ca;
         let may_hold = |key: &&crate::PrivateKey| {
             key.has_secret()
                 && if is_signer {
@@ -202,7 +203,7 @@ impl Round<'_> {
         let owner = machine.credentials.iter().find(|own| Arc::ptr_eq(&own.cert, file) || Arc::ptr_eq(&own.key, file));
         match owner {
             Some(own) if Arc::ptr_eq(&own.cert, &own.key) => self.restore_kubeconfig(own, why),
-            Some(own) if own.role != Role::Signer || file.holds == Holds::Key => self.restore_pair(own, why),
+            Some(own) if own.role != Role::Ca || file.holds == Holds::Key => self.restore_pair(own, why),
             _ if matches!(file.holds, Holds::Key | Holds::PublicKeys) => {
                 if let [key] = &blame.token_majority()[..] {
                     self.token_key(file, key, why);

@@ -4,7 +4,7 @@ use crate::check::blame::Blame;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::x509::{Authority, Item, Material, Template, sha256};
-use crate::{Description, Snapshot, Time, text};
+use crate::{CertificateInfo, Snapshot, Time, text};
 
 /// Stands above a request's PEM block, where other tools pass over it.
 pub(super) const ISSUER_LINE: &str = "To be signed by the CA whose public key has the SHA-256 fingerprint ";
@@ -12,9 +12,9 @@ pub(super) const ISSUER_LINE: &str = "To be signed by the CA whose public key ha
 /// The answer to a request.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Signed {
+pub struct SignedRequest {
     /// What it grants. Read it before you hand it out: the request's word is all that vouches for it.
-    pub description: Description,
+    pub description: CertificateInfo,
     /// The certificate, then any intermediate CA.
     pub pem: String,
 }
@@ -23,7 +23,7 @@ pub struct Signed {
 ///
 /// # Errors
 /// If it is no such request, its signature is wrong, or no node holds the key of the CA that it names.
-pub fn sign_request(snapshot: &Snapshot, request: &[u8], now: Time, days: u32) -> Result<Signed> {
+pub fn sign_request(snapshot: &Snapshot, request: &[u8], now: Time, days: u32) -> Result<SignedRequest> {
     let material = Material::parse(request);
     let Some((Item::Request(csr), _)) = material.items.first() else {
         return Err(Error::input("is not a PEM certificate request"));
@@ -45,9 +45,9 @@ pub fn sign_request(snapshot: &Snapshot, request: &[u8], now: Time, days: u32) -
     let found = named.max_by_key(|ca| ca.not_after()).and_then(|ca| Some((ca, blame.census.key_for(ca.public_key())?)));
     let (ca, key) = found
         .ok_or_else(|| Error::refused("no node given holds a valid certificate and the key of the CA that it names"))?;
-    let cert = Authority::new(ca.clone(), key.clone()).certify(&Template::requested(csr, now, days), &csr.key)?;
-    Ok(Signed {
-        description: Description::of(&cert),
+    let cert = Authority::new(ca.clone(), key.clone()).issue(&Template::requested(csr, now, days), &csr.key)?;
+    Ok(SignedRequest {
+        description: CertificateInfo::of(&cert),
         pem: cert.to_pem() + &if ca.is_self_issued() { String::new() } else { ca.to_pem() },
     })
 }

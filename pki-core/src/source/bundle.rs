@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::redact;
 use super::tree::Tree;
-use crate::cluster::{Cluster, Machine, PENDING_JOURNAL};
+use crate::cluster::{Cluster, Machine};
 use crate::config::kubeadm::Topology;
 use crate::error::{Error, Result};
+use crate::home::PENDING_JOURNAL;
 use crate::snapshot::{Entry, Facts, File, Interner, Node, Snapshot, Stat};
 use crate::x509::Host;
 
@@ -46,12 +47,20 @@ enum StoredEntry {
     Unseen,
 }
 
+/// What [`collect`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Collected {
+    /// Whether every node and every needed file could be read. The bundle records those that could not.
+    pub complete: bool,
+}
+
 /// Writes what [`check`](crate::check) needs as a `.tar.gz` that [`Sources::add_path`](crate::Sources::add_path)
 /// opens. Each private key is replaced by its public half; tokens and passwords are masked.
 ///
 /// # Errors
 /// If the snapshot holds nothing of a cluster, or `out` fails.
-pub fn collect(snapshot: &Snapshot, out: impl Write) -> Result<()> {
+pub fn collect(snapshot: &Snapshot, out: impl Write) -> Result<Collected> {
     let cluster = Cluster::derive(snapshot);
     crate::check::require_material(&cluster)?;
     let failed = |why| Error::io("cannot write the bundle", why);
@@ -85,7 +94,8 @@ pub fn collect(snapshot: &Snapshot, out: impl Write) -> Result<()> {
         }
         add(&format!("nodes/{}.json", machine.index), &crate::json::pretty(&stored(node)))?;
     }
-    archive.into_inner().and_then(|gzip| gzip.finish()).map(drop).map_err(failed)
+    archive.into_inner().and_then(|gzip| gzip.finish()).map_err(failed)?;
+    Ok(Collected { complete: cluster.is_complete() })
 }
 
 /// The files whose text matters. A unit or script that configures no component is left out whole.

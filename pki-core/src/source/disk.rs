@@ -95,6 +95,11 @@ pub(super) fn perform(reader: &Reader, op: &Op) -> io::Result<()> {
             file.set_len(content.bytes().len() as u64)?;
             file.sync_all()
         }
+        Op::SetMode(path, mode) => OpenOptions::new()
+            .read(true)
+            .custom_flags(CAREFUL)
+            .open(locate(reader, path)?)?
+            .set_permissions(Permissions::from_mode(*mode)),
         Op::Symlink { path, target } => remove(path).and_then(|()| symlink(target, locate(reader, path)?)),
         Op::Rename(from, to) => fs::rename(locate(reader, from)?, locate(reader, to)?),
         Op::Remove(path) => remove(path),

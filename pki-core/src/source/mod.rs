@@ -2,6 +2,7 @@
 
 mod bundle;
 mod disk;
+mod handle;
 mod inventory;
 mod local;
 mod loose;
@@ -12,28 +13,27 @@ mod ssh;
 mod store;
 mod tree;
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-pub use bundle::collect;
+pub use bundle::{Collected, collect};
 #[cfg(feature = "unstable")]
 pub(crate) use inventory::hosts as inventory_hosts;
 use rayon::prelude::*;
 pub use ssh::SshOptions;
 pub(crate) use store::Op;
 
+use self::handle::Access;
+pub(crate) use self::handle::Handle;
 use self::memory::MemoryTree;
-use self::tree::{Kind, Reader, Tree};
-use crate::cluster::Machine;
+use self::tree::{Kind, Tree};
 use crate::config::kubeadm::Topology;
 use crate::config::path;
 use crate::error::{Error, Result};
-use crate::snapshot::{Entry, Facts, Interner, Node, Snapshot, View};
-
-/// Each round follows one more reference, such as from a unit to its environment file.
-const MAX_ROUNDS: usize = 16;
+use crate::snapshot::{Facts, Interner, Snapshot};
 
 /// The nodes of a cluster, and how to reach each.
 ///
@@ -47,33 +47,14 @@ const MAX_ROUNDS: usize = 16;
 #[derive(Default)]
 pub struct Sources {
     pub(crate) handles: Vec<Handle>,
+    /// The place of each name among the handles.
+    places: HashMap<Arc<str>, usize>,
     loose: Vec<String>,
     /// An RKE1 state is among the sources.
     has_state: bool,
     topology: Topology,
     parallel: Option<usize>,
     progress: Option<Box<dyn Fn(usize, usize) + Send + Sync>>,
-}
-
-type Fault = Arc<dyn Fn() -> bool + Send + Sync>;
-
-pub(crate) struct Handle {
-    pub name: Arc<str>,
-    pub facts: Facts,
-    access: Access,
-    lock: Mutex<Option<fs::File>>,
-    pub fault: Option<Fault>,
-}
-
-enum Access {
-    Tree {
-        tree: Arc<dyn Tree>,
-        mounts: Vec<(String, String)>,
-        is_writable: bool,
-    },
-    Remote(Box<ssh::Remote>),
-    /// From a bundle: read already.
-    Frozen(Box<Node>),
 }
 
 impl Sources {
@@ -283,6 +264,7 @@ impl Sources {
             twin.facts.deployed = state.deployed;
             return;
         }
+        self.places.entry(name.into()).or_insert(self.handles.len());
         self.handles.push(Handle { name: name.into(), facts, access, lock: Mutex::default(), fault: None });
     }
 
@@ -326,8 +308,7 @@ impl Sources {
     }
 
     pub(crate) fn handle(&self, node: &str) -> Result<&Handle> {
-        let found = self.handles.iter().find(|handle| *handle.name == *node);
-        found.ok_or_else(|| {
+        self.places.get(node).map(|place| &self.handles[*place]).ok_or_else(|| {
             Error::refused(format!(
                 "{node} is not a node that can be changed here: give its root folder or ssh://{node}, or use --export"
             ))
@@ -338,75 +319,6 @@ impl Sources {
 impl std::fmt::Debug for Sources {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list().entries(self.handles.iter().map(|handle| &handle.name)).entries(&self.loose).finish()
-    }
-}
-
-impl Handle {
-    fn gather(&self, topology: &Topology, interner: &Interner) -> Node {
-        let mut node = Node { name: self.name.clone(), facts: self.facts.clone(), ..Node::default() };
-        match &self.access {
-            Access::Frozen(frozen) => return (**frozen).clone(),
-            Access::Tree { tree, mounts, .. } => {
-                node.mounts = mounts.iter().filter(|(inside, _)| inside != "/").cloned().collect();
-                let reader = Reader::new(&**tree, mounts, interner);
-                let view = View::new(&node, Some(&reader));
-                Machine::read(&view, 0, topology);
-                let (fetched, _) = view.finish();
-                (node.files, node.folders) = (fetched.files, fetched.folders);
-            }
-            Access::Remote(remote) => {
-                if let Err(error) = remote
-                    .begin(interner, &mut node)
-                    .and_then(|()| Handle::gather_in_rounds(remote, topology, interner, &mut node))
-                {
-                    node = Node {
-                        name: self.name.clone(),
-                        facts: Facts { unreachable: Some(error.to_string()), ..self.facts.clone() },
-                        ..Node::default()
-                    };
-                }
-            }
-        }
-        // Whoever copied only the certificates has not lost the keys.
-        if node.is_loose() && !node.present().any(|(_, file)| file.content.material().has_key()) {
-            node.files
-                .iter_mut()
-                .filter(|(path, entry)| path.contains("key") && matches!(entry, Entry::Absent))
-                .for_each(|(_, entry)| *entry = Entry::Unseen);
-        }
-        node.files.retain(|_, entry| !matches!(entry, Entry::Absent));
-        node.folders.retain(|_, names| !names.is_empty());
-        node
-    }
-
-    fn gather_in_rounds(remote: &ssh::Remote, topology: &Topology, interner: &Interner, node: &mut Node) -> Result<()> {
-        for _ in 0..MAX_ROUNDS {
-            let view = View::new(node, None);
-            Machine::read(&view, 0, topology);
-            let (_, wants) = view.finish();
-            if wants.is_empty() {
-                break;
-            }
-            remote.fetch(&wants, interner, node)?;
-        }
-        Ok(())
-    }
-
-    /// A command that runs `script` on the node, with a standard input of its own.
-    #[cfg(feature = "live")]
-    pub(crate) fn piped(&self, script: &str) -> std::process::Command {
-        if let Access::Remote(remote) = &self.access {
-            return remote.piped(script);
-        }
-        let mut command = std::process::Command::new("sh");
-        command.args(["-c", script]);
-        command
-    }
-
-    /// The way to open a TCP connection from this node, if it is reached over ssh.
-    #[cfg(feature = "live")]
-    pub(crate) fn tunnel(&self, address: &str) -> Option<std::process::Command> {
-        if let Access::Remote(remote) = &self.access { Some(remote.tunnel(address)) } else { None }
     }
 }
 

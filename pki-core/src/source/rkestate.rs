@@ -31,7 +31,7 @@ pub(super) fn nodes(bytes: &[u8]) -> Option<Vec<(String, Facts, MemoryTree)>> {
             if name == "kube-admin" || !(is_for_all || has_role(if is_of_etcd { "etcd" } else { "controlplane" })) {
                 continue;
             }
-            let own = text(entry, &["certificatePEM"]).and_then(|pem| Certificate::from_pem(pem.as_bytes()).ok());
+            let own = text(entry, &["certificatePEM"]).and_then(|pem| Certificate::chain_from_pem(pem.as_bytes()).ok());
             deployed.extend(own.map(|chain| (format!("{FOLDER}/{name}.pem"), chain[0].fingerprint())));
             let has_key = name != "kube-ca" || has_role("controlplane");
             let files = [

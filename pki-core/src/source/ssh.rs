@@ -342,6 +342,7 @@ fn command_for(op: &Op) -> Zeroizing<String> {
             format!("rm -f {path} && (set -C; {} >{path}){owner}{label} && k_sync {path}", *print(content.bytes()))
         }
         Op::Overwrite(_, content) => format!("[ ! -L {path} ] && {} >{path} && k_sync {path}", *print(content.bytes())),
+        Op::SetMode(_, mode) => format!("[ ! -L {path} ] && chmod {mode:o} {path}"),
         Op::Symlink { target, .. } => format!("rm -f {path} && ln -s -- {} {path}", shell_word(target)),
         Op::Rename(from, _) => format!("mv -f {} {path}", shell_word(from)),
         Op::Remove(_) => format!("rm -f {path}"),

@@ -21,6 +21,7 @@ pub(crate) enum Op {
     },
     /// New content in the same inode, which is what keeps hard links together.
     Overwrite(String, Arc<Content>),
+    SetMode(String, u32),
     Symlink {
         path: String,
         target: String,
@@ -35,9 +36,11 @@ pub(crate) enum Op {
 impl Op {
     pub fn path(&self) -> &str {
         match self {
-            Op::MakeFolder(path, _) | Op::Create { path, .. } | Op::Overwrite(path, _) | Op::Symlink { path, .. } => {
-                path
-            }
+            Op::MakeFolder(path, _)
+            | Op::SetMode(path, _)
+            | Op::Create { path, .. }
+            | Op::Overwrite(path, _)
+            | Op::Symlink { path, .. } => path,
             Op::Rename(_, path) | Op::Remove(path) | Op::RemoveFolder(path) | Op::SyncFolder(path) => path,
         }
     }

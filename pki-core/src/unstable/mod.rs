@@ -1,4 +1,4 @@
-//! What only the demo, tests, benchmarks and fuzz targets need. It promises nothing.
+//! What only the command line, its demo, tests, benchmarks and fuzz targets need. It promises nothing.
 
 mod sample;
 
@@ -10,6 +10,13 @@ pub use sample::{KUBELET_CLIENT, PKI, Sample};
 
 use crate::x509::{Go, Host, Verifier};
 use crate::{Certificate, Error, Sources, Time, Usage};
+
+pub use crate::text::{count, first_of};
+
+/// `time` as seen from `now`, as findings word it.
+pub fn relative(time: Time, now: Time) -> String {
+    time.relative_to(now)
+}
 
 /// Makes each step of a change fail for which `fails` returns true.
 pub fn inject_faults(sources: &mut Sources, fails: impl Fn() -> bool + Send + Sync + 'static) {

@@ -106,7 +106,7 @@ impl Sample {
         let key = PrivateKey::generate(KeyAlgorithm::EcdsaP256)?;
         let template =
             Template::new(&format!("system:node:{node}"), &["system:nodes"], self.now, 365).with_usage(Usage::Client);
-        self.put(node, KUBELET_CLIENT, ca.issue(&template, &key)?.to_pem() + &key.expose_pem());
+        self.put(node, KUBELET_CLIENT, ca.issue(&template, key.public_key())?.to_pem() + &key.expose_pem());
         self.put(node, &format!("{PKI}/ca.crt"), ca.certificate().to_pem());
         self.put(
             node,
@@ -156,7 +156,7 @@ impl Sample {
         let template =
             names.iter().fold(Template::new(name, groups, self.now, 365), |template, name| template.with_name(name));
         let key = PrivateKey::generate(self.algorithm)?;
-        Ok((ca.issue(&usages.iter().copied().fold(template, Template::with_usage), &key)?, key))
+        Ok((ca.issue(&usages.iter().copied().fold(template, Template::with_usage), key.public_key())?, key))
     }
 
     pub fn put(&mut self, node: &str, path: &str, content: impl Into<Vec<u8>>) {
@@ -206,7 +206,7 @@ impl Sample {
         let new = if old.is_self_issued() {
             ca.reissue_self(&template(&old))?.certificate().clone()
         } else {
-            ca.certify(&template(&old), old.public_key())?
+            ca.issue(&template(&old), old.public_key())?
         };
         let text = match content.kubeconfig() {
             Ok(context) => yaml::replace(

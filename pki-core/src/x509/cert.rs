@@ -41,7 +41,7 @@ impl Certificate {
     ///
     /// # Errors
     /// If there is none, or one that Go could not parse.
-    pub fn from_pem(pem: &[u8]) -> Result<Vec<Certificate>> {
+    pub fn chain_from_pem(pem: &[u8]) -> Result<Vec<Certificate>> {
         Material::parse(pem).chain().map_err(|flaw| Error::input(flaw.message))
     }
 
@@ -154,7 +154,8 @@ impl Certificate {
         &self.0.issuer
     }
 
-    pub(crate) fn public_key(&self) -> &PublicKey {
+    /// The key that it certifies.
+    pub fn public_key(&self) -> &PublicKey {
         &self.0.key
     }
 

@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use super::der::{self, Der};
 use super::signature::{ED25519, RSA_ARC, X962_ARC};
-use super::{Material, pem};
+use super::{Item, Material, SignatureScheme, pem};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -28,15 +28,38 @@ pub(crate) enum KeyKind {
     Other,
 }
 
-/// Holds a SubjectPublicKeyInfo.
+/// A public key. It prints as its algorithm and the start of its fingerprint.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct PublicKey {
+pub struct PublicKey {
     kind: KeyKind,
     der: Arc<[u8]>,
 }
 
 impl PublicKey {
-    pub fn parse(encoded: &[u8]) -> Option<PublicKey> {
+    /// The key of the first public key, certificate or certificate request in a PEM file.
+    ///
+    /// # Errors
+    /// [`Input`](crate::ErrorKind::Input) if there is none. A request counts only if its own key signed it.
+    pub fn from_pem(pem: &[u8]) -> Result<PublicKey> {
+        let found = Material::parse(pem).items.into_iter().find_map(|(item, _)| match item {
+            Item::PublicKey(key) => Some(key),
+            Item::Certificate(Ok(cert)) => Some(cert.public_key().clone()),
+            Item::Request(request) if request.is_signed => Some(request.key),
+            _ => None,
+        });
+        found.ok_or_else(|| Error::input("holds no public key, certificate or signed request"))
+    }
+
+    pub(crate) fn algorithm_name(&self) -> String {
+        match self.kind {
+            KeyKind::Rsa(bits) => format!("RSA-{bits}"),
+            KeyKind::Ecdsa(curve) => format!("ECDSA-{curve:?}"),
+            KeyKind::Ed25519 => "Ed25519".into(),
+            KeyKind::Other => "unknown algorithm".into(),
+        }
+    }
+
+    pub(crate) fn parse(encoded: &[u8]) -> Option<PublicKey> {
         let mut fields = Der(encoded).nested(der::SEQUENCE)?;
         let (mut algorithm, bits) = (fields.nested(der::SEQUENCE)?, fields.bits()?);
         let oid = algorithm.bytes(der::OID)?;
@@ -60,15 +83,16 @@ impl PublicKey {
     }
 
     /// From a PKCS #1 `RSAPublicKey`.
-    pub fn rsa(bits: &[u8]) -> Option<PublicKey> {
+    pub(crate) fn rsa(bits: &[u8]) -> Option<PublicKey> {
         let algorithm = der::encode(der::SEQUENCE, &[&der::encode(der::OID, &[&RSA_ARC, &[1]]), &[5, 0]]);
         Self::parse(&der::encode(der::SEQUENCE, &[&algorithm, &der::encode(der::BIT_STRING, &[&[0], bits])]))
     }
 
-    pub fn der(&self) -> &[u8] {
+    pub(crate) fn der(&self) -> &[u8] {
         &self.der
     }
 
+    /// The key as a `PUBLIC KEY` block.
     pub fn to_pem(&self) -> String {
         pem::encode("PUBLIC KEY", &self.der)
     }
@@ -77,7 +101,7 @@ impl PublicKey {
         self.kind
     }
 
-    pub fn rsa_bits(&self) -> Option<usize> {
+    pub(crate) fn rsa_bits(&self) -> Option<usize> {
         if let KeyKind::Rsa(bits) = self.kind { Some(bits) } else { None }
     }
 
@@ -85,18 +109,18 @@ impl PublicKey {
         matches!(self.kind, KeyKind::Rsa(_) | KeyKind::Ecdsa(_))
     }
 
-    pub fn bits(&self) -> &[u8] {
+    pub(crate) fn bits(&self) -> &[u8] {
         let fields = Der(&self.der).nested(der::SEQUENCE);
         fields.and_then(|mut fields| fields.any().and_then(|_| fields.bits())).unwrap_or_default()
     }
 
     /// The start of the key's SHA-256 fingerprint.
-    pub fn short_id(&self) -> String {
+    pub(crate) fn short_id(&self) -> String {
         text::hex(&super::sha256(&self.der)[..3], ":")
     }
 
     /// The algorithm of a key that could take this one's place.
-    pub fn successor(&self) -> KeyAlgorithm {
+    pub(crate) fn successor(&self) -> KeyAlgorithm {
         match self.kind {
             KeyKind::Rsa(2049..=3072) => KeyAlgorithm::Rsa3072,
             KeyKind::Rsa(3073..) => KeyAlgorithm::Rsa4096,
@@ -111,13 +135,7 @@ impl PublicKey {
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.kind {
-            KeyKind::Rsa(bits) => write!(f, "RSA-{bits}"),
-            KeyKind::Ecdsa(curve) => write!(f, "ECDSA-{curve:?}"),
-            KeyKind::Ed25519 => f.write_str("Ed25519"),
-            KeyKind::Other => f.write_str("unknown algorithm"),
-        }?;
-        write!(f, " {}", self.short_id())
+        write!(f, "{} {}", self.algorithm_name(), self.short_id())
     }
 }
 
@@ -228,7 +246,8 @@ impl PrivateKey {
         !self.0.der.is_empty()
     }
 
-    pub(crate) fn public_key(&self) -> &PublicKey {
+    /// Its public half.
+    pub fn public_key(&self) -> &PublicKey {
         &self.0.public
     }
 
@@ -239,7 +258,10 @@ impl PrivateKey {
 }
 
 impl super::Signer for PrivateKey {
-    fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
+    fn sign(&self, scheme: SignatureScheme, message: &[u8]) -> Result<Vec<u8>> {
+        if SignatureScheme::of(&self.0.public)? != scheme {
+            return Err(Error::signing(format!("{} does not sign with {scheme:?}", self.0.public)));
+        }
         let loaded = self.0.loaded.get_or_init(|| KeyPair::try_from(&self.0.der[..]).ok().map(Zeroizing::new));
         let pair = loaded.as_ref().ok_or_else(|| Error::signing(format!("cannot sign with {}", self.0.public)))?;
         pair.sign(message).map_err(|error| Error::signing(format!("cannot sign with {}: {error}", self.0.public)))

@@ -15,6 +15,7 @@ mod name;
 pub(crate) mod pem;
 mod sign;
 mod signature;
+mod signer;
 mod verify;
 
 pub use cert::Certificate;
@@ -23,12 +24,13 @@ pub(crate) use csr::Csr;
 pub use extensions::Usage;
 pub(crate) use go::Go;
 pub(crate) use host::{Host, NameFault};
-pub use key::{KeyAlgorithm, PrivateKey};
-pub(crate) use key::{KeyFault, PublicKey};
+pub(crate) use key::KeyFault;
+pub use key::{KeyAlgorithm, PrivateKey, PublicKey};
 pub(crate) use material::{Flaw, Item, Material, PUBLIC_HALF, WITHHELD_KEY};
 pub(crate) use name::Name;
-pub use sign::{Authority, Signer, Template};
+pub use sign::{Authority, Template};
 pub(crate) use signature::SignatureFault;
+pub use signer::{SignatureScheme, Signer};
 pub(crate) use verify::{Rejection, Verifier};
 
 pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {

@@ -88,9 +88,9 @@ impl Name {
         self.values(ORGANIZATION)
     }
 
-    /// The first value of the attribute with this label, such as `OU`.
-    pub fn first(&self, label: &str) -> Option<&str> {
-        self.values(LABELS.iter().find(|(_, known)| *known == label)?.0).next()
+    /// The values of the attribute with this label, such as `OU`.
+    pub fn labelled(&self, label: &str) -> impl Iterator<Item = &str> {
+        LABELS.iter().filter(move |(_, known)| *known == label).flat_map(|(kind, _)| self.values(*kind))
     }
 
     fn values(&self, kind: u8) -> impl Iterator<Item = &str> {

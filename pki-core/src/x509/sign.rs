@@ -8,25 +8,13 @@ use aws_lc_rs::digest;
 use super::csr::EXTENSION_REQUEST;
 use super::der::{self, encode};
 use super::extensions::{self as ext, Extension};
-use super::key::{Curve, KeyKind};
-use super::signature::{ED25519, RSA_ARC, X962_ARC};
 use super::{Certificate, Csr, Host, Name, PrivateKey, PublicKey, Usage, pem};
+use super::{SignatureScheme, Signer};
 use crate::Time;
 use crate::error::{Error, Result};
 
 /// New certificates start this long ago, so that a node whose clock is slow accepts them at once.
 const BACKDATE_SECONDS: i64 = 3_600;
-
-/// Signs with a CA's key, wherever that key is kept. Implement it to leave the key in a KMS.
-pub trait Signer: Send + Sync {
-    /// Signs `message`, which is not yet hashed, in the one way that fits the CA's key: RSA
-    /// PKCS #1 v1.5 with SHA-256; ECDSA with SHA-256, SHA-384 or SHA-512 for P-256, P-384 or P-521,
-    /// as a DER sequence; or Ed25519.
-    ///
-    /// # Errors
-    /// If the key cannot be reached or used.
-    fn sign(&self, message: &[u8]) -> Result<Vec<u8>>;
-}
 
 /// What a certificate is to say, apart from its key and issuer.
 #[derive(Clone, Debug)]
@@ -85,7 +73,7 @@ impl Template {
         Template { hosts, usages, ..Template::named(request.subject.clone(), now, days) }
     }
 
-    /// Adds a host name or an address.
+    /// Adds a host name or an address. A name that is not ASCII makes the signing fail.
     #[must_use]
     pub fn with_name(mut self, name: &str) -> Template {
         self.add_host(&Host::parse(name));
@@ -179,7 +167,7 @@ impl Template {
         let parts: [&[u8]; 8] = [
             &[0xa0, 3, der::INTEGER, 1, 2],
             &encode(der::INTEGER, &[&serial])[..],
-            &algorithm(issuer_key)?,
+            &SignatureScheme::of(issuer_key)?.identifier(),
             issuer.map_or(&self.subject, Certificate::subject_name).der(),
             &encode(der::SEQUENCE, &[&time(self.not_before), &time(not_after)]),
             self.subject.der(),
@@ -203,7 +191,7 @@ impl Template {
 /// let now = Time::now();
 /// let ca = Authority::self_signed(&Template::new("etcd-ca", &[], now, 3650), PrivateKey::generate(KeyAlgorithm::EcdsaP256)?)?;
 /// let key = PrivateKey::generate(KeyAlgorithm::EcdsaP256)?;
-/// let server = ca.issue(&Template::new("etcd1", &[], now, 365).with_name("10.0.0.1").with_usage(Usage::Server), &key)?;
+/// let server = ca.issue(&Template::new("etcd1", &[], now, 365).with_name("10.0.0.1").with_usage(Usage::Server), key.public_key())?;
 /// assert_eq!(ca.renew(&server, now, 90)?.names(), ["10.0.0.1"]);
 /// # Ok::<(), pki_core::Error>(())
 /// ```
@@ -236,8 +224,8 @@ impl Authority {
     ///
     /// # Errors
     /// If the signer fails or is not this CA's, or Go would not parse the result.
-    pub fn issue(&self, template: &Template, key: &PrivateKey) -> Result<Certificate> {
-        self.certify(template, key.public_key())
+    pub fn issue(&self, template: &Template, key: &PublicKey) -> Result<Certificate> {
+        template.sign(key, Some(&self.cert), &*self.signer)
     }
 
     /// Issues `cert` again, with its key, subject and names, for `days` from `now`.
@@ -248,11 +236,7 @@ impl Authority {
         if !cert.is_issued_by(&self.cert) {
             return Err(Error::refused(format!("{} was not issued by {}", cert.subject(), self.cert.label())));
         }
-        self.certify(&Template::renewing(cert, now, days), cert.public_key())
-    }
-
-    pub(crate) fn certify(&self, template: &Template, key: &PublicKey) -> Result<Certificate> {
-        template.sign(key, Some(&self.cert), &*self.signer)
+        self.issue(&Template::renewing(cert, now, days), cert.public_key())
     }
 
     /// This root again, with the same key, as `template` describes it.
@@ -267,21 +251,12 @@ impl std::fmt::Debug for Authority {
     }
 }
 
-fn algorithm(key: &PublicKey) -> Result<Vec<u8>> {
-    let ecdsa = |digest: u8| encode(der::OID, &[&X962_ARC, &[4, 3, digest]]);
-    let content = match key.kind() {
-        KeyKind::Rsa(_) => [encode(der::OID, &[&RSA_ARC, &[11]]), vec![5, 0]].concat(),
-        KeyKind::Ecdsa(Curve::P256) => ecdsa(2),
-        KeyKind::Ecdsa(Curve::P384) => ecdsa(3),
-        KeyKind::Ecdsa(Curve::P521) => ecdsa(4),
-        KeyKind::Ed25519 => encode(der::OID, &[ED25519]),
-        _ => return Err(Error::signing(format!("cannot sign with {key}"))),
-    };
-    Ok(encode(der::SEQUENCE, &[&content]))
-}
-
 fn seal(message: &[u8], key: &PublicKey, signer: &dyn Signer) -> Result<Vec<u8>> {
-    Ok(encode(der::SEQUENCE, &[message, &algorithm(key)?, &encode(der::BIT_STRING, &[&[0], &signer.sign(message)?])]))
+    let scheme = SignatureScheme::of(key)?;
+    Ok(encode(
+        der::SEQUENCE,
+        &[message, &scheme.identifier(), &encode(der::BIT_STRING, &[&[0], &signer.sign(scheme, message)?])],
+    ))
 }
 
 /// RFC 5280, 4.1.2.5: UTCTime through 2049, GeneralizedTime after.

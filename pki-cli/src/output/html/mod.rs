@@ -5,11 +5,11 @@ mod map;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
-use pki_core::{End, Listed, Report, Severity};
+use pki_core::{End, ListedCertificate, Report, Role, Severity};
 
 use super::graph::Graph;
 use super::page::printable;
-use super::{count, report, some_of};
+use super::{count, first_of, report};
 
 const MOST_LINKS: usize = 12;
 const MOST_ROWS: usize = 40;
@@ -30,9 +30,9 @@ fn facts<'f>(rows: impl IntoIterator<Item = (&'f str, String)>) -> String {
     }) + "</dl>"
 }
 
-pub fn render(report: &Report, certificates: &[Listed], repair: &str) -> String {
+pub fn render(report: &Report, certificates: &[ListedCertificate], repair: &str) -> String {
     let (graph, (totals, next)) = (Graph::of(report), report::summary(report));
-    let (class, verdict) = match (report.count(Severity::Error), report.complete) {
+    let (class, verdict) = match (report.count_findings(Severity::Error), report.complete) {
         (0, true) => ("ok", "✓ No errors".into()),
         (0, false) => ("unknown", "? Not everything could be read".into()),
         (errors, _) => ("fails", format!("✕ {}", count(errors, "error"))),
@@ -66,7 +66,7 @@ pub fn render(report: &Report, certificates: &[Listed], repair: &str) -> String 
     out + "</html>\n"
 }
 
-fn arrows(out: &mut String, graph: &Graph, report: &Report, certificates: &[Listed]) {
+fn arrows(out: &mut String, graph: &Graph, report: &Report, certificates: &[ListedCertificate]) {
     let leaves = certificates.iter().rev().filter(|listed| !listed.certificate.is_ca);
     let by_file: HashMap<_, _> = leaves.map(|listed| ((&listed.node, &listed.path), &listed.certificate)).collect();
     let reasons: HashMap<_, _> = report
@@ -111,7 +111,7 @@ fn arrows(out: &mut String, graph: &Graph, report: &Report, certificates: &[List
     }
 }
 
-fn authorities(out: &mut String, certificates: &[Listed]) {
+fn authorities(out: &mut String, certificates: &[ListedCertificate]) {
     let cas: HashMap<_, _> =
         certificates.iter().map(|listed| (&listed.certificate.fingerprint, &listed.certificate)).collect();
     let mut tree: BTreeMap<String, BTreeMap<&str, Vec<&str>>> = BTreeMap::new();
@@ -120,10 +120,10 @@ fn authorities(out: &mut String, certificates: &[Listed]) {
         .filter(|listed| !listed.roles.is_empty() && listed.signed_by.as_ref() != Some(&listed.certificate.fingerprint))
     {
         let ca = match listed.signed_by.as_ref().and_then(|fingerprint| cas.get(fingerprint)) {
-            _ if listed.certificate.issuer.contains("-ca@") && listed.roles == ["kubelet-server"] => {
+            _ if listed.certificate.issuer.contains("-ca@") && listed.roles == [Role::KubeletServer] => {
                 "the kubelets' own CAs".into()
             }
-            Some(ca) => format!("{}, key {}", ca.subject, ca.key),
+            Some(ca) => format!("{}, key {}", ca.subject, ca.key_id),
             None => format!("{}, a CA that no node holds", listed.certificate.issuer),
         };
         tree.entry(ca).or_default().entry(&listed.path).or_default().push(&listed.node);
@@ -133,14 +133,14 @@ fn authorities(out: &mut String, certificates: &[Listed]) {
         let items: String = files
             .iter()
             .take(MOST_ROWS)
-            .map(|(path, nodes)| format!("<li><code>{}</code> on {}</li>", escaped(path), escaped(&some_of(nodes, 5))))
+            .map(|(path, nodes)| format!("<li><code>{}</code> on {}</li>", escaped(path), escaped(&first_of(nodes, 5))))
             .collect();
         let _ = write!(out, "<details open><summary><b>{}</b></summary><ul>{items}</ul></details>", escaped(ca));
     }
 }
 
-fn timeline(out: &mut String, report: &Report, certificates: &[Listed]) {
-    let mut days: BTreeMap<i64, Vec<&Listed>> = BTreeMap::new();
+fn timeline(out: &mut String, report: &Report, certificates: &[ListedCertificate]) {
+    let mut days: BTreeMap<i64, Vec<&ListedCertificate>> = BTreeMap::new();
     for listed in certificates.iter().filter(|listed| !listed.roles.is_empty()) {
         days.entry((listed.certificate.not_after.unix() - report.at.unix()).div_euclid(86_400))
             .or_default()
@@ -158,11 +158,12 @@ fn timeline(out: &mut String, report: &Report, certificates: &[Listed]) {
         } else {
             "ok"
         };
-        let (when, width) = (group[0].certificate.not_after.relative_to(report.at), left.clamp(&0, &730) * 100 / 730);
+        let (when, width) =
+            (crate::output::relative(group[0].certificate.not_after, report.at), left.clamp(&0, &730) * 100 / 730);
         let _ = write!(
             out,
             "<tr><td class=\"{class}\">{when}</td><td><div class=\"bar {class}\" style=\"width:{width}%\"></div></td><td>{}</td></tr>",
-            escaped(&some_of(names, 5))
+            escaped(&first_of(names, 5))
         );
     }
     *out += "</table>";
