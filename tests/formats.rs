@@ -5,7 +5,6 @@ use pki_core::{Template, Usage};
 use crate::support::*;
 
 const MARKUP: &str = "<img src=x id=injected>\"\\\n`|&";
-const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 fn hostile() -> (Sample, Folder) {
     let mut cluster = kubeadm(2, 30);

@@ -7,6 +7,7 @@ mod explain;
 mod fleet;
 mod formats;
 mod go;
+mod handshakes;
 mod installers;
 mod kubernetes;
 mod repair;

@@ -56,6 +56,10 @@ impl Time {
         Self(self.0.saturating_add(seconds))
     }
 
+    pub(crate) fn from_civil(civil: DateTime) -> Self {
+        Self(civil.duration_since(EPOCH).as_secs())
+    }
+
     pub(crate) fn civil(self) -> DateTime {
         EPOCH.saturating_add(SignedDuration::from_secs(self.0))
     }
@@ -87,7 +91,7 @@ impl FromStr for Time {
             return Ok(Self(instant.as_second()));
         }
         match text.trim_end_matches('Z').parse::<DateTime>() {
-            Ok(civil) => Ok(Self(civil.duration_since(EPOCH).as_secs())),
+            Ok(civil) => Ok(Self::from_civil(civil)),
             Err(_) => Err(Error::usage(format!("{text:?} is not a date: write 2027-03-01 or 2027-03-01T12:00:00Z"))),
         }
     }

@@ -16,6 +16,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const KUBEPKI: &str = env!("CARGO_BIN_EXE_kubepki");
+pub const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+pub const OLD_GO: &str = "/usr/lib/go-1.19/bin/go";
+pub const NEW_GO: &str = "go";
 
 pub struct Run {
     pub code: i32,
@@ -69,6 +72,15 @@ impl Folder {
     pub fn of(cluster: &Sample) -> Folder {
         let folder = Folder::empty();
         cluster.write(&folder.path("nodes")).unwrap();
+        folder
+    }
+
+    /// Holds `judge`, the program in `tests/go`, as the toolchain `go` builds it.
+    pub fn with_judge(go: &str) -> Folder {
+        let (folder, cache) = (Folder::empty(), concat!(env!("CARGO_TARGET_TMPDIR"), "/go"));
+        folder
+            .run(&format!("cp {PROJECT}/tests/go/*.go . && GOCACHE={cache} CGO_ENABLED=0 {go} build -o judge *.go"))
+            .exits(0);
         folder
     }
 

@@ -340,8 +340,8 @@ impl<'a> Blame<'a> {
                     draft.advising("have the CA issued again with that usage")
                 }
             }
-            Rejection::NameConstraint(_, why) => at("has a name that its CA may not sign".into())
-                .fact("constraint", why)
+            Rejection::NameConstraint(_, words) => at("has a name that its CA may not sign".into())
+                .fact("constraint", words.rsplit(": ").next().unwrap_or(words))
                 .advising("remove the name, or use another CA"),
             _ if rule == Rule::WeakAlgorithm => {
                 let draft = at(format!("is signed with {}, which {} refuses", cert.signature_algorithm(), refusal.go));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use sample::{KUBELET_CLIENT, PKI, Sample};
 
-use crate::x509::{Go, Host, Verifier};
+use crate::x509::{Go, Host, Material, Verifier};
 use crate::{Certificate, Error, Sources, Time, Usage};
 
 pub use crate::text::{count, first_of};
@@ -29,24 +29,23 @@ pub fn inventory(path: &Path) -> Result<BTreeMap<String, BTreeMap<String, String
     Ok(crate::source::inventory_hosts(path)?.into_iter().map(|host| (host.name, host.variables)).collect())
 }
 
-/// What Go 1.`minor` says to a DER chain: nothing, or its first error.
+/// What Go 1.`minor` says to a DER chain under a CA file: nothing, or its first error and its alert. Without a host, the chain is a client's.
 pub fn go_verdict(
     chain: &[Vec<u8>],
-    roots: &[Vec<u8>],
-    usage: Usage,
+    roots: &str,
     host: Option<&str>,
     now: Time,
     minor: u8,
-) -> Result<(), String> {
-    let go = Go(minor);
+) -> Result<(), (String, &'static str)> {
+    let (go, usage) = (Go(minor), if host.is_some() { Usage::Server } else { Usage::Client });
     let parse = |der: &Vec<u8>| {
-        Certificate::parse(der).and_then(|cert| cert.refusal(go).map_or(Ok(cert.clone()), |why| Err(why.into())))
+        Certificate::parse_as(der, go).and_then(|cert| cert.refusal(go).map_or(Ok(cert.clone()), |why| Err(why.into())))
     };
-    let chain = chain.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-    let roots: Vec<_> = roots.iter().filter_map(|der| parse(der).ok()).collect();
-    Verifier { roots: &roots, usage, host: host.map(Host::parse).as_ref(), now, go }
-        .decide(&chain)
-        .map_err(|refusal| refusal.go_error)
+    let chain =
+        chain.iter().map(parse).collect::<Result<Vec<_>, _>>().map_err(|why| (why, go.alert_for_unparsable()))?;
+    let roots: Vec<_> = Material::parse(roots.as_bytes()).certificates().cloned().collect();
+    let verdict = Verifier { roots: &roots, usage, host: host.map(Host::parse).as_ref(), now, go }.verify(&chain);
+    verdict.map(drop).map_err(|faults| (faults[0].go_error(go, now), faults[0].alert(go)))
 }
 
 /// For each etcd and API server, a command line with the settings that its verdicts rest on.

@@ -1,10 +1,11 @@
 //! Name constraints (RFC 5280, 4.2.1.10) on host names and addresses.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::Host;
 use super::der::{self, Der};
 use super::extensions::{DNS_NAME, IP_ADDRESS, address};
+use super::{Go, Host};
 
 #[derive(Debug)]
 enum Subtree {
@@ -17,6 +18,8 @@ pub(super) struct NameConstraints {
     permitted: Vec<Subtree>,
     excluded: Vec<Subtree>,
     pub has_unknown_kind: bool,
+    /// The tags of the constraints on e-mail addresses and URIs, which kubepki does not evaluate.
+    unevaluated: BTreeSet<u8>,
 }
 
 const INVALID: &str = "x509: invalid NameConstraints extension";
@@ -41,33 +44,80 @@ impl NameConstraints {
         let mut found = Vec::new();
         while !list.is_empty() {
             match list.nested(der::SEQUENCE).and_then(|mut subtree| subtree.any()).ok_or(INVALID)? {
-                (DNS_NAME, name) => found.push(Subtree::Domain(String::from_utf8_lossy(name).into_owned())),
+                (DNS_NAME, name) => {
+                    let domain = String::from_utf8_lossy(name).into_owned();
+                    if !has_sound_labels(domain.strip_prefix('.').unwrap_or(&domain)) {
+                        return Err(format!("x509: failed to parse dnsName constraint {domain:?}"));
+                    }
+                    found.push(Subtree::Domain(domain));
+                }
                 (IP_ADDRESS, value) => {
                     let (base, mask) = value.split_at(value.len() / 2);
                     let base = address(base).filter(|_| base.len() == mask.len());
                     let base = base.ok_or(format!("x509: IP constraint contained value of length {}", value.len()))?;
-                    found.push(Subtree::Network(base, mask.iter().map(|byte| byte.count_ones()).sum()));
+                    let ones =
+                        mask.iter().fold(0u128, |sum, byte| sum << 8 | u128::from(*byte)) << (128 - 8 * mask.len());
+                    if ones.leading_ones() != ones.count_ones() {
+                        return Err(format!(
+                            "x509: IP constraint contained invalid mask {}",
+                            crate::text::hex(mask, "")
+                        ));
+                    }
+                    found.push(Subtree::Network(base, ones.count_ones()));
                 }
-                (0x81 | 0x86, _) => {}
+                (tag @ (0x81 | 0x86), _) => drop(self.unevaluated.insert(tag)),
                 _ => self.has_unknown_kind = true,
             }
         }
         Ok(found)
     }
 
-    /// Why `host` is outside these constraints, in Go's words.
-    pub fn violation(&self, host: &Host) -> Option<String> {
-        let kind = if host.ip().is_some() { "IP address" } else { "DNS name" };
-        if let Some(subtree) = self.excluded.iter().find(|subtree| subtree.holds(host) == Some(true)) {
-            let constraint = match subtree {
-                Subtree::Domain(domain) => domain.clone(),
-                Subtree::Network(base, bits) => format!("{base}/{bits}"),
-            };
-            return Some(format!("{kind} \"{host}\" is excluded by constraint \"{constraint}\""));
-        }
-        let permitted = self.permitted.iter().filter_map(|subtree| subtree.holds(host)).max();
-        (permitted == Some(false)).then(|| format!("{kind} \"{host}\" is not permitted by any constraint"))
+    /// Whether one of these encoded names falls under a constraint that is not evaluated.
+    pub fn leaves_open(&self, names: &[Vec<u8>]) -> bool {
+        names.iter().any(|name| self.unevaluated.contains(&name[0]))
     }
+
+    pub fn len(&self) -> usize {
+        self.permitted.len() + self.excluded.len()
+    }
+
+    /// Why `host` is outside these constraints, in Go's words.
+    pub fn violation(&self, host: &Host, go: Go) -> Option<String> {
+        let refusal = |why: &str| {
+            format!("x509: a root or intermediate certificate is not authorized to sign for this name: {why}")
+        };
+        let (kind, name) = (if host.ip().is_some() { "IP address" } else { "DNS name" }, host.to_string());
+        if host.ip().is_none() && !has_sound_labels(&name) {
+            let why = format!("x509: cannot parse dnsName {name:?}");
+            return Some(if go.since(26) { refusal(&why) } else { why });
+        }
+        // From 1.26, a wildcard is excluded if any name that it stands for is.
+        let covers = |subtree: &Subtree| match (subtree, name.split_once('.')) {
+            (Subtree::Domain(domain), Some((first, parent))) if go.since(26) && first.starts_with('*') => {
+                domain.split_once('.').is_some_and(|(_, own)| own.eq_ignore_ascii_case(parent))
+            }
+            _ => false,
+        };
+        let excluded =
+            self.excluded.iter().find(|subtree| subtree.holds(host) == Some(true) || covers(subtree)).map(|subtree| {
+                match subtree {
+                    Subtree::Domain(domain) => format!("{kind} {name:?} is excluded by constraint {domain:?}"),
+                    Subtree::Network(base, bits) => {
+                        format!("{kind} {name:?} is excluded by constraint \"{base}/{bits}\"")
+                    }
+                }
+            });
+        let is_permitted = self.permitted.iter().filter_map(|subtree| subtree.holds(host)).max();
+        let outside =
+            (is_permitted == Some(false)).then(|| format!("{kind} {name:?} is not permitted by any constraint"));
+        if go.since(26) { outside.or(excluded) } else { excluded.or(outside) }.map(|why| refusal(&why))
+    }
+}
+
+/// Go's `domainToReverseLabels` succeeds.
+fn has_sound_labels(name: &str) -> bool {
+    name.is_empty()
+        || name.split('.').all(|label| !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_graphic()))
 }
 
 impl Subtree {

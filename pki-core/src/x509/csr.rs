@@ -32,7 +32,12 @@ impl Csr {
             while let Some(mut fields) = list.nested(der::SEQUENCE) {
                 let oid = fields.bytes(der::OID)?.to_vec();
                 let critical = fields.boolean().unwrap_or(false);
-                wanted.add(&Extension { oid, critical, value: fields.bytes(der::OCTET_STRING)?.to_vec() }).ok()?;
+                wanted
+                    .add(
+                        &Extension { oid, critical, value: fields.bytes(der::OCTET_STRING)?.to_vec() },
+                        &mut Default::default(),
+                    )
+                    .ok()?;
             }
         }
         Some(Csr {

@@ -55,6 +55,10 @@ impl<'a> Der<'a> {
         self.bytes(tag).map(Der)
     }
 
+    pub fn oid(&mut self) -> Option<&'a [u8]> {
+        self.bytes(OID).filter(|arcs| arcs.last().is_some_and(|last| *last < 0x80))
+    }
+
     pub fn boolean(&mut self) -> Option<bool> {
         match self.bytes(BOOLEAN)? {
             [0] => Some(false),
@@ -101,5 +105,5 @@ pub(super) fn encode(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
 }
 
 pub(super) fn dotted(oid: &[u8]) -> String {
-    x509_parser::asn1_rs::Oid::new(oid.into()).to_id_string()
+    x509_parser::asn1_rs::Oid::new(oid[..oid.len().min(64)].into()).to_id_string()
 }

@@ -1,11 +1,13 @@
 //! The extensions that decide a handshake, decoded as Go's `processExtensions` does.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::net::IpAddr;
 
-use super::Host;
 use super::constraints::NameConstraints;
 use super::der::{self, Der};
+use super::go::Refusals;
+use super::{Go, Host};
 
 pub(super) const SUBJECT_KEY_ID: u8 = 14;
 pub(super) const KEY_USAGE: u8 = 15;
@@ -14,6 +16,12 @@ pub(super) const BASIC_CONSTRAINTS: u8 = 19;
 const NAME_CONSTRAINTS: u8 = 30;
 pub(super) const AUTHORITY_KEY_ID: u8 = 35;
 pub(super) const EXTENDED_KEY_USAGE: u8 = 37;
+const DISTRIBUTION_POINTS: u8 = 31;
+const POLICIES: u8 = 32;
+const POLICY_MAPPINGS: u8 = 33;
+const POLICY_CONSTRAINTS: u8 = 36;
+const INHIBIT_ANY_POLICY: u8 = 54;
+const AUTHORITY_INFO: [u8; 8] = [0x2b, 6, 1, 5, 5, 7, 1, 1];
 pub(super) const DNS_NAME: u8 = 0x82;
 pub(super) const IP_ADDRESS: u8 = 0x87;
 const ANY_USAGE: &[u8] = &[0x55, 0x1d, EXTENDED_KEY_USAGE, 0];
@@ -82,14 +90,26 @@ pub(super) struct Extensions {
     pub subject_key_id: Vec<u8>,
     pub authority_key_id: Vec<u8>,
     pub name_constraints: Option<NameConstraints>,
-    pub unhandled_critical: bool,
+    unhandled_critical: bool,
+    /// It has a critical extension about policies, which Go handles from 1.24.
+    critical_policy: bool,
+    /// It requires or maps policies, so that Go's verdict depends on a policy tree.
+    pub restricts_policies: bool,
 }
 
 impl Extensions {
     /// Errors are in Go's words.
-    pub fn add(&mut self, extension: &Extension) -> Result<(), String> {
+    pub fn add(&mut self, extension: &Extension, refusals: &mut Refusals) -> Result<(), String> {
         let mut value = Der(&extension.value);
         let invalid = |what: &str| format!("x509: invalid {what}");
+        let never_critical = match extension.number() {
+            Some(AUTHORITY_KEY_ID) => Some("authority key identifier"),
+            Some(SUBJECT_KEY_ID) => Some("subject key identifier"),
+            _ => (extension.oid == AUTHORITY_INFO).then_some("authority info access"),
+        };
+        if let Some(name) = never_critical.filter(|_| extension.critical) {
+            refusals.add(23.., format!("x509: {name} incorrectly marked critical"));
+        }
         let mut handled = true;
         match extension.number() {
             Some(KEY_USAGE) => {
@@ -97,7 +117,10 @@ impl Extensions {
                 let byte = |index: usize| bits.get(index).copied().unwrap_or(0);
                 self.key_usage = u16::from_be_bytes([byte(0), byte(1) & 0x80]);
             }
-            Some(BASIC_CONSTRAINTS) => self.basic_constraints(value).ok_or_else(|| invalid("basic constraints"))?,
+            Some(BASIC_CONSTRAINTS) => self.basic_constraints(value, refusals).map_err(|letter| {
+                refusals.add(..20, invalid(&format!("basic constraints {letter}")));
+                invalid("basic constraints")
+            })?,
             Some(ALT_NAMES) => handled = self.alt_names(value)?,
             Some(NAME_CONSTRAINTS) => {
                 let constraints = NameConstraints::parse(value)?;
@@ -105,34 +128,74 @@ impl Extensions {
                 self.name_constraints = Some(constraints);
             }
             Some(EXTENDED_KEY_USAGE) => {
-                let mut list = value.nested(der::SEQUENCE).ok_or_else(|| invalid("extended key usages"))?;
-                while !list.is_empty() {
-                    self.usages.push(list.bytes(der::OID).ok_or_else(|| invalid("extended key usages"))?.to_vec());
-                }
+                let usages = list(value, |list| list.oid()).ok_or_else(|| invalid("extended key usages"))?;
+                self.usages = usages.into_iter().map(<[u8]>::to_vec).collect();
             }
             Some(SUBJECT_KEY_ID) => {
-                let id = value.bytes(der::OCTET_STRING).ok_or_else(|| invalid("subject key identifier"))?;
-                self.subject_key_id = id.to_vec();
+                self.subject_key_id =
+                    value.bytes(der::OCTET_STRING).ok_or_else(|| invalid("subject key identifier"))?.to_vec()
             }
             Some(AUTHORITY_KEY_ID) => {
                 let mut fields = value.nested(der::SEQUENCE).ok_or_else(|| invalid("authority key identifier"))?;
                 self.authority_key_id = fields.bytes(0x80).unwrap_or_default().to_vec();
             }
-            // CRL distribution points and policies: Go decodes them, and no handshake depends on them.
-            Some(31 | 32) => {}
-            _ => handled = extension.oid == [0x2b, 6, 1, 5, 5, 7, 1, 1],
+            Some(DISTRIBUTION_POINTS) => {
+                value.clone().nested(der::SEQUENCE).ok_or_else(|| invalid("CRL distribution points"))?;
+                let is_sound = |mut point: Der| point.nested(0xa0).is_none_or(|mut name| name.nested(0xa0).is_some());
+                list(value, |list| list.nested(der::SEQUENCE).filter(|point| is_sound(*point)))
+                    .ok_or_else(|| invalid("CRL distribution point"))?;
+            }
+            Some(POLICIES) => {
+                let policies = list(value, |list| list.nested(der::SEQUENCE)?.oid())
+                    .ok_or_else(|| invalid("certificate policies"))?;
+                if policies.iter().collect::<HashSet<_>>().len() < policies.len() {
+                    refusals.add(24.., invalid("certificate policies"));
+                }
+            }
+            Some(number @ (POLICY_MAPPINGS | POLICY_CONSTRAINTS | INHIBIT_ANY_POLICY)) => {
+                self.critical_policy |= extension.critical;
+                if let Err(name) = self.policy_rule(number, value) {
+                    refusals.add(24.., invalid(&format!("{name} extension")));
+                }
+            }
+            _ if extension.oid == AUTHORITY_INFO => drop(
+                list(value, |list| list.nested(der::SEQUENCE)?.oid())
+                    .ok_or_else(|| invalid("authority info access"))?,
+            ),
+            _ => handled = false,
         }
         self.unhandled_critical |= extension.critical && !handled;
         Ok(())
     }
 
-    fn basic_constraints(&mut self, mut value: Der) -> Option<()> {
-        let mut fields = value.nested(der::SEQUENCE)?;
-        self.is_ca = Some(fields.next_is(der::BOOLEAN) && fields.boolean()?);
-        if fields.next_is(der::INTEGER) {
-            self.path_length = Some(fields.small_integer()?).filter(|length| *length >= 0);
+    pub fn has_unhandled_critical(&self, go: Go) -> bool {
+        self.unhandled_critical || self.critical_policy && !go.since(24)
+    }
+
+    /// The error is the letter by which old releases tell the three faults apart.
+    fn basic_constraints(&mut self, mut value: Der, refusals: &mut Refusals) -> Result<(), char> {
+        let mut fields = value.nested(der::SEQUENCE).ok_or('a')?;
+        self.is_ca = Some(fields.next_is(der::BOOLEAN) && fields.boolean().ok_or('b')?);
+        match fields.next_is(der::INTEGER).then(|| fields.small_integer().ok_or('c')).transpose()? {
+            Some(..0) => refusals.add(25.., "x509: invalid basic constraints"),
+            length => self.path_length = length,
         }
-        Some(())
+        Ok(())
+    }
+
+    /// The error is the extension's name.
+    fn policy_rule(&mut self, number: u8, mut value: Der) -> Result<(), &'static str> {
+        match number {
+            POLICY_MAPPINGS => {
+                self.restricts_policies |=
+                    !list(value, |list| list.nested(der::SEQUENCE)).ok_or("policy mappings")?.is_empty()
+            }
+            POLICY_CONSTRAINTS => {
+                self.restricts_policies |= value.nested(der::SEQUENCE).ok_or("policy constraints")?.next_is(0x80)
+            }
+            _ => drop(value.small_integer().ok_or("inhibit any policy")?),
+        }
+        Ok(())
     }
 
     /// Whether any name is of a kind that Go knows.
@@ -174,6 +237,12 @@ impl Extensions {
     pub fn key_may_sign_certificates(&self) -> bool {
         self.key_usage == 0 || self.key_usage & KEY_CERT_SIGN != 0
     }
+}
+
+/// Every item of a sequence, if `item` reads them all.
+fn list<'a, T>(mut value: Der<'a>, item: impl Fn(&mut Der<'a>) -> Option<T>) -> Option<Vec<T>> {
+    let mut items = value.nested(der::SEQUENCE)?;
+    std::iter::from_fn(|| (!items.is_empty()).then(|| item(&mut items))).collect()
 }
 
 pub(super) fn address(bytes: &[u8]) -> Option<IpAddr> {

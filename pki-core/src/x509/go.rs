@@ -1,6 +1,7 @@
 //! Which Go release built a program. Its rules and its wording depend on that.
 
 use std::fmt;
+use std::ops::{Bound, RangeBounds};
 
 /// The minor number of a Go 1 release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,6 +50,10 @@ impl Go {
         })
     }
 
+    pub fn alert_for_unparsable(self) -> &'static str {
+        if self.since(25) { "error decoding message" } else { "bad certificate" }
+    }
+
     pub fn since(self, minor: u8) -> bool {
         self.0 >= minor
     }
@@ -57,5 +62,22 @@ impl Go {
 impl fmt::Display for Go {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Go 1.{}", self.0)
+    }
+}
+
+/// Why a certificate would not parse in some releases, in the order in which Go would notice.
+#[derive(Debug, Default)]
+pub(super) struct Refusals(Vec<((Bound<u8>, Bound<u8>), String)>);
+
+impl Refusals {
+    pub fn add(&mut self, minors: impl RangeBounds<u8>, words: impl Into<String>) {
+        let minors = (minors.start_bound().cloned(), minors.end_bound().cloned());
+        if self.0.iter().all(|(earlier, _)| *earlier != minors) {
+            self.0.push((minors, words.into()));
+        }
+    }
+
+    pub fn of(&self, go: Go) -> Option<&str> {
+        self.0.iter().find(|(minors, _)| minors.contains(&go.0)).map(|(_, words)| words.as_str())
     }
 }

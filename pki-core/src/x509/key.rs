@@ -1,4 +1,4 @@
-//! Public and private keys.
+//! Private keys.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -6,138 +6,11 @@ use std::sync::{Arc, OnceLock};
 use rcgen::{KeyPair, PublicKeyData, SigningKey};
 use zeroize::Zeroizing;
 
+use super::PublicKey;
 use super::der::{self, Der};
-use super::signature::{ED25519, RSA_ARC, X962_ARC};
-use super::{Item, Material, SignatureScheme, pem};
+use super::signature::X962_ARC;
+use super::{Material, SignatureScheme, pem};
 use crate::error::{Error, Result};
-use crate::text;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Curve {
-    P224,
-    P256,
-    P384,
-    P521,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum KeyKind {
-    Rsa(usize),
-    Ecdsa(Curve),
-    Ed25519,
-    Other,
-}
-
-/// A public key. It prints as its algorithm and the start of its fingerprint.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct PublicKey {
-    kind: KeyKind,
-    der: Arc<[u8]>,
-}
-
-impl PublicKey {
-    /// The key of the first public key, certificate or certificate request in a PEM file.
-    ///
-    /// # Errors
-    /// [`Input`](crate::ErrorKind::Input) if there is none. A request counts only if its own key signed it.
-    pub fn from_pem(pem: &[u8]) -> Result<PublicKey> {
-        let found = Material::parse(pem).items.into_iter().find_map(|(item, _)| match item {
-            Item::PublicKey(key) => Some(key),
-            Item::Certificate(Ok(cert)) => Some(cert.public_key().clone()),
-            Item::Request(request) if request.is_signed => Some(request.key),
-            _ => None,
-        });
-        found.ok_or_else(|| Error::input("holds no public key, certificate or signed request"))
-    }
-
-    pub(crate) fn algorithm_name(&self) -> String {
-        match self.kind {
-            KeyKind::Rsa(bits) => format!("RSA-{bits}"),
-            KeyKind::Ecdsa(curve) => format!("ECDSA-{curve:?}"),
-            KeyKind::Ed25519 => "Ed25519".into(),
-            KeyKind::Other => "unknown algorithm".into(),
-        }
-    }
-
-    pub(crate) fn parse(encoded: &[u8]) -> Option<PublicKey> {
-        let mut fields = Der(encoded).nested(der::SEQUENCE)?;
-        let (mut algorithm, bits) = (fields.nested(der::SEQUENCE)?, fields.bits()?);
-        let oid = algorithm.bytes(der::OID)?;
-        let kind = if oid.strip_prefix(&RSA_ARC) == Some(&[1]) {
-            let modulus = der::without_leading_zeros(Der(bits).nested(der::SEQUENCE)?.bytes(der::INTEGER)?);
-            KeyKind::Rsa(modulus.len() * 8 - modulus.first()?.leading_zeros() as usize)
-        } else if oid.strip_prefix(&X962_ARC) == Some(&[2, 1]) {
-            KeyKind::Ecdsa(match algorithm.bytes(der::OID)? {
-                [0x2a, 0x86, 0x48, 0xce, 0x3d, 3, 1, 7] => Curve::P256,
-                [0x2b, 0x81, 4, 0, 33] => Curve::P224,
-                [0x2b, 0x81, 4, 0, 34] => Curve::P384,
-                [0x2b, 0x81, 4, 0, 35] => Curve::P521,
-                _ => return None,
-            })
-        } else if oid == ED25519 {
-            KeyKind::Ed25519
-        } else {
-            KeyKind::Other
-        };
-        Some(PublicKey { kind, der: encoded.into() })
-    }
-
-    /// From a PKCS #1 `RSAPublicKey`.
-    pub(crate) fn rsa(bits: &[u8]) -> Option<PublicKey> {
-        let algorithm = der::encode(der::SEQUENCE, &[&der::encode(der::OID, &[&RSA_ARC, &[1]]), &[5, 0]]);
-        Self::parse(&der::encode(der::SEQUENCE, &[&algorithm, &der::encode(der::BIT_STRING, &[&[0], bits])]))
-    }
-
-    pub(crate) fn der(&self) -> &[u8] {
-        &self.der
-    }
-
-    /// The key as a `PUBLIC KEY` block.
-    pub fn to_pem(&self) -> String {
-        pem::encode("PUBLIC KEY", &self.der)
-    }
-
-    pub(super) fn kind(&self) -> KeyKind {
-        self.kind
-    }
-
-    pub(crate) fn rsa_bits(&self) -> Option<usize> {
-        if let KeyKind::Rsa(bits) = self.kind { Some(bits) } else { None }
-    }
-
-    pub(crate) fn can_verify_tokens(&self) -> bool {
-        matches!(self.kind, KeyKind::Rsa(_) | KeyKind::Ecdsa(_))
-    }
-
-    pub(crate) fn bits(&self) -> &[u8] {
-        let fields = Der(&self.der).nested(der::SEQUENCE);
-        fields.and_then(|mut fields| fields.any().and_then(|_| fields.bits())).unwrap_or_default()
-    }
-
-    /// The start of the key's SHA-256 fingerprint.
-    pub(crate) fn short_id(&self) -> String {
-        text::hex(&super::sha256(&self.der)[..3], ":")
-    }
-
-    /// The algorithm of a key that could take this one's place.
-    pub(crate) fn successor(&self) -> KeyAlgorithm {
-        match self.kind {
-            KeyKind::Rsa(2049..=3072) => KeyAlgorithm::Rsa3072,
-            KeyKind::Rsa(3073..) => KeyAlgorithm::Rsa4096,
-            KeyKind::Rsa(_) | KeyKind::Other => KeyAlgorithm::Rsa2048,
-            KeyKind::Ecdsa(Curve::P224 | Curve::P256) => KeyAlgorithm::EcdsaP256,
-            KeyKind::Ecdsa(Curve::P384) => KeyAlgorithm::EcdsaP384,
-            KeyKind::Ecdsa(Curve::P521) => KeyAlgorithm::EcdsaP521,
-            KeyKind::Ed25519 => KeyAlgorithm::Ed25519,
-        }
-    }
-}
-
-impl fmt::Display for PublicKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.algorithm_name(), self.short_id())
-    }
-}
 
 /// The kinds of key that kubepki makes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::der::{self, Der};
+use super::go::Refusals;
 
 const COMMON_NAME: u8 = 3;
 const ORGANIZATION: u8 = 10;
@@ -20,6 +21,7 @@ const LABELS: [(u8, &str); 9] = [
 ];
 const UTF8: u8 = 12;
 const PRINTABLE: u8 = 19;
+const BMP: u8 = 30;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Name {
@@ -28,8 +30,12 @@ pub(crate) struct Name {
 }
 
 impl Name {
-    /// Errors are in Go's words.
     pub fn parse(encoded: &[u8]) -> Result<Name, String> {
+        Name::decode(encoded, &mut Refusals::default())
+    }
+
+    /// Errors are in Go's words.
+    pub(super) fn decode(encoded: &[u8], refusals: &mut Refusals) -> Result<Name, String> {
         let invalid = |what: &str| format!("x509: invalid RDNSequence{what}");
         let mut attributes = Vec::new();
         let mut names = Der(encoded).nested(der::SEQUENCE).ok_or_else(|| invalid(""))?;
@@ -37,8 +43,12 @@ impl Name {
             let mut set = names.nested(der::SET).ok_or_else(|| invalid(""))?;
             while !set.is_empty() {
                 let mut pair = set.nested(der::SEQUENCE).ok_or_else(|| invalid(": invalid attribute"))?;
-                let kind = pair.bytes(der::OID).ok_or_else(|| invalid(": invalid attribute type"))?;
+                let kind = pair.oid().ok_or_else(|| invalid(": invalid attribute type"))?;
                 let (tag, value) = pair.any().ok_or_else(|| invalid(": invalid attribute value"))?;
+                let is_reserved = |pair: &[u8]| matches!(u16::from_be_bytes([pair[0], pair[1]]), 0xd800..=0xdfff | 0xfdd0..=0xfdef | 0xfffe..);
+                if tag == BMP && value.chunks_exact(2).any(is_reserved) {
+                    refusals.add(25.., invalid(": invalid attribute value: invalid BMPString"));
+                }
                 let value = string(tag, value).map_err(|why| invalid(&format!(": invalid attribute value: {why}")))?;
                 attributes.push((kind.to_vec(), value));
             }
@@ -123,8 +133,8 @@ fn string(tag: u8, value: &[u8]) -> Result<String, String> {
         PRINTABLE => only(|byte| is_printable(byte) || byte == b'*' || byte == b'&', "PrintableString"),
         20 => Ok(latin1()),
         22 => only(|byte| byte.is_ascii(), "IA5String"),
-        30 if value.len() % 2 == 1 => Err("invalid BMPString".into()),
-        30 => {
+        BMP if value.len() % 2 == 1 => Err("invalid BMPString".into()),
+        BMP => {
             let units = value.strip_suffix(&[0, 0]).unwrap_or(value).chunks_exact(2);
             Ok(String::from_utf16_lossy(&units.map(|pair| u16::from_be_bytes([pair[0], pair[1]])).collect::<Vec<_>>()))
         }

@@ -4,7 +4,7 @@
 use aws_lc_rs::signature::{self as lc, UnparsedPublicKey, VerificationAlgorithm};
 
 use super::der::{self, Der};
-use super::key::{Curve, KeyKind, PublicKey};
+use super::public_key::{Curve, KeyKind, PublicKey};
 
 pub(super) const RSA_ARC: [u8; 8] = [0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1, 1];
 pub(super) const X962_ARC: [u8; 5] = [0x2a, 0x86, 0x48, 0xce, 0x3d];
@@ -59,16 +59,12 @@ impl<'a> Signature<'a> {
             (Some([11]), _) => Algorithm::Rsa(Digest::Sha256),
             (Some([12]), _) => Algorithm::Rsa(Digest::Sha384),
             (Some([13]), _) => Algorithm::Rsa(Digest::Sha512),
-            (Some([10]), _) => {
-                let digest = fields.nested(der::SEQUENCE)?.nested(0xa0)?.nested(der::SEQUENCE)?.bytes(der::OID)?;
-                let index = usize::from(*digest.last()?).checked_sub(1)?;
-                Algorithm::RsaPss(*[Digest::Sha256, Digest::Sha384, Digest::Sha512].get(index)?)
-            }
+            (Some([10]), _) => Algorithm::RsaPss(pss_digest(fields)?),
             (_, Some([4, 1])) => Algorithm::Ecdsa(Digest::Sha1),
             (_, Some([4, 3, 2])) => Algorithm::Ecdsa(Digest::Sha256),
             (_, Some([4, 3, 3])) => Algorithm::Ecdsa(Digest::Sha384),
             (_, Some([4, 3, 4])) => Algorithm::Ecdsa(Digest::Sha512),
-            _ if oid == ED25519 => Algorithm::Ed25519,
+            _ if oid == ED25519 && fields.is_empty() => Algorithm::Ed25519,
             _ => return None,
         })
     }
@@ -106,6 +102,21 @@ impl<'a> Signature<'a> {
         let verifier = verifier(algorithm, key.kind()).ok_or(SignatureFault::Unverifiable)?;
         let outcome = UnparsedPublicKey::new(verifier, key.bits()).verify(self.message, self.value);
         outcome.map_err(|_| SignatureFault::Wrong(failure.into()))
+    }
+}
+
+/// Go knows PSS only with one digest throughout, and a salt of that digest's size.
+fn pss_digest(mut parameters: Der) -> Option<Digest> {
+    let mut fields = parameters.nested(der::SEQUENCE)?;
+    let digest = fields.nested(0xa0)?.nested(der::SEQUENCE)?.oid()?;
+    let mut mask = fields.nested(0xa1)?.nested(der::SEQUENCE)?;
+    let is_uniform = mask.oid()?.strip_prefix(&RSA_ARC) == Some(&[8]) && mask.nested(der::SEQUENCE)?.oid()? == digest;
+    match (digest.strip_prefix(&[0x60, 0x86, 0x48, 1, 0x65, 3, 4, 2])?, fields.nested(0xa2)?.small_integer()?) {
+        _ if !is_uniform => None,
+        ([1], 32) => Some(Digest::Sha256),
+        ([2], 48) => Some(Digest::Sha384),
+        ([3], 64) => Some(Digest::Sha512),
+        _ => None,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::PublicKey;
 use super::der::{self, encode};
-use super::key::{Curve, KeyKind};
+use super::public_key::{Curve, KeyKind};
 use super::signature::{ED25519, RSA_ARC, X962_ARC};
 use crate::error::{Error, Result};
 

@@ -1,10 +1,13 @@
 //! Go's `Certificate.Verify`, step for step. It returns every fault, with the one Go prints first.
 
+use super::extensions::ALT_NAMES;
 use super::{Certificate, Go, Host, NameFault, SignatureFault, Usage};
 use crate::Time;
 
 /// Go's `maxChainSignatureChecks`.
 const SIGNATURE_BUDGET: usize = 100;
+/// Go's default for `MaxConstraintComparisions`.
+const COMPARISON_BUDGET: usize = 250_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Rejection {
@@ -21,8 +24,8 @@ pub(crate) enum Rejection {
     /// The first member of the chain that does not allow the usage.
     Usage(Certificate, Usage),
     BudgetSpent,
-    /// kubepki has no verifier for a signature that Go could check.
-    Unverifiable(Certificate),
+    /// Go could tell, and kubepki cannot. Holds what it cannot check.
+    Unverifiable(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,9 +60,7 @@ impl Verifier<'_> {
         let misfit = |chain: &[Certificate]| chain.iter().find(|cert| !cert.allows(self.usage)).cloned();
         match chains {
             Ok(chains) => {
-                // From 1.26, Go looks at name constraints only once a chain is whole and fits the usage.
-                let violation =
-                    |chain: &[Certificate]| (1..chain.len()).find_map(|at| constraint_fault(&chain[at], &chain[..at]));
+                let violation = |chain: &[Certificate]| self.chain_fault(chain);
                 let mut fitting = chains.iter().filter(|chain| misfit(chain).is_none());
                 let accepted = fitting.clone().filter(|chain| violation(chain).is_none());
                 match accepted.max_by_key(|chain| chain.iter().map(Certificate::not_after).min()) {
@@ -88,7 +89,7 @@ impl Verifier<'_> {
     }
 
     fn own_fault(&self, cert: &Certificate) -> Option<Rejection> {
-        if cert.extensions().unhandled_critical {
+        if cert.extensions().has_unhandled_critical(self.go) {
             Some(Rejection::UnhandledCriticalExtension(cert.clone()))
         } else if self.now < cert.not_before() {
             Some(Rejection::NotYetValid(cert.clone()))
@@ -101,7 +102,7 @@ impl Verifier<'_> {
     fn issuer_fault(&self, issuer: &Certificate, is_root: bool, below: &[Certificate]) -> Option<Rejection> {
         let extensions = issuer.extensions();
         self.own_fault(issuer).or_else(|| {
-            if let Some(fault) = constraint_fault(issuer, below).filter(|_| !self.go.since(26)) {
+            if let Some(fault) = self.early_constraint_fault(issuer, below) {
                 Some(fault)
             } else if !is_root && extensions.is_ca != Some(true) {
                 Some(Rejection::NotAuthorizedToSign(issuer.clone()))
@@ -110,6 +111,41 @@ impl Verifier<'_> {
                 too_deep.then(|| Rejection::TooManyIntermediates(issuer.clone()))
             }
         })
+    }
+
+    /// Before 1.26, Go checks name constraints as it builds a chain: for the leaf and the CA itself, and from 1.21, for all below.
+    fn early_constraint_fault(&self, issuer: &Certificate, below: &[Certificate]) -> Option<Rejection> {
+        let bound: Vec<_> = match self.go.0 {
+            26.. => return None,
+            21.. => below.iter().collect(),
+            _ => vec![&below[0], issuer],
+        };
+        bound.into_iter().find_map(|cert| self.constraint_fault(issuer, cert))
+    }
+
+    /// What Go looks at once a chain is whole and fits the usage.
+    fn chain_fault(&self, chain: &[Certificate]) -> Option<Rejection> {
+        if self.go.since(24) && chain[..chain.len() - 1].iter().any(|cert| cert.extensions().restricts_policies) {
+            return Some(Rejection::Unverifiable("a chain that requires or maps policies".into()));
+        }
+        let mut pairs =
+            chain.iter().enumerate().flat_map(|(at, cert)| chain[at + 1..].iter().map(move |issuer| (issuer, cert)));
+        self.go.since(26).then(|| pairs.find_map(|(issuer, cert)| self.constraint_fault(issuer, cert)))?
+    }
+
+    fn constraint_fault(&self, issuer: &Certificate, cert: &Certificate) -> Option<Rejection> {
+        let constraints = issuer.extensions().name_constraints.as_ref()?;
+        let mut hosts: Vec<_> = cert.hosts().iter().collect();
+        if hosts.len() * constraints.len() > COMPARISON_BUDGET {
+            return Some(Rejection::Unverifiable("so many names against so many constraints".into()));
+        }
+        hosts.sort_by_key(|host| self.go.since(26) && host.ip().is_none());
+        match hosts.into_iter().find_map(|host| constraints.violation(host, self.go)) {
+            Some(words) => Some(Rejection::NameConstraint(issuer.clone(), words)),
+            None => constraints
+                .leaves_open(&cert.extensions().other_names)
+                .then(|| Rejection::Unverifiable("constraints on e-mail addresses or URIs".into())),
+        }
     }
 
     /// Go's `CheckSignatureFrom`.
@@ -130,15 +166,13 @@ impl Verifier<'_> {
     }
 }
 
-fn constraint_fault(issuer: &Certificate, below: &[Certificate]) -> Option<Rejection> {
-    let constraints = issuer.extensions().name_constraints.as_ref()?;
-    let why = below.iter().flat_map(Certificate::hosts).find_map(|host| constraints.violation(host))?;
-    Some(Rejection::NameConstraint(issuer.clone(), why))
-}
-
 impl Certificate {
     pub(crate) fn may_sign(&self) -> bool {
         self.extensions().is_ca.unwrap_or(self.version() != 3) && self.extensions().key_may_sign_certificates()
+    }
+
+    fn encoded_names(&self) -> Option<&[u8]> {
+        self.encoded_extensions().iter().find(|own| own.number() == Some(ALT_NAMES)).map(|own| &own.value[..])
     }
 
     fn weak_signature(&self, go: Go) -> Option<String> {
@@ -163,7 +197,10 @@ impl Search<'_> {
         let (mut chains, mut error, mut hint) = (Vec::new(), None, None);
         for (pool, is_root) in [(self.verifier.roots, true), (self.intermediates, false)] {
             for candidate in self.candidates(&cert, pool) {
-                if chain.iter().any(|used| used.is_same_authority(candidate) && used.hosts() == candidate.hosts()) {
+                if chain
+                    .iter()
+                    .any(|used| used.is_same_authority(candidate) && used.encoded_names() == candidate.encoded_names())
+                {
                     continue;
                 }
                 self.checks += 1;
@@ -173,7 +210,7 @@ impl Search<'_> {
                 }
                 match self.verifier.signature_fault(&cert, candidate) {
                     Some(Hint::Signature(SignatureFault::Unverifiable)) => {
-                        error = Some(Rejection::Unverifiable(cert.clone()))
+                        error = Some(Rejection::Unverifiable(format!("the {} signature", cert.signature_algorithm())))
                     }
                     Some(why) => hint = hint.or(Some((candidate.clone(), why))),
                     None => {
@@ -197,6 +234,9 @@ impl Search<'_> {
     fn candidates<'p>(&self, cert: &Certificate, pool: &'p [Certificate]) -> Vec<&'p Certificate> {
         let named = pool.iter().filter(|candidate| candidate.subject_name().der() == cert.issuer_name().der());
         let mut found: Vec<_> = named.filter(|candidate| candidate.refusal(self.verifier.go).is_none()).collect();
+        // A pool holds each certificate once.
+        let mut seen = std::collections::HashSet::new();
+        found.retain(|candidate| seen.insert(candidate.der()));
         found.sort_by_key(|candidate| {
             let (own, wanted) = (&candidate.extensions().subject_key_id, cert.authority_key_id());
             if own == wanted { 0 } else { 1 + u8::from(own.is_empty() == wanted.is_empty()) }
@@ -239,22 +279,19 @@ impl Rejection {
                 "x509: certificate is not authorized to sign other certificates".into()
             }
             Rejection::TooManyIntermediates(_) => "x509: too many intermediates for path length constraint".into(),
-            Rejection::NameConstraint(_, why) => {
-                format!("x509: a root or intermediate certificate is not authorized to sign for this name: {why}")
-            }
+            Rejection::NameConstraint(_, words) => words.clone(),
             Rejection::Usage(..) => "x509: certificate specifies an incompatible key usage".into(),
             Rejection::BudgetSpent => {
                 "x509: signature check attempts limit reached while verifying certificate chain".into()
             }
-            Rejection::Unverifiable(cert) => {
-                format!("kubepki cannot verify the {} signature", cert.signature_algorithm())
-            }
+            Rejection::Unverifiable(what) => format!("kubepki cannot verify {what}"),
         }
     }
 
     /// The alert with which a server refuses a client's certificate.
     pub fn alert(&self, go: Go) -> &'static str {
         match self {
+            Rejection::Unparsable(..) => go.alert_for_unparsable(),
             Rejection::UnknownAuthority(..) if go.since(21) => "unknown certificate authority",
             Rejection::Expired(_) | Rejection::NotYetValid(_) if go.since(21) => "expired certificate",
             _ => "bad certificate",
