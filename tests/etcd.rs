@@ -125,3 +125,24 @@ fn servers_that_stall_trickle_or_babble_get_a_verdict() {
             .says(words);
     }
 }
+
+#[test]
+fn a_repair_that_the_running_member_would_refuse_is_stopped() {
+    let running = Running::start(&kubeadm(1, 0), "etcd");
+    running.await_success(&format!("etcdctl {} put a b", Running::etcd_flags("cp1")));
+    // The files move to a new CA, but for one client, and etcd never loads that CA.
+    let client = format!("nodes/cp1{PKI}/apiserver-etcd-client.crt");
+    running.run(&format!("cp {client} old; kubepki repair nodes --new-ca etcd --apply; cp old {client}")).exits(0);
+    let start = running.folder.state();
+    running.run("kubepki repair -i hosts.ini --apply").exits(2).says("would refuse it after this plan");
+    assert!(running.folder.state() == start);
+}
+
+#[test]
+fn one_of_two_members_is_refused_before_anything_is_written() {
+    let running = Running::start(&kubeadm(2, 0), "etcd");
+    running.await_success(&format!("etcdctl {} put a b", Running::etcd_flags("cp1")));
+    let start = running.folder.state();
+    running.run("kubepki repair -i hosts.ini --new-ca etcd --apply --restart").exits(2).says("one of two members");
+    assert!(running.folder.state() == start);
+}

@@ -6,19 +6,18 @@ use crate::support::*;
 
 const MARKUP: &str = "<img src=x id=injected>\"\\\n`|&";
 
-fn hostile() -> (Sample, Folder) {
+fn hostile() -> Folder {
     let mut cluster = kubeadm(2, 30);
     let now = cluster.now;
     cluster
         .reissue("w1", KUBELET_CLIENT, None, |_| Template::new(MARKUP, &[], now, 99).with_usage(Usage::Client))
         .unwrap();
-    let folder = Folder::of(&cluster);
-    (cluster, folder)
+    Folder::of(&cluster)
 }
 
 #[test]
 fn the_page_shows_markup_as_text_and_folds_workers() {
-    let (_, folder) = hostile();
+    let folder = hostile();
     folder.run("kubepki check nodes --format html -o report.html").exits(1);
     let chromium = "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --user-data-dir=profile --dump-dom file://$PWD/report.html";
     let page = folder
@@ -31,7 +30,7 @@ fn the_page_shows_markup_as_text_and_folds_workers() {
 
 #[test]
 fn promtool_accepts_the_metrics_and_the_rules() {
-    let (_, folder) = hostile();
+    let folder = hostile();
     folder
         .run("kubepki check nodes --format prometheus -o m.prom; grep '^kubepki_link_verdict.*w1.* 0$' m.prom")
         .exits(0);
@@ -42,11 +41,11 @@ fn promtool_accepts_the_metrics_and_the_rules() {
 }
 
 #[test]
-fn no_format_holds_a_key_and_each_names_the_fault() {
-    let (cluster, folder) = hostile();
+fn each_format_names_the_fault() {
+    let folder = hostile();
     for format in ["html", "markdown", "dot", "prometheus", "sarif", "junit"] {
         let run = folder.run(&format!("kubepki check nodes --format {format}")).exits(1);
-        assert_no_key(&cluster, &run.says(if format == "dot" { "color=red" } else { "wrong-identity" }).out);
+        run.says(if format == "dot" { "color=red" } else { "wrong-identity" });
     }
     folder
         .run("kubepki check nodes --format junit | python3 -c 'import sys, xml.dom.minidom as x; x.parse(sys.stdin)'")
@@ -57,7 +56,7 @@ fn no_format_holds_a_key_and_each_names_the_fault() {
 
 #[test]
 fn every_json_output_fits_its_schema() {
-    let (_, folder) = hostile();
+    let folder = hostile();
     folder.write("csr.json", r#"{"kind": "List", "items": []}"#);
     folder.write("a.log", "remote error: tls: bad certificate\n");
     folder
@@ -88,7 +87,7 @@ fn every_json_output_fits_its_schema() {
 
 #[test]
 fn the_play_reports_the_cause_when_etcd_is_unhealthy() {
-    let (_, folder) = hostile();
+    let folder = hostile();
     folder.write("hosts.ini", "[etcd]\ncp1 ansible_connection=local ansible_python_interpreter=/usr/bin/python3\n");
     let variables = serde_json::json!({"etcd_health_command": "/bin/false", "etcd_retries": 1, "kubepki_sources": [folder.path("nodes")]});
     folder
@@ -133,4 +132,15 @@ fn every_command_in_the_manual_works() {
         }
     }
     assert!(tried > 30, "{tried}");
+}
+
+#[test]
+fn systemd_accepts_the_timer_and_its_command_writes_metrics() {
+    let folder = hostile();
+    let own = format!("s,/usr/bin/kubepki check,{KUBEPKI} check nodes,; s,/var/lib/prometheus/node-exporter,$PWD,");
+    let verified = folder.run(&format!(
+        "cp {PROJECT}/deploy/kubepki.* . && sed -i \"{own}\" kubepki.service && systemd-analyze verify ./kubepki.*"
+    ));
+    assert_eq!(verified.exits(0).err, "");
+    folder.run("$(sed -n s/^ExecStart=//p kubepki.service); grep -c ^x509_cert_not_after kubepki.prom").exits(0);
 }

@@ -71,8 +71,11 @@ fn a_rotation_stops_for_old_pods_and_mends_the_config_maps() {
     running.folder.write("info", Sample::kubeconfig("https://10.88.0.11:6443", [&old_ca, "/none", "/none"]));
     running.run(&format!("{KUBECTL} run old --image none && {KUBECTL} -n kube-public create configmap cluster-info --from-file kubeconfig=info")).exits(0);
     let rotate = "kubepki rotate-ca -i hosts.ini --ca kubernetes --compromised --apply";
-    running.run(rotate).exits(1).says("default/old");
-    running.run(&format!("{KUBECTL} delete pod old && {rotate}")).exits(0).says("could read every Secret");
+    running.folder.write("objects", "---\n{apiVersion: v1, kind: Node, metadata: {name: w9}}\n---\n{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {name: legacy, annotations: {kubernetes.io/service-account.name: default}}}");
+    running.run(&format!("{KUBECTL} create --validate=false -f objects && {rotate}")).exits(2).says("was not given w9");
+    running.run(&format!("{KUBECTL} delete node w9 && {rotate}")).exits(1).says("default/old");
+    running.run(&format!("{KUBECTL} delete pod old && {rotate}")).exits(1).says("default/legacy");
+    running.run(&format!("{KUBECTL} delete secret legacy && {rotate}")).exits(0).says("could read every Secret");
     let new_ca = running.folder.read(&format!("nodes/cp1{PKI}/ca.crt"));
     let read = |map: &str, key: &str| format!("{KUBECTL} get configmap {map} -o jsonpath='{{.data.{key}}}'");
     assert_ne!(new_ca, old_ca);

@@ -270,3 +270,26 @@ fn a_rotating_kubelet_signs_in_with_its_store_and_a_mounted_file_needs_a_restart
         .exits(0)
         .says("restart etcd on cp1");
 }
+
+#[test]
+fn a_rotation_keeps_to_its_choices() {
+    let mut cluster = kubeadm(1, 0);
+    cluster.put("cp1", &pki("sa.pub"), cluster.text("cp1", &pki("sa.pub")).trim_end());
+    let (ca, key) = cluster.new_authority("mine").unwrap();
+    let folder = Folder::of(&cluster);
+    folder.run("kubepki rotate-ca nodes --service-account").exits(1).says("drop-old");
+    folder.write("mine/kubernetes.crt", ca.certificate().to_pem());
+    folder.write("mine/kubernetes.key", key.expose_pem());
+    folder.run("kubepki rotate-ca nodes --ca etcd --with mine").exits(2).says("would replace no CA");
+    let (sources, options) = (folder.sources(), pki_core::live::RotateOptions::default());
+    pki_core::live::plan_rotation(&sources.read().unwrap(), &options).unwrap().steps[0].apply(&sources).unwrap();
+    folder.run("kubepki rotate-ca nodes --compromised").exits(2).says("other choices is under way");
+}
+
+#[test]
+fn flags_that_would_do_nothing_are_refused() {
+    let folder = Folder::of(&kubeadm(1, 0));
+    for flags in ["repair --wait 1s", "check --cert a", "renew --role ca --new-keys", "issue --user a -o b --restart"] {
+        folder.run(&format!("kubepki {flags} nodes")).exits(2);
+    }
+}

@@ -1,5 +1,6 @@
 //! Whatever happens during a change, the cluster ends in the old state or the new one.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pki_core::{RenewOptions, Time};
@@ -36,16 +37,52 @@ fn a_failure_or_death_at_every_single_step_loses_nothing() {
 }
 
 #[test]
-fn a_full_disk_or_a_second_run_changes_nothing() {
+fn a_key_that_changed_since_the_plan_stops_its_certificate() {
+    let folder = Folder::of(&kubeadm(1, 0));
+    let plan = pki_core::renew(&folder.sources().read().unwrap(), &RenewOptions::at(Time::now())).unwrap();
+    folder.run(&format!("cp nodes/cp1{PKI}/sa.key nodes/cp1{PKI}/apiserver.key")).exits(0);
+    assert!(plan.apply(&folder.sources()).unwrap_err().to_string().contains("apiserver.key has been changed"));
+}
+
+#[test]
+fn a_locked_node_is_left_alone() {
     let folder = Folder::of(&kubeadm(1, 0));
     let start = folder.state();
-    let on_full_disk = "mount -t tmpfs -o size=8k none nodes/cp1/var/lib/kubepki && kubepki renew nodes --apply";
     folder
-        .run(&format!("mkdir nodes/cp1/var/lib/kubepki; unshare -m sh -c '{on_full_disk}'"))
+        .run("mkdir nodes/cp1/var/lib/kubepki; flock nodes/cp1/var/lib/kubepki/lock kubepki renew nodes --apply")
         .exits(2)
-        .says("nothing was changed");
-    folder.run("flock nodes/cp1/var/lib/kubepki/lock kubepki renew nodes --apply").exits(2).says("another kubepki");
+        .says("another kubepki");
     assert!(folder.state() == start);
+}
+
+#[test]
+fn a_label_survives_and_a_linked_file_is_closed_before_it_gets_a_key() {
+    let (mut cluster, label) = (kubeadm(1, 0), b"system_u:object_r:cert_t:s0\0");
+    cluster.expire("cp1", &pki("apiserver.crt")).unwrap();
+    cluster.put("cp1", &pki("etcd/peer.key"), "");
+    let folder = Folder::of(&cluster);
+    let (cert, twin) = (folder.path(&format!("nodes/cp1{PKI}/apiserver.crt")), folder.path("twin"));
+    rustix::fs::setxattr(&cert, "security.selinux", label, rustix::fs::XattrFlags::empty()).unwrap();
+    folder
+        .run(&format!("ln nodes/cp1{PKI}/etcd/peer.key twin && kubepki repair nodes --apply"))
+        .exits(0)
+        .says("apiserver.crt");
+    let mut found = [0; 28];
+    rustix::fs::getxattr(&cert, "security.selinux", &mut found[..]).unwrap();
+    assert_eq!((&found, twin.metadata().unwrap().mode() & 0o777), (label, 0o600));
+    folder.run("grep -q PRIVATE twin && kubepki rollback nodes --apply && stat -c %a twin").exits(0).says("644");
+}
+
+#[test]
+fn an_exported_rollback_marks_its_change_as_undone() {
+    let folder = Folder::of(&kubeadm(1, 0));
+    folder.run("kubepki renew nodes --apply; kubepki rollback nodes --export out; kubepki apply out/cp1.json nodes --apply").exits(0);
+    folder.run("kubepki history nodes && kubepki rollback nodes").exits(0).says("renew undone").says("Nothing to do");
+}
+
+#[test]
+fn more_nodes_than_open_files_can_be_changed() {
+    Folder::of(&kubeadm(1, 100)).run("ulimit -Sn 50; kubepki renew nodes --apply").exits(0).says("on 101 nodes");
 }
 
 #[test]

@@ -15,6 +15,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::failure::{Failure, Status};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Finds the certificate that breaks an etcd or Kubernetes cluster, and repairs it.
 #[derive(Parser)]
 #[command(name = "kubepki", bin_name = invoked_as(), version, max_term_width = 100)]

@@ -66,6 +66,12 @@ type Nodes = BTreeMap<String, Vec<Host>>;
 /// Audits the output of `kubectl get csr,nodes -o json`, in `certificates.k8s.io/v1` or `v1beta1`. `expected` are the
 /// nodes that should join; without any, those in the Node list that are not Ready.
 ///
+/// ```
+/// let audit = pki_core::audit_requests(br#"{"kind": "List", "items": []}"#, &["worker1"])?;
+/// assert_eq!(audit.findings[0].rule, pki_core::Rule::CsrMissing);
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If the input is not such JSON.
 pub fn audit_requests(json: &[u8], expected: &[&str]) -> Result<Audit> {

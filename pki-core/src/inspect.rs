@@ -63,6 +63,14 @@ impl std::fmt::Display for ItemKind {
 
 /// Describes whatever a file holds, as PEM, DER, base64 or a kubeconfig.
 ///
+/// ```
+/// use pki_core::{ItemKind, KeyAlgorithm, PrivateKey, inspect};
+///
+/// let file = PrivateKey::generate(KeyAlgorithm::EcdsaP256)?.public_key().to_pem();
+/// assert_eq!(inspect(file.as_bytes())?[0].kind, ItemKind::PublicKey);
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If it holds nothing of the kind, or is larger than 4 MiB.
 pub fn inspect(bytes: &[u8]) -> Result<Vec<Inspected>> {

@@ -14,6 +14,17 @@
 //! }
 //! # Ok::<(), pki_core::Error>(())
 //! ```
+//!
+//! # What stays the same
+//!
+//! - Reports are plain data whose fields are those of their JSON, and options are made by a constructor and then
+//!   assigned to. Both may gain fields, and enums may gain variants.
+//! - Messages are for people, and their wording may change. Match on [`Rule`], [`ErrorKind`] and other enums instead.
+//! - Only [`Severity`], [`Verdict`], [`Time`] and the steps of a rotation have a meaningful order. The other enums are
+//!   `Ord` so that they can be keys.
+//! - serde is the only other crate that shows in the API.
+//!
+//! Whatever hands out a private key has `expose` in its name.
 #![warn(missing_docs)]
 
 mod apply;

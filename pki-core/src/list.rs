@@ -107,6 +107,14 @@ pub struct Listing {
 
 /// Every certificate on every node, in use or not.
 ///
+/// ```no_run
+/// # let snapshot = pki_core::Snapshot::default();
+/// for listed in pki_core::list(&snapshot)?.certificates {
+///     println!("{}:{} ends {}", listed.node, listed.path, listed.certificate.not_after);
+/// }
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If the snapshot holds no certificate and no component.
 pub fn list(snapshot: &Snapshot) -> Result<Listing> {

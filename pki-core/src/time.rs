@@ -85,7 +85,7 @@ impl fmt::Display for Time {
 impl FromStr for Time {
     type Err = Error;
 
-    /// Takes RFC 3339, or a date with an optional time of day, which then means UTC.
+    /// Takes RFC 3339, or a date with an optional time of day, which then means UTC. Anything else is a usage error.
     fn from_str(text: &str) -> Result<Self, Error> {
         if let Ok(instant) = text.parse::<Timestamp>() {
             return Ok(Self(instant.as_second()));

@@ -20,6 +20,9 @@ pub const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const OLD_GO: &str = "/usr/lib/go-1.19/bin/go";
 pub const NEW_GO: &str = "go";
 
+/// The mode and content of each path.
+pub type State = BTreeMap<PathBuf, (u32, Vec<u8>)>;
+
 pub struct Run {
     pub code: i32,
     pub out: String,
@@ -117,7 +120,7 @@ impl Folder {
     }
 
     /// The mode and content of every file and symlink of every node, kubepki's journals aside.
-    pub fn state(&self) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+    pub fn state(&self) -> State {
         let (mut found, mut queue) = (BTreeMap::new(), vec![self.path("nodes")]);
         while let Some(path) = queue.pop() {
             let meta = path.symlink_metadata().unwrap();
@@ -167,21 +170,6 @@ pub fn edit(cluster: &mut Sample, node: &str, path: &str, old: &str, new: &str) 
     let text = cluster.text(node, path);
     assert!(text.contains(old), "{node}:{path} lacks {old}");
     cluster.put(node, path, text.replace(old, new));
-}
-
-/// Fails if `text` holds a line of any of the cluster's private keys, as PEM or as base64 of PEM.
-pub fn assert_no_key(cluster: &Sample, text: &str) {
-    let mut searched = 0;
-    for file in cluster.nodes.values().flat_map(BTreeMap::values).map(|bytes| String::from_utf8_lossy(bytes)) {
-        // Where the secret number of a P-256 key stands.
-        let of_pem = file.split("PRIVATE KEY-----\n").nth(1).and_then(|body| body.get(12..48));
-        let embedded = file.split("client-key-data: ").nth(1).and_then(|data| data.get(60..100));
-        for secret in of_pem.into_iter().chain(embedded) {
-            assert!(!text.contains(secret), "a private key was printed");
-            searched += 1;
-        }
-    }
-    assert!(searched > 10);
 }
 
 /// xorshift, for seeded choices.

@@ -43,7 +43,7 @@ pub fn print(text: &str) -> Outcome<()> {
 
 /// One line on standard error.
 pub fn note(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", page::printable(text));
+    let _ = std::io::stderr().write_all((page::printable(text) + "\n").as_bytes());
 }
 
 #[derive(Serialize, schemars::JsonSchema)]

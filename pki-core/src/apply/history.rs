@@ -101,6 +101,12 @@ fn is_undone(all: &Changes, id: &str) -> bool {
 
 /// Plans the undoing of the last change that has not been undone. The plan is empty if there is none.
 ///
+/// ```no_run
+/// # let sources = pki_core::Sources::new();
+/// pki_core::plan_rollback(&sources)?.apply(&sources)?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If one of that change's nodes is not given, something else has changed one of its files since, or it dropped an old CA.
 pub fn plan_rollback(sources: &Sources) -> Result<Plan> {

@@ -30,6 +30,15 @@ use crate::{Sources, Time};
 impl Plan {
     /// Writes the plan to its nodes, as one transaction. Call [`recover`] before you read the snapshot to plan from.
     ///
+    /// ```no_run
+    /// # let sources = pki_core::Sources::new();
+    /// use pki_core::{RepairOptions, Time, recover, repair};
+    ///
+    /// recover(&sources)?;
+    /// repair(&sources.read()?, &RepairOptions::at(Time::now()))?.apply(&sources)?;
+    /// # Ok::<(), pki_core::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If a node cannot be changed or is busy, a file is no longer the one planned from, or a write fails. The
     /// files are then as they were; if even that could not be ensured, the error says so, and [`recover`] will do it.
@@ -40,6 +49,7 @@ impl Plan {
         handles.iter().try_for_each(|handle| handle.require_writable())?;
         let _locks = transaction::Locks::take(sources, handles.clone())?;
         let id = next_id(sources, &handles)?;
+        let planned: BTreeMap<_, _> = self.after.nodes.iter().map(|node| (&*node.name, node)).collect();
         let share = |handle: &&'_ Handle| {
             if matches!(handle.entry(PENDING_JOURNAL)?, Entry::File(_)) {
                 return Err(Error::refused(format!(
@@ -50,6 +60,7 @@ impl Plan {
             let mut share =
                 Share { handle, journal: Journal::new(&id, self, "", &[]), writes: by_node[&*handle.name].clone() };
             share.confirm()?;
+            planned.get(&*handle.name).into_iter().try_for_each(|node| share.confirm_others(node))?;
             let mut journal = Journal::new(&id, self, &handle.name, &share.writes);
             (journal.nodes, journal.folders) = (nodes.clone(), share.missing_folders()?);
             Ok((journal, share.writes))

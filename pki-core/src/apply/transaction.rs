@@ -8,6 +8,7 @@
 //! or that undoing had begun; and if every node has one, the change can be finished from them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::journal::Journal;
 use crate::config::path::{self, file_name, parent};
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::home::PENDING_JOURNAL;
 use crate::home::{HISTORY, HOME};
 use crate::plan::{State, Write};
-use crate::snapshot::{Content, Entry, MAX_FILE_BYTES, Stat, Want};
+use crate::snapshot::{Content, Entry, File, MAX_FILE_BYTES, Node, Stat, Want};
 use crate::source::{Handle, Op};
 
 const NEW_JOURNAL: &str = "/var/lib/kubepki/pending.new";
@@ -63,10 +64,10 @@ impl Share<'_> {
         Ok(self.writes.iter().map(|write| node.entry(&write.path).clone()).collect())
     }
 
-    fn changed(&self, write: &Write) -> Error {
+    fn changed(&self, path: &str) -> Error {
         Error::refused(format!(
-            "{}:{} has been changed by something else, so kubepki leaves it and all other files as they are",
-            self.handle.name, write.path
+            "{}:{path} has been changed by something else, so kubepki leaves it and all other files as they are",
+            self.handle.name
         ))
     }
 
@@ -74,7 +75,7 @@ impl Share<'_> {
     pub fn confirm(&mut self) -> Result<()> {
         for (entry, index) in self.current()?.into_iter().zip(0..) {
             if !is(&entry, &self.writes[index].old, &self.writes[index].path) {
-                return Err(self.changed(&self.writes[index]));
+                return Err(self.changed(&self.writes[index].path));
             }
             let write = &mut self.writes[index];
             if let (Entry::File(file), State::File(_, old)) = (entry, &mut write.old) {
@@ -86,6 +87,21 @@ impl Share<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Confirms the certificates and keys that the plan leaves alone: a new certificate is only right beside the key that was read.
+    pub fn confirm_others(&self, planned: &Node) -> Result<()> {
+        let written: BTreeSet<_> = self.writes.iter().map(|write| &write.path).collect();
+        let is_other = |(_, file): &(_, &File)| {
+            !written.contains(&file.real) && file.stat.hard_link.is_none() && !file.content.material().items.is_empty()
+        };
+        let others: Vec<_> = planned.present().filter(is_other).collect();
+        let node =
+            self.handle.fetch(&others.iter().map(|(path, _)| Want::File((*path).clone())).collect::<Vec<_>>())?;
+        let differs = |(path, file): &&(&Arc<str>, &File)| {
+            node.file(path).is_none_or(|own| own.content.bytes() != file.content.bytes())
+        };
+        others.iter().find(differs).map_or(Ok(()), |(path, _)| Err(self.changed(path)))
     }
 
     pub fn missing_folders(&self) -> Result<Vec<String>> {
@@ -154,7 +170,7 @@ impl Share<'_> {
             .iter()
             .zip(self.current()?)
             .find(|pair| !is_ours(pair))
-            .map_or(Ok(()), |(write, _)| Err(self.changed(write)))
+            .map_or(Ok(()), |(write, _)| Err(self.changed(&write.path)))
     }
 
     /// Brings every file to its new state, or its old one, from wherever an interruption left it.

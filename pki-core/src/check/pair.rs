@@ -18,6 +18,17 @@ pub struct Refusal {
 
 /// Will a server that trusts `roots` accept this client? `chain` is the leaf, then any intermediates.
 ///
+/// ```no_run
+/// # let (client_pem, ca_pem) = (Vec::new(), Vec::new());
+/// use pki_core::{Certificate, Time, verify_client};
+///
+/// let (chain, roots) = (Certificate::chain_from_pem(&client_pem)?, Certificate::chain_from_pem(&ca_pem)?);
+/// if let Err(refusal) = verify_client(&chain, &roots, Time::now()) {
+///     println!("{}: the server will log {refusal}", refusal.rule);
+/// }
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// What a current Go would hold against the certificate at the time `at`.
 pub fn verify_client(chain: &[Certificate], roots: &[Certificate], at: Time) -> Result<(), Refusal> {

@@ -109,7 +109,7 @@ impl Fact {
     }
 }
 
-/// Whether a connection works.
+/// Whether a connection works. There will never be a fourth answer, and the three are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

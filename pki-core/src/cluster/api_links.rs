@@ -73,7 +73,7 @@ impl<'a> Router<'a> {
         }
         let addresses = self.machines[from].hosts.resolve(&url.host);
         let is_floating = self
-            .machines
+            .fronts
             .iter()
             .flat_map(|machine| &machine.floating)
             .any(|vip| *vip == url.host || vip.ip().is_some_and(|ip| addresses.contains(&ip)));
@@ -114,8 +114,9 @@ impl<'a> Router<'a> {
         match self.owner(from, &url.host) {
             Some(node) => on_port(&self.machines[node]).next(),
             None => self
-                .machines
+                .fronts
                 .iter()
+                .copied()
                 .flat_map(on_port)
                 .find(|(_, balancer)| balancer.listens.host.ip().is_some_and(|ip| addresses.contains(&ip))),
         }

@@ -14,6 +14,7 @@ use crate::snapshot::{Entry, View};
 use crate::text::{self, shell_word};
 use crate::{Rule, Severity};
 
+const MAX_PROGRAMS: usize = 64;
 const COMPOSE_FOLDERS: [&str; 4] = ["/etc/etcd", "/opt/etcd", "/srv/etcd", "/root/etcd"];
 
 pub(super) struct Discovery<'a> {
@@ -51,7 +52,7 @@ impl Discovery<'_> {
     fn unit(&mut self, name: &str, parts: &[String]) {
         let mut service = Service::default();
         for (index, part) in parts.iter().enumerate() {
-            match self.view.entry(part) {
+            match self.view.launcher(part) {
                 Entry::File(found) => service.read(&found.content.text(), &part.as_str().into(), name, self.host_name),
                 entry @ Entry::Unreadable(_) if name.contains("etcd") || name.starts_with("kube") => {
                     self.problems.extend(Problem::of_entry(&entry, part, &Origin::default()))
@@ -103,7 +104,8 @@ impl Discovery<'_> {
         if !unit.starts_with("etcd") || path::file_name(&script.text) == "etcd" {
             return None;
         }
-        let content = self.view.content(&script.text).filter(|content| content.bytes().starts_with(b"#!"))?;
+        let content =
+            self.view.launcher(&script.text).content().filter(|content| content.bytes().starts_with(b"#!"))?;
         let commands = environment::shell(&content.text(), &script.text.as_str().into(), &mut Settings::default());
         commands.iter().find_map(|command| container::of_run_command(command))
     }
@@ -111,7 +113,7 @@ impl Discovery<'_> {
     /// `is_strict` is systemd's reading; otherwise the file is sourced by a shell.
     pub fn variables(&mut self, file: &Word, is_strict: bool) -> Settings {
         let name: Arc<str> = path::join("/", file.text.trim_start_matches('-')).into();
-        let content = match self.view.entry(&name) {
+        let content = match self.view.launcher(&name) {
             Entry::File(found) => found.content,
             Entry::Absent | Entry::Dangling(_) if file.text.starts_with('-') => return Settings::default(),
             entry => {
@@ -151,7 +153,7 @@ impl Discovery<'_> {
             let file: Arc<str> = path::join(folder, &name).into();
             let is_component =
                 name.rsplit_once('.').is_some_and(|(stem, _)| Kind::SERVERS.iter().any(|kind| kind.name() == stem));
-            let entry = self.view.entry(&file);
+            let entry = self.view.launcher(&file);
             let Entry::File(found) = &entry else {
                 self.problems.extend(Problem::of_entry(&entry, &file, &Origin::default()).filter(|_| is_component));
                 continue;
@@ -192,7 +194,7 @@ impl Discovery<'_> {
         for folder in COMPOSE_FOLDERS.into_iter().chain(loose) {
             for name in self.view.list(folder).iter().filter(|name| name.contains("compose") && name.ends_with("ml")) {
                 let file: Arc<str> = path::join(folder, name).into();
-                let Some(content) = self.view.content(&file) else { continue };
+                let Some(content) = self.view.launcher(&file).content() else { continue };
                 for container in
                     content.yaml().map(|document| container::of_compose(document, &file)).unwrap_or_default()
                 {
@@ -231,7 +233,9 @@ impl Discovery<'_> {
         let mut variables = Settings::default();
         for name in self.view.list("/etc/profile.d").iter().filter(|name| name.ends_with(".sh")) {
             let file: Arc<str> = path::join("/etc/profile.d", name).into();
-            if let Some(content) = self.view.content(&file).filter(|content| content.text().contains("ETCDCTL_")) {
+            if let Some(content) =
+                self.view.launcher(&file).content().filter(|content| content.text().contains("ETCDCTL_"))
+            {
                 environment::shell(&String::from_utf8_lossy(content.bytes()), &file, &mut variables);
             }
         }
@@ -300,6 +304,11 @@ impl Discovery<'_> {
 
     /// A later description of the same program replaces an earlier one: a static pod outranks a packaged unit.
     fn add(&mut self, mut program: Program, variables: &Settings) {
+        if self.programs.len() >= MAX_PROGRAMS {
+            let (origin, why) =
+                (program.origin(), Entry::Unreadable(format!("the node has more than {MAX_PROGRAMS} components")));
+            return self.problems.extend(Problem::of_entry(&why, &origin.path, &origin));
+        }
         let known_problems = self.problems.len();
         program.resolve(variables, self.view, &mut self.problems);
         let kubeconfigs = ["kubeconfig", "bootstrap-kubeconfig", "config"].map(|name| program.settings.text(name));

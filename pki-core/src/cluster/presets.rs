@@ -126,8 +126,8 @@ impl Discovery<'_> {
     }
 
     fn read(&mut self, layout: &Layout, file: &Arc<str>, format: Format) -> Option<Settings> {
-        let Some(content) = self.view.content(file) else {
-            self.problems.extend(Problem::of_entry(&self.view.entry(file), file, &Origin::default()));
+        let Some(content) = self.view.launcher(file).content() else {
+            self.problems.extend(Problem::of_entry(&self.view.launcher(file), file, &Origin::default()));
             return None;
         };
         let (mut settings, mut variables) = (Settings::default(), Settings::default());

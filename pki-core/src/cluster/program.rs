@@ -238,7 +238,7 @@ impl Program {
         problems: &mut Vec<Problem>,
     ) -> Option<Settings> {
         let host_path: Arc<str> = self.host_path(&file.text)?.into();
-        let entry = view.entry(&host_path);
+        let entry = view.launcher(&host_path);
         let Entry::File(found) = &entry else {
             problems.extend(Problem::of_entry(&entry, &host_path, &file.origin));
             return None;

@@ -14,6 +14,8 @@ pub(super) struct Router<'a> {
     pub snapshot: &'a Snapshot,
     pub machines: &'a [Machine],
     owners: HashMap<Host, usize>,
+    /// The few nodes that hold a floating address, or run a balancer on an address of its own.
+    pub fronts: Vec<&'a Machine>,
     pub links: Vec<Link>,
     pub problems: Vec<(usize, Problem)>,
     pub assumptions: BTreeSet<String>,
@@ -41,7 +43,21 @@ impl<'a> Router<'a> {
                 owners.entry(lower_case(host)).or_insert(node);
             }
         }
-        Router { snapshot, machines, owners, links: Vec::new(), problems: Vec::new(), assumptions: BTreeSet::new() }
+        let fronts = machines
+            .iter()
+            .filter(|machine| {
+                !machine.floating.is_empty() || machine.balancers.iter().any(|own| !is_localhost(&own.listens.host))
+            })
+            .collect();
+        Router {
+            snapshot,
+            machines,
+            owners,
+            fronts,
+            links: Vec::new(),
+            problems: Vec::new(),
+            assumptions: BTreeSet::new(),
+        }
     }
 
     /// The node that a client on `from` reaches by dialling `host`.

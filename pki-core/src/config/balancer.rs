@@ -8,13 +8,16 @@ use super::url::{Url, host_and_port};
 use super::yaml::Yaml;
 use crate::x509::Host;
 
+/// Later ones are not read, and their addresses are then treated like those of a balancer that was not given.
+const MAX_LISTENERS: usize = 1_000;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Balancer {
     pub listens: Url,
     pub origin: Origin,
     /// It decrypts, so client certificates never reach a backend.
     pub ends_tls: bool,
-    pub backends: Vec<(Url, Origin)>,
+    pub backends: Arc<[(Url, Origin)]>,
 }
 
 fn endpoint(text: &str) -> Option<Url> {
@@ -37,8 +40,9 @@ struct Parts {
 
 impl Parts {
     fn listen(&mut self, address: Option<Url>, ends_tls: bool, origin: Origin, group: &str) {
-        let balancer = address.map(|listens| Balancer { listens, origin, ends_tls, backends: Vec::new() });
-        self.listeners.extend(balancer.map(|balancer| (balancer, group.into())));
+        let balancer = address.map(|listens| Balancer { listens, origin, ends_tls, backends: Arc::default() });
+        self.listeners
+            .extend(balancer.filter(|_| self.listeners.len() < MAX_LISTENERS).map(|balancer| (balancer, group.into())));
     }
 
     fn backend(&mut self, group: &str, address: Option<Url>, origin: Origin) {
@@ -50,8 +54,9 @@ impl Parts {
     }
 
     fn finish(self) -> Vec<Balancer> {
-        let with_backends =
-            |(balancer, group)| Some(Balancer { backends: self.groups.get(&group)?.clone(), ..balancer });
+        let groups: HashMap<_, Arc<[_]>> =
+            self.groups.into_iter().map(|(name, backends)| (name, backends.into())).collect();
+        let with_backends = |(balancer, group)| Some(Balancer { backends: groups.get(&group)?.clone(), ..balancer });
         self.listeners.into_iter().filter_map(with_backends).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::environment::{shell, substitute};
+use super::environment::{Budget, shell, substitute};
 use super::path;
 use super::settings::{Origin, Settings, Word};
 use super::yaml::Yaml;
@@ -28,6 +28,7 @@ pub(crate) fn of_pod(pod: &Yaml, file: &Arc<str>) -> Vec<Container> {
         let volume = pod.at("spec.volumes").items().iter().find(|volume| volume.get("name").text() == name)?;
         volume.at("hostPath.path").text()
     };
+    let budget = Budget::default();
     let container = |spec: &Yaml| {
         let mut environment = Settings::default();
         for variable in spec.get("env").items() {
@@ -45,7 +46,7 @@ pub(crate) fn of_pod(pod: &Yaml, file: &Arc<str>) -> Vec<Container> {
             name: spec.get("name").text().unwrap_or_default().into(),
             image: spec.get("image").text().unwrap_or_default().into(),
             command: words
-                .map(|w| w.with_text(substitute(&w.text, "$(", ')', |name| environment.text(name))))
+                .map(|w| w.with_text(substitute(&w.text, "$(", ')', |name| budget.spend(environment.text(name)?))))
                 .collect(),
             environment,
             environment_files: Vec::new(),

@@ -1,13 +1,26 @@
 //! Files of variables. systemd and the shell read the same text differently, so each has its parser.
 
+use std::cell::Cell;
 use std::iter::Peekable;
 use std::str::Chars;
 use std::sync::Arc;
 
 use super::settings::{Origin, Settings, Word};
 
-/// Stops values that double on every line.
-const MAX_VALUE_BYTES: usize = 1 << 17;
+/// All that variables may add to one command or script.
+const MAX_EXPANDED_BYTES: usize = 1 << 20;
+
+/// Stops values that double on every line, or are used over and over.
+#[derive(Default)]
+pub(crate) struct Budget(Cell<usize>);
+
+impl Budget {
+    /// `value`, while the budget lasts.
+    pub fn spend<'a>(&self, value: &'a str) -> Option<&'a str> {
+        self.0.set(self.0.get().saturating_add(value.len()));
+        (self.0.get() <= MAX_EXPANDED_BYTES).then_some(value)
+    }
+}
 
 pub(crate) fn is_name(text: &str) -> bool {
     !text.is_empty() && !text.starts_with(|c: char| c.is_ascii_digit()) && text.chars().all(is_name_character)
@@ -85,7 +98,7 @@ pub(crate) fn systemd(text: &str, file: &Arc<str>) -> Settings {
 /// Nothing is run, and every branch counts. Assignments are added to `variables`.
 pub(crate) fn shell(text: &str, file: &Arc<str>, variables: &mut Settings) -> Vec<Vec<Word>> {
     let mut cursor = Cursor { rest: text.chars().peekable(), line: 1 };
-    let (mut commands, mut words) = (Vec::new(), Vec::<Word>::new());
+    let (mut commands, mut words, budget) = (Vec::new(), Vec::<Word>::new(), Budget::default());
     loop {
         cursor.take_while(|c| c == ' ' || c == '\t');
         if cursor.next_if(|c| c == '#').is_some() {
@@ -93,7 +106,7 @@ pub(crate) fn shell(text: &str, file: &Arc<str>, variables: &mut Settings) -> Ve
         }
         if cursor.rest.peek().is_some_and(|c| !"\n;&|".contains(*c)) {
             let origin = Origin::new(file, cursor.line, "");
-            let text = shell_word(&mut cursor, variables);
+            let text = shell_word(&mut cursor, variables, &budget);
             let assigns = words.iter().all(|word| matches!(&*word.text, "export" | "declare" | "-x" | "env" | "then"));
             match text.split_once('=').filter(|(name, _)| assigns && is_name(name)) {
                 Some((name, value)) => {
@@ -111,7 +124,7 @@ pub(crate) fn shell(text: &str, file: &Arc<str>, variables: &mut Settings) -> Ve
     }
 }
 
-fn shell_word(cursor: &mut Cursor, variables: &Settings) -> String {
+fn shell_word(cursor: &mut Cursor, variables: &Settings, budget: &Budget) -> String {
     let (mut word, mut quoted) = (String::new(), false);
     while let Some(c) = cursor.next_if(|c| quoted || !" \t\n;&|".contains(c)) {
         match c {
@@ -133,8 +146,8 @@ fn shell_word(cursor: &mut Cursor, variables: &Settings) -> String {
                 cursor.next_if(|_| braced);
                 let (name, default) =
                     inside.split_once(":-").map_or((&*inside, None), |(name, text)| (name, Some(text)));
-                match variables.text(name).or(default) {
-                    Some(value) if word.len() + value.len() <= MAX_VALUE_BYTES => word += value,
+                match variables.text(name).or(default).and_then(|value| budget.spend(value)) {
+                    Some(value) => word += value,
                     // Left in sight: the caller must not mistake it for a real path.
                     _ => word += &format!("${{{name}}}"),
                 }
@@ -151,7 +164,7 @@ pub(crate) fn substitute<'a>(text: &str, open: &str, close: char, lookup: impl F
     while let Some((before, after)) = rest.split_once(open) {
         out += before;
         match after.split_once(close).and_then(|(name, tail)| Some((lookup(name)?, tail))) {
-            Some((value, tail)) if out.len() + value.len() <= MAX_VALUE_BYTES => {
+            Some((value, tail)) => {
                 out += value;
                 rest = tail;
             }

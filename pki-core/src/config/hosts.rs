@@ -4,6 +4,9 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use crate::x509::Host;
 
+/// Of one name.
+const MAX_ADDRESSES: usize = 64;
+
 #[derive(Debug, Default)]
 pub(crate) struct Hosts {
     /// Sorted by name.
@@ -30,7 +33,8 @@ impl Hosts {
             Host::Dns(name) => canonical(name),
         };
         let from = &self.entries[self.entries.partition_point(|(own, _)| *own < name)..];
-        let found: Vec<_> = from.iter().take_while(|(own, _)| *own == name).map(|(_, ip)| *ip).collect();
+        let found: Vec<_> =
+            from.iter().take_while(|(own, _)| *own == name).map(|(_, ip)| *ip).take(MAX_ADDRESSES).collect();
         if found.is_empty() && host.is_loopback() { vec![Ipv4Addr::LOCALHOST.into()] } else { found }
     }
 

@@ -4,18 +4,33 @@
 pub(crate) fn join(base: &str, path: &str) -> String {
     let base = if path.starts_with('/') { "" } else { base };
     let mut joined = String::with_capacity(base.len() + path.len() + 1);
+    // Nearly every call has one plain name to add to a plain folder.
+    if base.len() > 1 && is_plain(base) && !matches!(path, "" | ".") && !path.contains('/') {
+        joined.extend([base, "/", path]);
+        return joined;
+    }
     for part in base.split('/').chain(path.split('/')).filter(|part| !matches!(*part, "" | ".")) {
         joined.extend(["/", part]);
     }
     if joined.is_empty() { "/".into() } else { joined }
 }
 
+fn is_plain(path: &str) -> bool {
+    path.starts_with('/')
+        && !path.ends_with(['/', '.'])
+        && !path.as_bytes().windows(2).any(|pair| pair == b"//" || pair == b"./")
+}
+
 pub(crate) fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map(|(folder, _)| folder).filter(|folder| !folder.is_empty()).unwrap_or("/")
+    last_slash(path).filter(|at| *at > 0).map_or("/", |at| &path[..at])
 }
 
 pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+    last_slash(path).map_or(path, |at| &path[at + 1..])
+}
+
+fn last_slash(path: &str) -> Option<usize> {
+    path.bytes().rposition(|byte| byte == b'/')
 }
 
 /// What follows `folder` in `path`: empty, or starting with a slash.

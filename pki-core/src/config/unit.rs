@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::environment::{is_name, substitute};
+use super::environment::{Budget, is_name, substitute};
 use super::settings::{Origin, Settings, Word};
 
 #[derive(Debug, Default)]
@@ -53,16 +53,16 @@ impl Service {
 
     /// The command line: `$NAME` alone splits into words, `${NAME}` never does.
     pub fn expanded_command(&self, variables: &Settings) -> Vec<Word> {
-        let mut words = Vec::new();
+        let (mut words, budget) = (Vec::new(), Budget::default());
         for (index, word) in self.command.iter().enumerate() {
             let text = if index == 0 { word.text.trim_start_matches(['-', '@', '+', '!', ':']) } else { &word.text };
             if let Some(name) = text.strip_prefix('$').filter(|name| is_name(name)) {
-                let value = variables.get(name);
+                let value = variables.get(name).filter(|value| budget.spend(&value.text).is_some());
                 words.extend(
                     value.iter().flat_map(|value| split(&[(value.origin.line, &value.text)], &value.origin.path)),
                 );
             } else {
-                let lookup = |name: &str| is_name(name).then(|| variables.text(name).unwrap_or(""));
+                let lookup = |name: &str| is_name(name).then(|| budget.spend(variables.text(name).unwrap_or("")))?;
                 words.push(word.with_text(substitute(text, "${", '}', lookup).replace("$$", "$")));
             }
         }

@@ -183,7 +183,8 @@ impl Preset {
 
 impl Layout {
     pub fn expand(&self, text: &str) -> String {
-        self.variables
+        let variables = if text.contains('{') { self.variables } else { &[] };
+        variables
             .iter()
             .fold(text.into(), |text, (name, value)| if text.contains(name) { text.replace(name, value) } else { text })
     }

@@ -19,6 +19,14 @@ use crate::{
 
 /// [`check`](crate::check), and then what only the running cluster knows. `snapshot` is what `sources` read. It only reads.
 ///
+/// ```no_run
+/// # let sources = pki_core::Sources::new();
+/// use pki_core::{CheckOptions, Time, live};
+///
+/// let report = live::check(&sources, &sources.read()?, &CheckOptions::at(Time::now()), &Default::default())?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If the snapshot holds no certificate and no component.
 pub fn check(sources: &Sources, snapshot: &Snapshot, check: &CheckOptions, options: &LiveOptions) -> Result<Report> {

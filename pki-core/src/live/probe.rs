@@ -68,6 +68,15 @@ pub struct ProbeStep {
 /// Connects to each endpoint as the client that `access` describes; without endpoints, to its kubeconfig's server.
 /// It only reads, and sends a token only to a server that passed verification.
 ///
+/// ```no_run
+/// use pki_core::live::{Access, LiveOptions, probe};
+///
+/// let mut access = Access::default();
+/// access.kubeconfig = Some("/etc/kubernetes/admin.conf".into());
+/// println!("{}", probe(&[], &access, &LiveOptions::default())?.verdict);
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If an endpoint is not a URL or an address, or there is none.
 pub fn probe(endpoints: &[&str], access: &Access, options: &LiveOptions) -> Result<Probe> {

@@ -34,6 +34,15 @@ impl Default for RestartOptions {
 /// [Confirms](super::confirm) a plan, applies it to running nodes, restarts what needs it, and ends with a live check. A component that was
 /// silent before the change, for no PKI reason, is only a warning in that report.
 ///
+/// ```no_run
+/// # let sources = pki_core::Sources::new();
+/// use pki_core::{RepairOptions, Time, live, repair};
+///
+/// let plan = repair(&sources.read()?, &RepairOptions::at(Time::now()))?;
+/// let report = live::apply_and_restart(&plan, &sources, &Default::default(), &Default::default())?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If a node is a copy, the plan cannot be applied, a restart would cost etcd its quorum, or a component does not come back.
 pub fn apply_and_restart(

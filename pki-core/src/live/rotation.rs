@@ -135,6 +135,16 @@ fn steps(snapshot: &Snapshot, rotation: &Rotation, options: &RotateOptions) -> R
 
 /// Replaces the CAs of a running cluster, or resumes doing so.
 ///
+/// ```no_run
+/// # let sources = pki_core::Sources::new();
+/// use pki_core::live::{RotateOptions, rotate};
+///
+/// let mut options = RotateOptions::default();
+/// options.realms = vec![pki_core::Realm::Etcd];
+/// println!("finished: {}", rotate(&sources, &options, &Default::default())?.finished);
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// As [`plan_rotation`]; and if a write or a restart fails, or the cluster is not healthy after a step. Calling it again resumes.
 pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) -> Result<RotationReport> {

@@ -71,6 +71,16 @@ impl NodeRole {
 
 /// Plans a whole PKI for the members of `topology`, in kubeadm's layout. `existing` must hold none of those files.
 ///
+/// ```
+/// use pki_core::{IssueOptions, Snapshot, Time, Topology, issue_cluster};
+///
+/// let mut topology = Topology::default();
+/// topology.add_etcd_member("etcd1", "10.0.0.11")?;
+/// let plan = issue_cluster(&Snapshot::default(), &topology, &IssueOptions::at(Time::now()))?;
+/// assert!(plan.snapshot_after().expose_file("etcd1", "/etc/kubernetes/pki/etcd/peer.crt").is_some());
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If the topology has no member, or a file would be overwritten.
 pub fn issue_cluster(existing: &Snapshot, topology: &Topology, options: &IssueOptions) -> Result<Plan> {
@@ -91,6 +101,14 @@ pub fn issue_cluster(existing: &Snapshot, topology: &Topology, options: &IssueOp
 }
 
 /// Plans the files of a new or re-addressed node, named and laid out like those of the cluster's other nodes.
+///
+/// ```no_run
+/// # let snapshot = pki_core::Snapshot::default();
+/// use pki_core::{IssueOptions, NodeRole, Time, issue_node};
+///
+/// let plan = issue_node(&snapshot, "etcd4", "10.0.0.14", NodeRole::Etcd, &IssueOptions::at(Time::now()))?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
 ///
 /// # Errors
 /// If no node has that role to copy the layout from, a CA's key is missing, or the installer owns these files.
@@ -236,6 +254,14 @@ fn issuer(blame: &Blame, cert: &Certificate) -> Result<Authority> {
 }
 
 /// A kubeconfig for `user` in `groups`, with a new private key in it. It cannot be revoked, so keep `days` short.
+///
+/// ```no_run
+/// # let snapshot = pki_core::Snapshot::default();
+/// let mut options = pki_core::IssueOptions::at(pki_core::Time::now());
+/// options.days = 7;
+/// let kubeconfig = pki_core::expose_user_kubeconfig(&snapshot, "alice", &["developers"], &options)?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
 ///
 /// # Errors
 /// If no node holds a sound kubeconfig to take the server from, or the key of its CA.

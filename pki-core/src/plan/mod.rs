@@ -303,7 +303,10 @@ impl Plan {
         if let Some(unread) = was.findings.iter().find(|finding| finding.detail == "by-kubepki") {
             return Err(Error::new(
                 ErrorKind::Io,
-                format!("{}: {}; run as root, or with --become", unread.node, unread.message),
+                format!(
+                    "{}: {}, so nothing is changed; for permissions, run as root or with --become",
+                    unread.node, unread.message
+                ),
             ));
         }
         if let Some(node) = before.nodes.iter().find(|node| node.facts.unreachable.is_some()) {

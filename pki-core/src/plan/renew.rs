@@ -56,6 +56,14 @@ impl RenewOptions {
 
 /// Plans new certificates for those in use, kubelets' and kubeconfigs' included. Nothing is written.
 ///
+/// ```no_run
+/// # let snapshot = pki_core::Snapshot::default();
+/// let mut options = pki_core::RenewOptions::at(pki_core::Time::now());
+/// options.within_days = Some(30);
+/// let plan = pki_core::renew(&snapshot, &options)?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If a node or name is not one, a node or needed file could not be read, or the plan would break a working link.
 pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {

@@ -46,6 +46,16 @@ impl RepairOptions {
 
 /// Plans the repair of every error that certificates and keys can cure. Nothing is written.
 ///
+/// ```no_run
+/// # let snapshot = pki_core::Snapshot::default();
+/// use pki_core::{RepairOptions, Time, repair};
+///
+/// let plan = repair(&snapshot, &RepairOptions::at(Time::now()))?;
+/// plan.changes().iter().for_each(|change| println!("{}:{}", change.node, change.path));
+/// plan.remaining().iter().for_each(|finding| println!("left to you: {}", finding.fix));
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If the snapshot holds no cluster, a node or needed file could not be read, or the plan would break a working link.
 pub fn repair(snapshot: &Snapshot, options: &RepairOptions) -> Result<Plan> {

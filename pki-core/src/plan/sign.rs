@@ -21,6 +21,14 @@ pub struct SignedRequest {
 
 /// Signs one of a plan's [`requests`](crate::Plan::requests), for `days`, with a CA key that the snapshot holds.
 ///
+/// ```no_run
+/// # let snapshot = pki_core::Snapshot::default();
+/// # let request = Vec::new();
+/// let answer = pki_core::sign_request(&snapshot, &request, pki_core::Time::now(), 365)?;
+/// println!("granting {}", answer.description.subject);
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If it is no such request, its signature is wrong, or no node holds the key of the CA that it names.
 pub fn sign_request(snapshot: &Snapshot, request: &[u8], now: Time, days: u32) -> Result<SignedRequest> {

@@ -3,7 +3,7 @@
 mod content;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -15,6 +15,8 @@ use crate::config::path;
 
 /// The largest file that kubepki reads from a node. A bundle of every public root is a twentieth of it.
 pub(crate) const MAX_FILE_BYTES: u64 = 4 << 20;
+/// An API server's manifest, the longest of these, is a twentieth of it.
+const MAX_LAUNCHER_BYTES: usize = 128 << 10;
 
 /// The files that matter on every node of a cluster, as they were when [`Sources::read`](crate::Sources::read)
 /// read them. Everything that kubepki concludes is a function of this and a time.
@@ -86,6 +88,12 @@ pub(crate) enum Entry {
     Unseen,
 }
 
+impl Entry {
+    pub fn content(self) -> Option<Arc<Content>> {
+        if let Entry::File(file) = self { Some(file.content) } else { None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct File {
     /// The path with every symlink resolved.
@@ -147,20 +155,25 @@ pub(crate) trait OnDemand {
 pub(crate) struct View<'a> {
     pub node: &'a Node,
     source: Option<&'a dyn OnDemand>,
-    fetched: RefCell<Node>,
+    fetched: RefCell<HashMap<Arc<str>, Entry>>,
+    listed: RefCell<BTreeMap<Arc<str>, Vec<String>>>,
     wants: RefCell<Vec<Want>>,
 }
 
 impl<'a> View<'a> {
     pub fn new(node: &'a Node, source: Option<&'a dyn OnDemand>) -> View<'a> {
-        View { node, source, fetched: RefCell::default(), wants: RefCell::default() }
+        View { node, source, fetched: RefCell::default(), listed: RefCell::default(), wants: RefCell::default() }
     }
 
     pub fn entry(&self, path: &str) -> Entry {
         match (self.node.files.get(path), self.source) {
             (Some(entry), _) => entry.clone(),
             (None, Some(source)) => {
-                self.fetched.borrow_mut().files.entry(path.into()).or_insert_with(|| source.file(path)).clone()
+                let mut fetched = self.fetched.borrow_mut();
+                fetched
+                    .get(path)
+                    .cloned()
+                    .unwrap_or_else(|| fetched.entry(path.into()).or_insert(source.file(path)).clone())
             }
             (None, None) => {
                 self.wants.borrow_mut().push(Want::File(path.into()));
@@ -170,7 +183,18 @@ impl<'a> View<'a> {
     }
 
     pub fn content(&self, path: &str) -> Option<Arc<Content>> {
-        if let Entry::File(file) = self.entry(path) { Some(file.content) } else { None }
+        self.entry(path).content()
+    }
+
+    /// A unit, manifest, script or environment file.
+    pub fn launcher(&self, path: &str) -> Entry {
+        match self.entry(path) {
+            Entry::File(file) if file.content.bytes().len() > MAX_LAUNCHER_BYTES => Entry::Unreadable(format!(
+                "it is larger than {} KiB, the limit for a file that starts a program",
+                MAX_LAUNCHER_BYTES >> 10
+            )),
+            entry => entry,
+        }
     }
 
     pub fn exists(&self, path: &str) -> bool {
@@ -181,7 +205,7 @@ impl<'a> View<'a> {
         match (self.node.folders.get(folder), self.source) {
             (Some(names), _) => names.clone(),
             (None, Some(source)) => {
-                self.fetched.borrow_mut().folders.entry(folder.into()).or_insert_with(|| source.folder(folder)).clone()
+                self.listed.borrow_mut().entry(folder.into()).or_insert_with(|| source.folder(folder)).clone()
             }
             (None, None) => {
                 self.wants.borrow_mut().push(Want::Folder(folder.into()));
@@ -195,6 +219,18 @@ impl<'a> View<'a> {
         let mut wants = self.wants.into_inner();
         wants.sort();
         wants.dedup();
-        (self.fetched.into_inner(), wants)
+        (
+            Node {
+                files: self
+                    .fetched
+                    .into_inner()
+                    .into_iter()
+                    .filter(|(_, entry)| self.node.is_loose() || !matches!(entry, Entry::Absent))
+                    .collect(),
+                folders: self.listed.into_inner(),
+                ..Node::default()
+            },
+            wants,
+        )
     }
 }

@@ -58,6 +58,13 @@ pub struct Collected {
 /// Writes what [`check`](crate::check) needs as a `.tar.gz` that [`Sources::add_path`](crate::Sources::add_path)
 /// opens. Each private key is replaced by its public half; tokens and passwords are masked.
 ///
+/// ```no_run
+/// # let snapshot = pki_core::Snapshot::default();
+/// let mut bundle = Vec::new();
+/// pki_core::collect(&snapshot, &mut bundle)?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
 /// # Errors
 /// If the snapshot holds nothing of a cluster, or `out` fails.
 pub fn collect(snapshot: &Snapshot, out: impl Write) -> Result<Collected> {

@@ -9,7 +9,7 @@ use rustix::fs::{OFlags, XattrFlags};
 use super::store::Op;
 use super::tree::{Kind, Reader, Tree};
 use crate::config::path;
-use crate::snapshot::{Entry, Stat};
+use crate::snapshot::{Entry, MAX_FILE_BYTES, Stat};
 
 const SELINUX_LABEL: &str = "security.selinux";
 /// A file that became a FIFO or a symlink since it was looked at must not block or lead elsewhere.
@@ -33,8 +33,18 @@ impl Tree for Disk {
     }
 
     fn read(&self, path: &str) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        OpenOptions::new().read(true).custom_flags(CAREFUL).open(path)?.read_to_end(&mut bytes)?;
+        self.read_sized(path, 0)
+    }
+
+    fn read_sized(&self, path: &str, size: u64) -> io::Result<Vec<u8>> {
+        let (mut file, mut bytes) =
+            (OpenOptions::new().read(true).custom_flags(CAREFUL).open(path)?, vec![0; size as usize + 1]);
+        let length = file.read(&mut bytes)?;
+        bytes.truncate(length);
+        // One call is enough unless the file has changed.
+        if length as u64 != size {
+            file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+        }
         Ok(bytes)
     }
 

@@ -6,7 +6,7 @@ use std::path::Component;
 
 use zeroize::Zeroizing;
 
-use super::tree::{Kind, Tree};
+use super::tree::{Kind, MAX_PATH_BYTES, Tree};
 use crate::config::path;
 use crate::snapshot::{MAX_FILE_BYTES, Stat};
 
@@ -26,13 +26,16 @@ impl MemoryTree {
         );
     }
 
-    fn add(&mut self, path: String, kind: Kind, content: Vec<u8>) {
-        let mut folder = path::parent(&path);
+    /// Returns the bytes that its name and those of new folders above it take.
+    fn add(&mut self, path: String, kind: Kind, content: Vec<u8>) -> u64 {
+        let (mut folder, mut size) = (path::parent(&path), path.len());
         while !self.0.contains_key(folder) {
             self.0.insert(folder.into(), (Kind::Folder, Zeroizing::default()));
+            size += folder.len();
             folder = path::parent(folder);
         }
         self.0.insert(path, (kind, content.into()));
+        size as u64
     }
 
     /// Reads a tar archive, compressed with gzip or not.
@@ -58,7 +61,7 @@ impl MemoryTree {
                 return Err(too_big());
             }
             let name = entry.path()?.into_owned();
-            if name.components().any(|part| part == Component::ParentDir) || name.as_os_str().len() > 4096 {
+            if name.components().any(|part| part == Component::ParentDir) || name.as_os_str().len() > MAX_PATH_BYTES {
                 return Err(io::Error::other(format!("has an entry with `..` or an overlong name: {name:.200?}")));
             }
             let target = entry.link_name()?.map(|target| target.to_string_lossy().into_owned()).unwrap_or_default();
@@ -88,7 +91,7 @@ impl MemoryTree {
                 tar::EntryType::XGlobalHeader => continue,
                 _ => Kind::Special,
             };
-            tree.add(path::join("/", &name.to_string_lossy()), kind, content);
+            total += tree.add(path::join("/", &name.to_string_lossy()), kind, content);
         }
         Ok(tree)
     }

@@ -310,7 +310,11 @@ impl Session {
         let said = String::from_utf8_lossy(&said[..length]);
         Error::new(
             ErrorKind::Io,
-            said.lines().rev().find(|line| !line.trim().is_empty()).unwrap_or("the ssh connection was lost").trim(),
+            said.lines()
+                .rev()
+                .find(|line| !line.trim().is_empty())
+                .unwrap_or("the ssh connection was lost, or its answer was larger than 256 MiB")
+                .trim(),
         )
     }
 }

@@ -3,12 +3,14 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
+use std::rc::Rc;
 
 use crate::config::path;
 use crate::snapshot::{Entry, File, Interner, MAX_FILE_BYTES, OnDemand, Stat};
 
-/// Linux's own limit.
+/// Linux's own limits.
 const MAX_SYMLINKS: usize = 40;
+pub(super) const MAX_PATH_BYTES: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub(super) enum Kind {
@@ -22,6 +24,10 @@ pub(super) enum Kind {
 pub(super) trait Tree: Send + Sync {
     fn kind(&self, path: &str) -> io::Result<Kind>;
     fn read(&self, path: &str) -> io::Result<Vec<u8>>;
+    /// The same, for a file that had `size` bytes a moment ago.
+    fn read_sized(&self, path: &str, _size: u64) -> io::Result<Vec<u8>> {
+        self.read(path)
+    }
     /// The names of subfolders end in a slash.
     fn names(&self, path: &str) -> io::Result<Vec<String>>;
 }
@@ -33,7 +39,7 @@ pub(super) struct Reader<'a> {
     /// Each path as the node sees it, and the tree's path behind it.
     mounts: &'a [(String, String)],
     interner: &'a Interner,
-    folders: RefCell<HashMap<String, Resolved>>,
+    folders: RefCell<HashMap<String, Rc<Resolved>>>,
 }
 
 impl<'a> Reader<'a> {
@@ -42,9 +48,26 @@ impl<'a> Reader<'a> {
     }
 
     pub fn outside(&self, inside: &str) -> Option<String> {
-        self.mounts
-            .iter()
-            .find_map(|(mount, outside)| Some(path::join("/", &format!("{outside}{}", path::below(inside, mount)?))))
+        let (outside, rest) =
+            self.mounts.iter().find_map(|(mount, outside)| Some((outside, path::below(inside, mount)?)))?;
+        Some(if matches!(rest, "" | "/") {
+            outside.trim_end_matches('/').max("/").into()
+        } else {
+            [outside.trim_end_matches('/'), rest].concat()
+        })
+    }
+
+    fn folder_at(&self, wanted: &str, hops: usize) -> Rc<Resolved> {
+        if let Some(known) = self.folders.borrow().get(wanted) {
+            return known.clone();
+        }
+        let found = Rc::new(if wanted.len() > MAX_PATH_BYTES {
+            Err(Entry::Refused("has too long a path".into()))
+        } else {
+            self.resolve(wanted, hops)
+        });
+        self.folders.borrow_mut().insert(wanted.into(), found.clone());
+        found
     }
 
     /// The real path and what is there. A missing target is an [`Entry::Dangling`] that holds where it would be.
@@ -53,26 +76,16 @@ impl<'a> Reader<'a> {
             return Ok(("/".into(), Kind::Folder));
         }
         let (parent, name) = (path::parent(wanted), path::file_name(wanted));
-        let known = self.folders.borrow().get(parent).cloned();
-        let folder = known.unwrap_or_else(|| {
-            let found = if wanted.len() > 4096 {
-                Err(Entry::Refused("has too long a path".into()))
-            } else {
-                self.resolve(parent, hops)
-            };
-            self.folders.borrow_mut().insert(parent.into(), found.clone());
-            found
-        });
-        let folder = match folder {
-            Ok((folder, Kind::Folder)) => folder,
+        let here = match &*self.folder_at(parent, hops) {
+            Ok((folder, Kind::Folder)) => path::join(folder, if name == ".." { "" } else { name }),
             Ok(_) => return Err(Entry::Absent),
-            Err(Entry::Dangling(target)) => return Err(Entry::Dangling(path::join(&target, name).into())),
-            Err(other) => return Err(other),
+            Err(Entry::Dangling(target)) => return Err(Entry::Dangling(path::join(target, name).into())),
+            Err(other) => return Err(other.clone()),
         };
         if name == ".." {
-            return Ok((path::parent(&folder).into(), Kind::Folder));
+            return Ok((path::parent(&here).into(), Kind::Folder));
         }
-        let here = path::join(&folder, name);
+
         let Some(outside) = self.outside(&here) else {
             let leads_to_mount = self.mounts.iter().any(|(mount, _)| path::below(mount, &here).is_some());
             return if leads_to_mount { Ok((here, Kind::Folder)) } else { Err(Entry::Unseen) };
@@ -80,7 +93,7 @@ impl<'a> Reader<'a> {
         match self.tree.kind(&outside) {
             Ok(Kind::Symlink(_)) if hops >= MAX_SYMLINKS => Err(Entry::Refused("is a loop of symlinks".into())),
             Ok(Kind::Symlink(target)) => {
-                let target = path::join(&folder, &target);
+                let target = path::join(path::parent(&here), &target);
                 self.resolve(&target, hops + 1)
                     .map_err(|why| if matches!(why, Entry::Absent) { Entry::Dangling(target.into()) } else { why })
             }
@@ -106,14 +119,19 @@ impl OnDemand for Reader<'_> {
     fn file(&self, wanted: &str) -> Entry {
         match self.resolve(wanted, 0) {
             Ok((_, Kind::File(_, size))) if size > MAX_FILE_BYTES => too_large(),
-            Ok((real, Kind::File(stat, _))) => match self.tree.read(&self.outside(&real).unwrap_or_default()) {
-                Ok(bytes) => Entry::File(File { real: real.into(), content: self.interner.intern(bytes), stat }),
-                Err(error) => Entry::Unreadable(error.kind().to_string()),
-            },
+            Ok((real, Kind::File(stat, size))) => {
+                match self.tree.read_sized(&self.outside(&real).unwrap_or_default(), size) {
+                    Ok(bytes) if bytes.len() as u64 > MAX_FILE_BYTES => too_large(),
+                    Ok(bytes) => Entry::File(File { real: real.into(), content: self.interner.intern(bytes), stat }),
+                    Err(error) => Entry::Unreadable(error.kind().to_string()),
+                }
+            }
             Ok((_, Kind::Folder)) => Entry::Refused("is a folder, not a file".into()),
             Ok(_) => Entry::Refused("is a FIFO, socket or device, not a file".into()),
             // A folder's dangling symlink does not make every name below it exist.
-            Err(Entry::Dangling(_)) if self.folders.borrow().get(path::parent(wanted)).is_some_and(Result::is_err) => {
+            Err(Entry::Dangling(_))
+                if self.folders.borrow().get(path::parent(wanted)).is_some_and(|folder| folder.is_err()) =>
+            {
                 Entry::Absent
             }
             Err(entry) => entry,
@@ -121,8 +139,8 @@ impl OnDemand for Reader<'_> {
     }
 
     fn folder(&self, wanted: &str) -> Vec<String> {
-        let Ok((real, Kind::Folder)) = self.resolve(wanted, 0) else { return Vec::new() };
-        let mut names = self.outside(&real).and_then(|outside| self.tree.names(&outside).ok()).unwrap_or_default();
+        let Ok((real, Kind::Folder)) = &*self.folder_at(wanted, 0) else { return Vec::new() };
+        let mut names = self.outside(real).and_then(|outside| self.tree.names(&outside).ok()).unwrap_or_default();
         let mounted = self.mounts.iter().filter(|(mount, _)| mount != "/" && path::parent(mount) == real);
         names.extend(
             mounted

@@ -26,7 +26,10 @@ pub fn inject_faults(sources: &mut Sources, fails: impl Fn() -> bool + Send + Sy
 
 /// Each host of an inventory, with its merged variables.
 pub fn inventory(path: &Path) -> Result<BTreeMap<String, BTreeMap<String, String>>, Error> {
-    Ok(crate::source::inventory_hosts(path)?.into_iter().map(|host| (host.name, host.variables)).collect())
+    Ok(crate::source::inventory_hosts(path)?
+        .into_iter()
+        .map(|host| (host.name, host.layers.iter().flat_map(|layer| (**layer).clone()).collect()))
+        .collect())
 }
 
 /// What Go 1.`minor` says to a DER chain under a CA file: nothing, or its first error and its alert. Without a host, the chain is a client's.

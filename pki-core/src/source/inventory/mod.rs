@@ -5,8 +5,9 @@ mod parse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use self::parse::{Inventory, Variables};
+use self::parse::{Inventory, MAX_MENTIONS, Variables};
 use super::ssh::Target;
 use crate::config::{environment, yaml};
 use crate::error::{Error, Result};
@@ -36,15 +37,17 @@ const CLUSTER_GROUPS: &[&str] = &[
 const IGNORED_ENDINGS: &[&str] =
     &["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
 const MAX_INVENTORY_BYTES: u64 = 64 << 20;
+const MAX_DEPTH: usize = 64;
 const VAULT: &str = "$ANSIBLE_VAULT";
 
 pub(crate) struct InventoryHost {
     pub name: String,
     pub groups: BTreeSet<String>,
-    pub variables: Variables,
+    /// Later ones override earlier ones.
+    pub layers: Vec<Rc<Variables>>,
 }
 
-/// Every host with its variables, merged in Ansible's order of precedence.
+/// Every host with its variables, in Ansible's order of precedence.
 pub(crate) fn hosts(path: &Path) -> Result<Vec<InventoryHost>> {
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let is_source =
@@ -70,12 +73,19 @@ pub(crate) fn hosts(path: &Path) -> Result<Vec<InventoryHost>> {
         outcome.map_err(Error::input)?;
     }
     let (mut members, mut depths) = (BTreeMap::<&str, BTreeSet<&str>>::new(), BTreeMap::from([("all", 0)]));
+    let mut mentions = 0;
     for name in inventory.groups.keys().filter(|name| *name != "all") {
         let mut queue = vec![(name.as_str(), 1)];
         let mut seen = BTreeMap::new();
         while let Some((group, depth)) = queue.pop() {
-            if depth > inventory.groups.len() {
-                return Err(Error::input(format!("group {name} is among its own children")));
+            mentions += 1 + inventory.groups[group].hosts.len();
+            if depth > MAX_DEPTH {
+                return Err(Error::input(format!(
+                    "group {name} is among its own children, or more than {MAX_DEPTH} levels deep"
+                )));
+            }
+            if mentions > MAX_MENTIONS {
+                return Err(Error::input(format!("its groups have more than {MAX_MENTIONS} members in all")));
             }
             if seen.get(group).is_some_and(|known| *known >= depth) {
                 continue;
@@ -89,21 +99,24 @@ pub(crate) fn hosts(path: &Path) -> Result<Vec<InventoryHost>> {
             queue.extend(inventory.groups[group].children.iter().map(|child| (child.as_str(), depth + 1)));
         }
     }
-    let of_groups = depths
-        .keys()
-        .map(|group| Ok((*group, from_files(&folder.join("group_vars"), group)?)))
-        .collect::<Result<BTreeMap<_, _>>>()?;
+    let layers = |group: &&'_ str| {
+        let inline = inventory.groups.get(*group).map(|own| own.variables.clone()).unwrap_or_default();
+        Ok((group.to_string(), [inline, from_files(&folder.join("group_vars"), group)?].map(Rc::new)))
+    };
+    let of_groups = depths.keys().map(layers).collect::<Result<BTreeMap<_, _>>>()?;
     let host = |name: &String| {
         let mut groups: Vec<&str> = members.get(name.as_str()).into_iter().flatten().copied().chain(["all"]).collect();
         groups.sort_by_key(|group| (depths[group], *group));
-        let inline = groups.iter().filter_map(|group| inventory.groups.get(*group)).map(|group| &group.variables);
-        let mut variables: Variables = inline
-            .chain(groups.iter().map(|group| &of_groups[group]))
-            .chain([&inventory.hosts[name]])
-            .flat_map(Variables::clone)
-            .collect();
-        variables.extend(from_files(&folder.join("host_vars"), name)?);
-        Ok(InventoryHost { name: name.clone(), groups: groups.into_iter().map(String::from).collect(), variables })
+        let shared = [0, 1]
+            .into_iter()
+            .flat_map(|place| groups.iter().map(move |group| (group, place)))
+            .map(|(group, place)| of_groups[*group][place].clone());
+        let own = inventory.hosts[name].iter().cloned().chain([Rc::new(from_files(&folder.join("host_vars"), name)?)]);
+        Ok(InventoryHost {
+            name: name.clone(),
+            layers: shared.chain(own).collect(),
+            groups: groups.into_iter().map(String::from).collect(),
+        })
     };
     inventory.order.iter().map(host).collect()
 }
@@ -155,15 +168,20 @@ fn from_files(folder: &Path, name: &str) -> Result<Variables> {
 }
 
 impl InventoryHost {
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.layers.iter().rev().find_map(|layer| layer.get(name)).map(String::as_str)
+    }
+
     /// The first of `names` that is set. Plain references such as `{{ ip }}` are followed.
     fn value(&self, names: &[&str]) -> Result<Option<String>> {
-        let Some((name, mut value)) = names.iter().find_map(|name| Some((name, self.variables.get(*name)?.clone())))
+        let Some((name, mut value)) = names.iter().find_map(|name| Some((name, self.variable(name)?.to_string())))
         else {
             return Ok(None);
         };
+        let budget = environment::Budget::default();
         let lookup = |inner: &str| match inner.trim() {
             "inventory_hostname" => Some(self.name.as_str()),
-            other => self.variables.get(other).map(String::as_str),
+            other => budget.spend(self.variable(other)?),
         };
         for _ in 0..8 {
             value =
@@ -210,17 +228,23 @@ impl InventoryHost {
 
     /// As `--limit`: names, groups and `*` globs, parted by commas or colons; `!` excludes and `&` intersects.
     fn is_selected(&self, limit: &str) -> bool {
-        let matches = |pattern: &str| {
-            let glob =
-                regex::Regex::new(&format!("^{}$", regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")));
-            glob.is_ok_and(|glob| self.groups.iter().chain([&self.name]).any(|name| glob.is_match(name)))
-        };
+        let matches = |pattern: &str| self.groups.iter().chain([&self.name]).any(|name| fits(pattern, name));
         let parts = patterns(limit);
         let plain: Vec<_> = parts.iter().filter(|part| !part.starts_with(['!', '&'])).collect();
         (plain.is_empty() || plain.iter().any(|part| matches(part)))
             && parts.iter().filter_map(|part| part.strip_prefix('&')).all(matches)
             && !parts.iter().filter_map(|part| part.strip_prefix('!')).any(matches)
     }
+}
+
+/// Whether `name` fits a pattern with `*` in it.
+fn fits(pattern: &str, name: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = name.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
+    between
+        .and_then(|between| middle.split('*').try_fold(between, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
 }
 
 fn patterns(limit: &str) -> Vec<&str> {
@@ -234,7 +258,7 @@ pub(super) fn targets(path: &Path, limit: Option<&str>) -> Result<Vec<(String, O
         host.groups.iter().any(|group| CLUSTER_GROUPS.contains(&group.replace('-', "_").as_str()))
     };
     let parts = limit.map(patterns).unwrap_or_default();
-    if let Some(odd) = parts.iter().find(|part| part.contains(['[', '~', '@'])) {
+    if let Some(odd) = parts.iter().find(|part| part.contains(['[', '~', '@', '?'])) {
         return Err(Error::usage(format!("the limit {odd:?} is not a name, a group or a pattern with *")));
     }
     // A limit that only takes hosts away does not bring in those outside the cluster.

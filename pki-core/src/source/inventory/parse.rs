@@ -1,11 +1,15 @@
 //! The two text formats of an Ansible inventory.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use crate::config::yaml::Yaml;
 
 /// Ansible itself takes minutes over more.
 const MAX_HOSTS: usize = 100_000;
+
+/// Each time that a host is named, or is in a group.
+pub(super) const MAX_MENTIONS: usize = 2_000_000;
 
 pub(super) type Variables = BTreeMap<String, String>;
 
@@ -20,7 +24,9 @@ pub(super) struct Group {
 pub(super) struct Inventory {
     /// In the order of first mention.
     pub order: Vec<String>,
-    pub hosts: BTreeMap<String, Variables>,
+    /// The variables of each line that names the host. The hosts of one range share them.
+    pub hosts: BTreeMap<String, Vec<Rc<Variables>>>,
+    mentions: usize,
     pub groups: BTreeMap<String, Group>,
 }
 
@@ -99,11 +105,16 @@ impl Inventory {
                 .filter(|inner| inner.parse::<std::net::Ipv6Addr>().is_ok())
                 .unwrap_or(host);
         }
-        for name in expand(pattern)? {
+        let (names, own) = (expand(pattern)?, Rc::new(own));
+        self.mentions += names.len();
+        if self.mentions > MAX_MENTIONS {
+            return Err(format!("hosts are named more than {MAX_MENTIONS} times"));
+        }
+        for name in names {
             if !self.hosts.contains_key(&name) {
                 self.order.push(name.clone());
             }
-            self.hosts.entry(name.clone()).or_default().extend(own.clone());
+            self.hosts.entry(name.clone()).or_default().push(own.clone());
             self.groups.entry(group.into()).or_default().hosts.push(name);
         }
         if self.order.len() > MAX_HOSTS { Err(format!("more than {MAX_HOSTS} hosts")) } else { Ok(()) }
