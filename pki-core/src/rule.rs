@@ -3,14 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::Error;
 
 macro_rules! rules {
     ($($variant:ident $id:literal { $meaning:literal, logs: $logs:literal, fix: $fix:literal })*) => {
         /// A kind of fault. Its [id](Rule::id) never changes.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
         #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
         #[non_exhaustive]
         pub enum Rule {
