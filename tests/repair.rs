@@ -130,12 +130,17 @@ fn without_the_ca_key_requests_go_out_and_answers_come_back() {
     let mut cluster = kubeadm(1, 1);
     cluster.expire("w1", KUBELET_CLIENT).unwrap();
     let folder = Folder::of(&cluster);
+    folder
+        .run("kubepki check nodes/w1")
+        .says("give a control plane too")
+        .says("client says Unauthorized")
+        .says("the control plane at k8s.test");
     folder.run("kubepki repair nodes/w1 --apply").exits(1).says("kubepki sign kubepki-requests --apply");
     folder
         .run("openssl req -verify -noout -in kubepki-requests/*.csr && kubepki sign kubepki-requests nodes/cp1")
         .exits(1)
         .says("CN=system:node:w1");
-    folder.run("kubepki sign kubepki-requests nodes/cp1 --apply && kubepki repair nodes/w1 --signed kubepki-requests --apply && kubepki check nodes").exits(0);
+    folder.run("kubepki sign kubepki-requests nodes/cp1 --apply && kubepki repair nodes/w1 --signed kubepki-requests --apply && kubepki check nodes").exits(0).says("Signed 1 request");
 }
 
 #[test]
@@ -292,4 +297,26 @@ fn flags_that_would_do_nothing_are_refused() {
     for flags in ["repair --wait 1s", "check --cert a", "renew --role ca --new-keys", "issue --user a -o b --restart"] {
         folder.run(&format!("kubepki {flags} nodes")).exits(2);
     }
+}
+
+#[test]
+fn a_plan_names_cas_as_check_does_and_says_how_to_undo_it() {
+    let mut cluster = kubeadm(2, 0);
+    ["etcd/healthcheck-client.crt", "apiserver-kubelet-client.crt"]
+        .iter()
+        .for_each(|name| cluster.estrange("cp2", &pki(name)).unwrap());
+    let (folder, ca) =
+        (Folder::of(&cluster), cluster.cert("cp1", &pki("etcd/ca.crt")).unwrap().public_key().to_string());
+    let label = format!("CN=etcd-ca, key {}", ca.rsplit(' ').next().unwrap());
+    folder
+        .run("kubepki check nodes --format markdown")
+        .says("→ kubelet on cp1")
+        .says("etcdctl on cp2 → etcd")
+        .says("all 2 files");
+    let repaired = folder
+        .run("kubepki repair nodes --apply")
+        .says(&format!("a CA that this node lacks → {label}"))
+        .says("not taken at its word");
+    assert!(repaired.out.contains("`kubepki rollback nodes --apply`"));
+    folder.run("kubepki rollback nodes --apply").exits(0).says("returns[unknown-authority]");
 }

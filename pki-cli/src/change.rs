@@ -48,7 +48,7 @@ impl ChangeArgs {
     pub fn run(&self, source: &SourceArgs, make: impl FnOnce(&Sources) -> Outcome<Plan>) -> Outcome {
         let sources = source.open()?;
         self.recover(&sources)?;
-        self.conclude(make(&sources)?, &sources)
+        self.conclude(make(&sources)?, &sources, source)
     }
 
     /// Before the files are read, under `--apply`.
@@ -62,7 +62,7 @@ impl ChangeArgs {
         Ok(())
     }
 
-    pub fn conclude(&self, plan: Plan, sources: &Sources) -> Outcome {
+    pub fn conclude(&self, plan: Plan, sources: &Sources, source: &SourceArgs) -> Outcome {
         if self.format == Format::Text {
             output::print(&output::plan::render(&plan))?;
         }
@@ -87,7 +87,7 @@ impl ChangeArgs {
         output::print(&match self.format {
             Format::Text => output::plan::closing(
                 &plan,
-                self.apply,
+                self.apply.then(|| source.command("rollback")).as_deref(),
                 self.export.as_deref(),
                 writes_requests.then_some(&self.requests),
             ),

@@ -11,7 +11,7 @@ use crate::failure::{About, Failure, Outcome};
 #[derive(clap::Args, Clone, Default)]
 pub struct SourceArgs {
     /// A node's root folder, a folder of those, loose files, a tar archive, or ssh://[user@]host[:port] [default: this machine]
-    #[arg(value_name = "SOURCE")]
+    #[arg(value_name = "SOURCE", help_heading = "Sources")]
     pub sources: Vec<PathBuf>,
     #[command(flatten)]
     pub remote: RemoteArgs,

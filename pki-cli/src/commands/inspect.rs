@@ -56,9 +56,7 @@ fn render(files: &[InspectedFile]) -> String {
         let entry = item.entry.as_ref().map(|entry| format!(" ({entry})")).unwrap_or_default();
         page.line(BOLD, &item.kind.to_string(), &format!(" in {}{entry}", file.path), 2);
         item.facts.iter().for_each(|fact| page.fact(&fact.label, &fact.value));
-        item.certificate
-            .iter()
-            .for_each(|cert| page.fact("expires", &crate::output::relative(cert.not_after, Time::now())));
+        item.certificate.iter().for_each(|cert| page.fact("expires", &output::relative(cert.not_after, Time::now())));
         item.problem.iter().for_each(|problem| page.fact("refused", problem));
     }
     page.0

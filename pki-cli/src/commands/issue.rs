@@ -90,7 +90,9 @@ impl Args {
         if self.change.apply {
             self.add_new_nodes(&plan, &snapshot, &mut sources)?;
         }
-        self.change.conclude(plan, &sources)
+        let mut touched = self.source.clone();
+        touched.sources.extend(self.output.clone().filter(|folder| !self.source.sources.contains(folder)));
+        self.change.conclude(plan, &sources, &touched)
     }
 
     fn add_new_nodes(&self, plan: &Plan, known: &Snapshot, sources: &mut Sources) -> Outcome<()> {

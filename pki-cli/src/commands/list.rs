@@ -44,17 +44,13 @@ fn render(certificates: &[ListedCertificate], now: Time) -> String {
         } else {
             PLAIN
         };
-        let issuer = cert
-            .issuer_parts
-            .get("CN")
-            .and_then(|names| names.last())
-            .unwrap_or(&cert.issuer)
-            .chars()
-            .take(16)
-            .collect();
+        let issuer = cert.issuer_parts.get("CN").and_then(|names| names.last()).unwrap_or(&cert.issuer);
+        let issuer =
+            if issuer.chars().count() > 16 { issuer.chars().take(15).chain(['…']).collect() } else { issuer.clone() };
+        let mark = if cert.not_after < now { "EXPIRED " } else { "" };
         let role =
             if listed.in_chain { "chain".into() } else { listed.roles.first().map_or("-".into(), ToString::to_string) };
-        (style, vec![role, crate::output::relative(cert.not_after, now), issuer, listed.path.clone()])
+        (style, vec![role, format!("{mark}{}", output::relative(cert.not_after, now)), issuer, listed.path.clone()])
     };
     for of_node in certificates.chunk_by(|a, b| a.node == b.node) {
         let (used, unused): (Vec<_>, Vec<_>) = of_node.iter().partition(|listed| !listed.roles.is_empty());

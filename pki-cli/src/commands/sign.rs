@@ -56,8 +56,8 @@ impl Args {
         match self.apply {
             true => page.line(
                 GOOD,
-                &format!("SignedRequest {}.", count(files.len(), "request")),
-                " Take the folder back, and give it to --signed.",
+                &format!("Signed {}.", count(files.len(), "request")),
+                " Take the folder back, and repeat the repair or renewal with --signed.",
                 0,
             ),
             false => page.paragraph(

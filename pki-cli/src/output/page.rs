@@ -1,4 +1,4 @@
-//! Text for a terminal: 100 columns, and nothing from a certificate or log can act on it.
+//! Text for a terminal: 100 columns unless a path or command is longer, and nothing from a certificate or log can act on it.
 
 use std::fmt::Write;
 
@@ -8,6 +8,7 @@ use textwrap::core::display_width;
 
 const WIDTH: usize = 100;
 const LABEL_WIDTH: usize = 13;
+const UNBROKEN: &str = "\u{a0}";
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -49,8 +50,15 @@ impl Page {
         let options = textwrap::Options::new(WIDTH)
             .initial_indent(&first)
             .subsequent_indent(&rest)
+            .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        let wrapped = textwrap::fill(&text, options);
+        // A command in backticks stays on one line, so that it can be copied.
+        let parts: Vec<_> = text
+            .split('`')
+            .enumerate()
+            .map(|(index, part)| if index % 2 == 1 { part.replace(' ', UNBROKEN) } else { part.into() })
+            .collect();
+        let wrapped = textwrap::fill(&parts.join("`"), options).replace(UNBROKEN, " ");
         let _ = writeln!(self.0, "{style}{lead}{style:#}{}", wrapped.get(first.len()..).unwrap_or(""));
     }
 

@@ -24,6 +24,9 @@ pub fn render(plan: &Plan) -> String {
         ));
         page.gap();
     }
+    if !plan.is_empty() {
+        page.line(BOLD, "Altogether", "", 0);
+    }
     plan.heals()
         .iter()
         .take(4)
@@ -44,9 +47,10 @@ pub fn render(plan: &Plan) -> String {
     }
     page.gap();
     plan.notes().iter().for_each(|note| page.line(DOUBT, "note: ", note, 6));
+    let fate = if plan.operation() == Operation::Rollback { "returns" } else { "remains" };
     for group in report::fold(plan.remaining(), false) {
         page.gap();
-        page.line(BAD, &format!("remains[{}]", group[0].rule), &format!(": {}", group[0].message), 2);
+        page.line(BAD, &format!("{fate}[{}]", group[0].rule), &format!(": {}", group[0].message), 2);
         page.line(BOLD, "  --> ", &report::place(group[0]), 6);
         report::others(&group).iter().for_each(|line| page.fact("likewise", line));
         if !group[0].repairable {
@@ -57,8 +61,9 @@ pub fn render(plan: &Plan) -> String {
     page.0
 }
 
-/// What has happened, and what to do next.
-pub fn closing(plan: &Plan, is_applied: bool, export: Option<&Path>, requests: Option<&PathBuf>) -> String {
+/// What has happened, and what to do next. `undo` is the command that undoes the plan, if it was applied.
+pub fn closing(plan: &Plan, undo: Option<&str>, export: Option<&Path>, requests: Option<&PathBuf>) -> String {
+    let is_applied = undo.is_some();
     let mut page = Page::default();
     let nodes = plan.changes().chunk_by(|a, b| a.node == b.node).count();
     let extent = format!("{} on {}", count(plan.changes().len(), "file"), count(nodes, "node"));
@@ -70,7 +75,12 @@ pub fn closing(plan: &Plan, is_applied: bool, export: Option<&Path>, requests: O
         _ if is_applied && plan.operation() == Operation::Rollback => {
             page.line(GOOD, &format!("Restored {extent}."), "", 0)
         }
-        _ if is_applied => page.line(GOOD, &format!("Changed {extent}."), " `kubepki rollback` undoes it.", 0),
+        _ if is_applied => page.line(
+            GOOD,
+            &format!("Changed {extent}."),
+            &format!(" `{} --apply` undoes it.", undo.unwrap_or_default()),
+            0,
+        ),
         Some(folder) => page.line(
             BOLD,
             &format!("Exported {extent}"),
@@ -91,7 +101,7 @@ pub fn closing(plan: &Plan, is_applied: bool, export: Option<&Path>, requests: O
         page.line(DIM, "", &waiting, 0);
         match requests {
             Some(folder) => page.paragraph(&format!("The requests are in {0}. Where the key is, run `kubepki sign {0} --apply`, or hand them to your CA; then repeat this command with --signed {0}.", folder.display())),
-            None => page.paragraph("Give a node that does, or add --apply to write certificate requests."),
+            None => page.paragraph("Give a node that does, such as a control plane, or add --apply to write certificate requests."),
         }
     }
     if !plan.unseen_nodes().is_empty() && !plan.is_empty() {

@@ -3,7 +3,7 @@
 use pki_core::{Finding, Link, Report, Severity, Verdict};
 
 use super::page::{BAD, BOLD, DIM, DOUBT, GOOD, Page, style_of};
-use super::{count, first_of};
+use super::{count, first_of, relative};
 
 const MOST_LINKS: usize = 3;
 const MOST_FILES: usize = 12;
@@ -127,41 +127,47 @@ fn findings(page: &mut Page, report: &Report, group: &[&Finding], repair: &str) 
         .enumerate()
         .for_each(|(index, line)| page.fact(if index == 0 { "likewise" } else { "" }, line));
     page.gap();
-    let mut links: Vec<usize> =
-        first.links.iter().chain(group.iter().flat_map(|finding| &finding.links)).copied().collect();
-    let mut seen = std::collections::HashSet::new();
-    links.retain(|index| seen.insert(*index));
+    let links = affected(group);
+    // "and 1 more" would take the line that it saves.
+    let shown = if links.len() == MOST_LINKS + 1 { links.len() } else { MOST_LINKS };
     let label = if first.severity == Severity::Error { "breaks" } else { "concerns" };
     links
         .iter()
-        .take(MOST_LINKS)
+        .take(shown)
         .enumerate()
         .for_each(|(index, link)| page.fact(if index == 0 { label } else { "" }, &describe(&report.links[*link])));
-    if links.len() > MOST_LINKS {
-        page.fact("", &format!("and {}", count(links.len() - MOST_LINKS, "more connection")));
+    if links.len() > shown {
+        page.fact("", &format!("and {}", count(links.len() - shown, "more connection")));
     }
-    first
-        .client_logs
-        .iter()
-        .for_each(|words| page.fact(if links.is_empty() { "it logs" } else { "client says" }, words));
+    first.client_logs.iter().for_each(|words| {
+        page.fact(if links.is_empty() && first.server_logs.is_none() { "it logs" } else { "client says" }, words)
+    });
     first.server_logs.iter().for_each(|words| page.fact("server logs", words));
     page.gap();
     if first.repairable {
         page.command("fix", repair);
-        page.fact(
-            "",
-            &if group.len() == 1 { first.fix.clone() } else { format!("plans the repair of all {}", group.len()) },
-        );
+        page.fact("", &effect(group));
     } else {
         page.fact("fix", &first.fix);
     }
 }
 
+/// The links that any finding of the group affects, each once.
+fn affected(group: &[&Finding]) -> Vec<usize> {
+    let mut seen = std::collections::HashSet::new();
+    group.iter().flat_map(|finding| &finding.links).copied().filter(|index| seen.insert(*index)).collect()
+}
+
+/// What `repair` would do about the group.
+fn effect(group: &[&Finding]) -> String {
+    if let [only] = group { only.fix.clone() } else { format!("plans the repair of all {} files", group.len()) }
+}
+
 /// All that is known of a group of findings, as rows of a table.
 pub fn details<'f>(report: &Report, group: &[&'f Finding], repair: &str) -> Vec<(&'f str, String)> {
     let first = group[0];
-    let links = first_of(first.links.iter().map(|index| describe(&report.links[*index])), MOST_LINKS);
-    let fix = if first.repairable { format!("{repair} ({})", first.fix) } else { first.fix.clone() };
+    let links = first_of(affected(group).iter().map(|index| describe(&report.links[*index])), MOST_LINKS + 1);
+    let fix = if first.repairable { format!("{repair} ({})", effect(group)) } else { first.fix.clone() };
     let consequences = [
         ("affects", Some(links)),
         ("client says", first.client_logs.clone()),
@@ -226,7 +232,7 @@ pub fn summary(report: &Report) -> (String, String) {
             " Next expiry: {} on {}, {}.",
             next.path.rsplit('/').next().unwrap_or(""),
             next.node,
-            crate::output::relative(next.not_after, report.at)
+            relative(next.not_after, report.at)
         )
     });
     (

@@ -12,7 +12,7 @@ use crate::home::HISTORY;
 use crate::plan::{Operation, Plan, Undoing, Write};
 use crate::snapshot::{Entry, Want};
 use crate::source::Handle;
-use crate::{Sources, Time, text};
+use crate::{CheckOptions, Report, Sources, Time, text};
 
 /// One change that kubepki made.
 #[derive(Clone, Debug, Serialize)]
@@ -140,8 +140,8 @@ pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
         writes.extend(share.writes);
     }
     let why = format!("undoes {} of {}", first.title, first.time);
-    Ok(Plan {
-        undoing: Undoing { undoes: Some(id.clone()), is_final: false },
-        ..Plan::of_writes(&snapshot, Operation::Rollback, &why, writes)
-    })
+    let plan = Plan::of_writes(&snapshot, Operation::Rollback, &why, writes);
+    // Undoing a first issue leaves nothing to judge.
+    let remaining = crate::check(&plan.after, &CheckOptions::at(Time::now())).map_or(Vec::new(), Report::into_errors);
+    Ok(Plan { remaining, undoing: Undoing { undoes: Some(id.clone()), is_final: false }, ..plan })
 }

@@ -270,9 +270,11 @@ impl<'a> Blame<'a> {
             _ => vec![self.flawed_certificate(link, refusal, rule, detail)],
         };
         let words = refusal.rejection.go_error(refusal.go, refusal.now);
-        let refused = match link.server().map(|server| server.demand) {
-            Some(Demand::Request) => "Unauthorized".into(),
-            _ => format!("remote error: tls: {}", refusal.rejection.alert(refusal.go)),
+        let refused = match link.kind {
+            LinkKind::EtcdClient | LinkKind::EtcdPeer => {
+                format!("remote error: tls: {}", refusal.rejection.alert(refusal.go))
+            }
+            _ => "Unauthorized".into(),
         };
         let (client, server) =
             if refusal.side == Usage::Server { (words, BAD_CERTIFICATE.into()) } else { (refused, words) };

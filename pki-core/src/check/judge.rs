@@ -133,7 +133,8 @@ impl Judge<'_> {
     /// What holds whoever the server is.
     fn client_alone(&mut self, client: &Client) {
         if let Target::Absent(name) = &self.link.target {
-            self.lacks(|| format!("the files of {name}"));
+            let holder = if self.link.kind == LinkKind::ApiserverClient { "the control plane at " } else { "" };
+            self.lacks(|| format!("the files of {holder}{name}"));
         }
         if self.link.dial.as_ref().is_some_and(|dial| !dial.url.tls) {
             return;

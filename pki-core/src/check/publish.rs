@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::Analysis;
 use super::draft::{Draft, Remedy};
 use super::report::{End, Expiry, Fact, Finding, Link, NodeSummary, Report, Setting, Verdict};
-use crate::Severity;
 use crate::cluster::{self, FileUse, Target, Trust};
 use crate::layout::Role;
 use crate::text::{count, join, some_of};
+use crate::{Certificate, Severity};
 
 impl Analysis<'_> {
     pub fn report(&self) -> Report {
@@ -128,6 +128,9 @@ impl Analysis<'_> {
         let repairable = !draft.remedies.is_empty() && handed_over.is_none() && draft.severity == Severity::Error;
         let fix = match (handed_over, &draft.advice) {
             (Some(command), _) => format!("the installer owns this file: {command}"),
+            _ if repairable && self.lacks_ca_keys(&draft.remedies) => {
+                describe(&draft.remedies) + ". It needs the CA's key: give a control plane too"
+            }
             _ if repairable => describe(&draft.remedies),
             (_, Some(advice)) => advice.clone(),
             _ => draft.rule.remedy().into(),
@@ -149,6 +152,13 @@ impl Analysis<'_> {
             repairable,
             fix,
         }
+    }
+
+    fn lacks_ca_keys(&self, remedies: &[Remedy]) -> bool {
+        let has_key = |ca: &Certificate| self.blame.census.key_for(ca.public_key()).is_some();
+        remedies.iter().any(|remedy| matches!(remedy, Remedy::Reissue(..)))
+            && self.blame.cluster.machines.iter().all(|machine| !machine.is_control_plane())
+            && !self.blame.authorities().iter().any(has_key)
     }
 
     fn assumptions(&self) -> Vec<String> {
@@ -195,7 +205,11 @@ fn describe(remedies: &[Remedy]) -> String {
             }
             Remedy::Restore(file) => (Some(file), Some("writes the file again")),
             Remedy::RestoreKey(credential) => (Some(&credential.key), Some("makes the pair whole")),
-            Remedy::Trust { file, .. } => (Some(file), Some("restores the cluster's CA")),
+            Remedy::Trust { file, keep: true, .. } => (Some(file), Some("adds the cluster's CA")),
+            Remedy::Trust { .. } => {
+                return "restores the cluster's CA, and reissues what the other one signed; their readers must restart"
+                    .into();
+            }
             Remedy::Extend(_) => (None, Some("extends the CA with its key; its readers must restart")),
             Remedy::TokenKey(file, _) => (Some(file), Some("restores the cluster's key")),
         };

@@ -37,6 +37,12 @@ impl Report {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
 
+    /// Without their links, which mean nothing outside the report.
+    pub(crate) fn into_errors(self) -> Vec<Finding> {
+        let errors = self.findings.into_iter().filter(|finding| finding.severity == Severity::Error);
+        errors.map(|finding| Finding { links: Vec::new(), ..finding }).collect()
+    }
+
     /// How many links have this verdict.
     pub fn count_links(&self, verdict: Verdict) -> usize {
         self.links.iter().filter(|link| link.verdict == verdict).count()

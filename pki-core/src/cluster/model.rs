@@ -366,7 +366,7 @@ pub(crate) enum Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Weight {
     Listed,
-    /// ListedCertificate, but the cluster does not need it.
+    /// Listed, but the cluster does not need it.
     Optional,
     /// Not listed: it stands for clients that surely exist and cannot be seen.
     Implied,

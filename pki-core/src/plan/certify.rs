@@ -136,7 +136,10 @@ impl Certifier<'_> {
             Some(key) => key,
             None => PrivateKey::generate(model.map(|key| key.successor()).unwrap_or_default())?,
         };
-        let why = job.reasons.join("; ");
+        let mut why = job.reasons.join("; ");
+        if profile.is_by_role && !old.is_empty() {
+            why += "; it is not taken at its word, and gets the names and usages that its connections need";
+        }
         match self.sign(credential, &old, &profile.template, &key)? {
             Ok(chain) => {
                 let new_key =

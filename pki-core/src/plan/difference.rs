@@ -2,12 +2,12 @@
 
 use crate::Fact;
 use crate::config::kubeconfig::Field;
-use crate::snapshot::Content;
+use crate::snapshot::{Content, Node};
 use crate::text::{join, some_of};
 use crate::x509::{Certificate, Material};
 
-/// Old against new, without any secret.
-pub(crate) fn difference(old: Option<&Content>, new: Option<&Content>) -> Vec<Fact> {
+/// Old against new, without any secret. `nodes` are the file's node before and after, whose files tell CAs of one name apart.
+pub(crate) fn difference(old: Option<&Content>, new: Option<&Content>, nodes: [Option<&Node>; 2]) -> Vec<Fact> {
     let Some(new) = new else { return vec![Fact::new("file", "removed")] };
     let parts = |content: &Content| match content.kubeconfig() {
         Ok(context) => Field::ALL.map(|field| context.embedded(field).cloned().unwrap_or_default()).to_vec(),
@@ -15,7 +15,7 @@ pub(crate) fn difference(old: Option<&Content>, new: Option<&Content>) -> Vec<Fa
     };
     let (before, mut facts) = (old.map(parts).unwrap_or_default(), Vec::new());
     for (index, after) in parts(new).iter().enumerate() {
-        compare(before.get(index).map_or(&Material::default(), |own| own), after, &mut facts);
+        compare(before.get(index).map_or(&Material::default(), |own| own), after, nodes, &mut facts);
     }
     if facts.is_empty() {
         facts.push(Fact::new("file", if old.is_some() { "rewritten" } else { "created" }));
@@ -23,7 +23,7 @@ pub(crate) fn difference(old: Option<&Content>, new: Option<&Content>) -> Vec<Fa
     facts
 }
 
-fn compare(before: &Material, after: &Material, facts: &mut Vec<Fact>) {
+fn compare(before: &Material, after: &Material, nodes: [Option<&Node>; 2], facts: &mut Vec<Fact>) {
     let mut turn = |label: &str, old: Option<String>, new: String| match old {
         Some(old) if old == new => {}
         Some(old) => facts.push(Fact::new(label, format!("{old} → {new}"))),
@@ -42,19 +42,18 @@ fn compare(before: &Material, after: &Material, facts: &mut Vec<Fact>) {
         }
         Some(new) => {
             let issuer = |cert: &Certificate| {
-                format!(
-                    "{} ({})",
-                    cert.issuer(),
-                    crate::text::hex(cert.authority_key_id().get(..3).unwrap_or_default(), ":")
-                )
-                .replace(" ()", "")
+                let mut known = nodes
+                    .iter()
+                    .flatten()
+                    .flat_map(|node| node.present())
+                    .flat_map(|(_, file)| file.content.material().certificates());
+                known
+                    .find(|ca| cert.is_issued_by(ca))
+                    .map_or_else(|| format!("{}, a CA that this node lacks", cert.issuer()), Certificate::label)
             };
-            let is_same_issuer = old.is_some_and(|old| {
-                old.issuer_name() == new.issuer_name()
-                    && (old.authority_key_id().is_empty() || old.authority_key_id() == new.authority_key_id())
-            });
             turn("subject", old.map(Certificate::subject), new.subject());
-            turn("issuer", old.map(|old| issuer(if is_same_issuer { new } else { old })), issuer(new));
+            turn("issuer", old.map(issuer), issuer(new));
+            turn("certifies", Some(old.unwrap_or(new).public_key().to_string()), new.public_key().to_string());
             turn("usages", old.map(|old| old.usage_names().join(", ")), new.usage_names().join(", "));
             turn(
                 "starts",

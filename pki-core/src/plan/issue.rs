@@ -161,7 +161,7 @@ pub fn issue_node(
     }
     if role != NodeRole::Worker && !model.etcd.is_empty() && copier.node != model.index {
         output.notes.insert(format!(
-            "before etcd starts there: etcdctl member add {name} --peer-urls=https://{}",
+            "before etcd starts there, run `etcdctl member add {name} --peer-urls=https://{}`",
             address.with_port(2380)
         ));
     }

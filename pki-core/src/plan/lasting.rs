@@ -50,7 +50,7 @@ pub(super) fn notes(before: &Cluster, after: &Cluster, writes: &[Write]) -> BTre
             if credential.role == Role::EtcdPeer && own.iter().any(|host| host.ip().is_some()) && !stale.is_empty() {
                 let urls = join(new.etcd.iter().flat_map(|member| &member.peers.advertised), ",");
                 notes.insert(format!(
-                    "if {} has changed its address, tell etcd: etcdctl member update ID --peer-urls={urls}",
+                    "if {} has changed its address, the other members still dial the old one. On one of them, with your usual TLS flags, find its ID with `etcdctl member list`, then run `etcdctl member update ID --peer-urls={urls}`",
                     new.name
                 ));
                 notes.extend(mentions(after, &stale));

@@ -197,7 +197,7 @@ impl Plan {
         &self.requests
     }
 
-    /// The errors that will remain.
+    /// The errors that the cluster will have afterwards.
     pub fn remaining(&self) -> &[Finding] {
         &self.remaining
     }
@@ -268,7 +268,7 @@ impl Plan {
                 node: node.name.to_string(),
                 path: node.shown(&real),
                 reasons,
-                differences: difference::difference(was.content(), is.content()),
+                differences: difference::difference(was.content(), is.content(), [before.nodes.get(index), Some(node)]),
             });
             plan.writes.push(Write { node: node.name.clone(), path: real.clone(), old: was, new: is });
             let is_new_link = |path: &Arc<str>| {
@@ -359,12 +359,7 @@ impl Plan {
             .collect();
         plan.restarts.retain(|restart| running.contains(&(&*restart.node, &*restart.component)));
         plan.unseen_nodes = repair::unseen_members(&old).iter().map(|name| name.to_string()).collect();
-        plan.remaining = is
-            .findings
-            .into_iter()
-            .filter(|finding| finding.severity == Severity::Error)
-            .map(|finding| Finding { links: Vec::new(), ..finding })
-            .collect();
+        plan.remaining = is.into_errors();
         Ok(plan)
     }
 
@@ -391,7 +386,11 @@ impl Plan {
                     node: write.node.to_string(),
                     path: write.path.to_string(),
                     reasons: vec![why.into()],
-                    differences: difference::difference(write.old.content(), write.new.content()),
+                    differences: difference::difference(
+                        write.old.content(),
+                        write.new.content(),
+                        [before.nodes.get(node), None],
+                    ),
                 });
             }
         }

@@ -18,6 +18,8 @@ pub(super) struct Profile {
     pub template: Template,
     /// The old certificate was another node's, or another user's, so its key must not be kept.
     pub needs_own_key: bool,
+    /// Nothing is taken over from the old certificate.
+    pub is_by_role: bool,
     pub note: Option<String>,
 }
 
@@ -73,10 +75,9 @@ impl Blame<'_> {
             && old.first().is_some_and(|leaf| {
                 self.cluster.credentials().any(|other| other.cert.node != machine.index && other.leaf() == Some(leaf))
             });
+        let is_by_role = !is_vouched || is_anothers || is_impostor;
         let (mut template, note) = match old.first() {
-            Some(leaf) if is_vouched && !is_anothers && !is_impostor => {
-                (Template::renewing(leaf, now, days).for_leaf(), None)
-            }
+            Some(leaf) if !is_by_role => (Template::renewing(leaf, now, days).for_leaf(), None),
             _ => self.by_role(credential, old.first(), now, days),
         };
         for change in amendments {
@@ -97,7 +98,7 @@ impl Blame<'_> {
             // Alternative names switch off the common name, for every client.
             self.dialled_names(credential).iter().for_each(|host| template.add_host(host));
         }
-        Profile { template, needs_own_key: is_copy || is_impostor && !is_shared, note }
+        Profile { template, is_by_role, needs_own_key: is_copy || is_impostor && !is_shared, note }
     }
 
     fn by_role(

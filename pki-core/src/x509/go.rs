@@ -67,7 +67,9 @@ impl fmt::Display for Go {
 
 /// Why a certificate would not parse in some releases, in the order in which Go would notice.
 #[derive(Debug, Default)]
-pub(super) struct Refusals(Vec<((Bound<u8>, Bound<u8>), String)>);
+pub(super) struct Refusals(Vec<(Minors, String)>);
+
+type Minors = (Bound<u8>, Bound<u8>);
 
 impl Refusals {
     pub fn add(&mut self, minors: impl RangeBounds<u8>, words: impl Into<String>) {

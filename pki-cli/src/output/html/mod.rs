@@ -9,7 +9,7 @@ use pki_core::{End, ListedCertificate, Report, Role, Severity};
 
 use super::graph::Graph;
 use super::page::printable;
-use super::{count, first_of, report};
+use super::{count, first_of, relative, report};
 
 const MOST_LINKS: usize = 12;
 const MOST_ROWS: usize = 40;
@@ -158,8 +158,7 @@ fn timeline(out: &mut String, report: &Report, certificates: &[ListedCertificate
         } else {
             "ok"
         };
-        let (when, width) =
-            (crate::output::relative(group[0].certificate.not_after, report.at), left.clamp(&0, &730) * 100 / 730);
+        let (when, width) = (relative(group[0].certificate.not_after, report.at), left.clamp(&0, &730) * 100 / 730);
         let _ = write!(
             out,
             "<tr><td class=\"{class}\">{when}</td><td><div class=\"bar {class}\" style=\"width:{width}%\"></div></td><td>{}</td></tr>",
