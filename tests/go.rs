@@ -65,3 +65,15 @@ fn every_public_root_reads_as_in_go() {
     println!("{} roots", described.lines().count());
     assert!(described.lines().count() > 100);
 }
+
+#[test]
+fn a_signature_of_another_size_is_wrong_even_where_no_verifier_fits() {
+    let folder = Folder::empty();
+    let make = |flags: &str| {
+        let pem = folder.run(&format!("openssl req -x509 -nodes -keyout key -subj /CN=a {flags}")).exits(0).out;
+        Certificate::chain_from_pem(pem.as_bytes()).unwrap()
+    };
+    let (namesake, cert) = (make("-newkey rsa:1024"), make("-newkey rsa:2048 -sha384"));
+    let refusal = pki_core::verify_client(&cert, &namesake, Time::now()).unwrap_err();
+    assert!(refusal.go_error.contains("crypto/rsa: verification error"), "{refusal}");
+}

@@ -1,9 +1,10 @@
 //! Files that a command reads whole, or standard input.
 
-use crate::failure::{About, Outcome};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+
+use crate::failure::{About, Outcome};
 
 /// No file that is read whole comes near this; `kubectl get nodes -o json` for 5,000 nodes is the largest.
 const MAX_INPUT_BYTES: u64 = 256 << 20;

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::input::read_input;
-use crate::output::progress::progress_bar;
 use pki_core::{Snapshot, Sources, SshOptions, Topology};
 
 use crate::failure::{About, Failure, Outcome};
+use crate::input::read_input;
+use crate::output::progress::progress_bar;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct SourceArgs {

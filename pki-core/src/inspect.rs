@@ -1,12 +1,13 @@
 //! Describes whatever one file holds.
 
+use serde::Serialize;
+
 use crate::config::kubeconfig::{self, Field};
 use crate::error::{Error, Result};
 use crate::list::CertificateInfo;
 use crate::snapshot::{Content, MAX_FILE_BYTES};
 use crate::x509::{Go, Item, KeyFault, Material, pem};
 use crate::{Certificate, Fact, text};
-use serde::Serialize;
 
 /// One thing in a file: a certificate, key, request, revocation list or kubeconfig entry.
 #[derive(Clone, Debug, Serialize)]

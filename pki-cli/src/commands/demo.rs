@@ -5,7 +5,8 @@ use pki_core::unstable::{PKI, Sample};
 use pki_core::{CheckOptions, KeyAlgorithm, Time};
 
 use crate::failure::{About, Outcome, Status};
-use crate::output::{self, page::Page};
+use crate::output::page::Page;
+use crate::output::{self};
 use crate::sources::SourceArgs;
 
 /// Only a folder that holds this file is ever emptied.

@@ -1,13 +1,14 @@
 //! A node's part of a plan, as a file to carry to that node.
 
+use std::fmt;
+
+use zeroize::Zeroizing;
+
 use super::journal::Journal;
 use super::transaction::Share;
 use crate::Sources;
 use crate::error::{Error, Result};
-use crate::plan::Operation;
-use crate::plan::{Plan, Write};
-use std::fmt;
-use zeroize::Zeroizing;
+use crate::plan::{Operation, Plan, Write};
 
 /// One node's part of a plan. It holds private keys, and is wiped when dropped.
 pub struct Export {

@@ -1,18 +1,18 @@
 //! Finishes or undoes what an interrupted run left behind.
 
+use std::collections::BTreeMap;
+use std::fmt;
+
 use super::history::read_journal;
 use super::journal::Journal;
 use super::transaction::Share;
 use super::{all, transaction, undo};
 use crate::Sources;
 use crate::error::{Error, Result};
-use crate::home::PENDING_JOURNAL;
-use crate::home::{HOME, PARKED};
+use crate::home::{HOME, PARKED, PENDING_JOURNAL};
 use crate::snapshot::{Entry, Want};
 use crate::source::{Handle, Op};
 use crate::text::some_of;
-use std::collections::BTreeMap;
-use std::fmt;
 
 /// What became of an interrupted change.
 #[derive(Clone, Debug, PartialEq, Eq)]

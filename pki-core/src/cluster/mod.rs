@@ -17,7 +17,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 pub(crate) use api_links::first_address;
-
 pub use model::LinkKind;
 pub(crate) use model::{
     Client, Credential, Demand, Dial, FileUse, Holds, Identity, Link, Place, Problem, Server, Target, Trust, Weight,

@@ -3,11 +3,10 @@
 use super::LiveOptions;
 use super::exchange::Dialler;
 use super::reach::Reach;
-use crate::Operation;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::plan::restarts;
-use crate::{Plan, Sources};
+use crate::{Operation, Plan, Sources};
 
 /// Stops a plan that the running servers contradict: the CA that most files hold may be one that no process has loaded.
 ///

@@ -1,5 +1,7 @@
 //! Holds etcd's own list of members against the nodes' settings.
 
+use std::sync::Arc;
+
 use super::etcd;
 use super::exchange::Dialler;
 use super::reach::Reach;
@@ -7,7 +9,6 @@ use crate::cluster::Link;
 use crate::config::url::Url;
 use crate::text::some_of;
 use crate::{Finding, Member, Rule, Severity, parallel};
-use std::sync::Arc;
 
 pub(super) fn list(reach: &Reach, findings: &mut Vec<Finding>) -> Vec<Member> {
     let known: Vec<_> = reach.cluster.machines.iter().flat_map(|machine| &machine.etcd).collect();

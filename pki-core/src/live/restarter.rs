@@ -1,18 +1,18 @@
 //! Restarts components in order, without taking away what the cluster needs.
 
-use super::LiveOptions;
-use super::RestartOptions;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
 use super::exchange::Dialler;
 use super::health::Health;
 use super::reach::Reach;
+use super::{LiveOptions, RestartOptions};
 use crate::LinkKind;
 use crate::apply::PARKING;
 use crate::cluster::{Launch, Program};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Kind;
 use crate::text::{join, shell_word};
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 /// A kubelet that was silent before may have other troubles, and nothing waits on its port.
 const KUBELET_GRACE: Duration = Duration::from_secs(10);

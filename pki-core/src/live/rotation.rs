@@ -18,8 +18,10 @@ use crate::plan::{State, Write};
 use crate::snapshot::{Content, Entry};
 use crate::source::Op;
 use crate::text::{count, join, some_of};
-use crate::{Certificate, CheckOptions, Plan, PrivateKey, Realm, Snapshot, Sources, Time};
-use crate::{Finding, Operation, Report, Rule, Severity, Verdict};
+use crate::{
+    Certificate, CheckOptions, Finding, Operation, Plan, PrivateKey, Realm, Report, Rule, Severity, Snapshot, Sources,
+    Time, Verdict,
+};
 
 const SNAPSHOT_FILE: &str = "/var/lib/kubepki/etcd-before-rotation.db";
 const LEGACY_TOKENS: &str = "/api/v1/secrets?fieldSelector=type=kubernetes.io/service-account-token";

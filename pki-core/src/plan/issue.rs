@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Operation;
 use super::bench::{Bench, Edit, Output, Part};
-use super::{Plan, fresh};
+use super::{Operation, Plan, fresh};
 use crate::check::Analysis;
 use crate::check::blame::Blame;
 use crate::check::draft::Remedy;

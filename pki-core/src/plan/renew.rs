@@ -1,9 +1,8 @@
 //! Renewal on request.
 
-use super::Operation;
 use super::bench::{Bench, Output};
 use super::certify::{Certifier, Jobs, Terms};
-use super::{Plan, authority};
+use super::{Operation, Plan, authority};
 use crate::check::Analysis;
 use crate::check::draft::{Amendment, Remedy};
 use crate::cluster::Cluster;

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Operation;
 use super::bench::{Bench, Edit, Output, Part};
 use super::certify::{Certifier, Jobs, Terms, salvage};
-use super::{Plan, Realm, authority, rotate};
+use super::{Operation, Plan, Realm, authority, rotate};
 use crate::check::Analysis;
 use crate::check::blame::Blame;
 use crate::check::census::anchor;

@@ -1,10 +1,11 @@
 //! Says what must restart after a change.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Restart, Write};
 use crate::cluster::{Cluster, Launch, Program};
 use crate::layout::Kind;
 use crate::text::shell_word;
-use std::collections::{BTreeMap, BTreeSet};
 
 /// The programs that read a changed file, by node and name; `true` if they will not notice by themselves.
 pub(crate) fn readers<'c>(

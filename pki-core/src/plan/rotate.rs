@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use super::Operation;
-use super::Plan;
 use super::authority::CA_DAYS;
 use super::bench::Bench;
 use super::repair::require_whole;
+use super::{Operation, Plan};
 use crate::check::Analysis;
 use crate::check::census::anchor;
 use crate::check::draft::Remedy;

@@ -1,5 +1,8 @@
 //! The edits that each step of a CA rotation makes.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use super::bench::{Bench, Edit, Output, Part};
 use super::certify::{Certifier, Jobs, Terms};
 use super::rotate::{COMPROMISED_FILE, Rotation, RotationStep, TOKEN_FILE};
@@ -13,8 +16,6 @@ use crate::home::ROTATION;
 use crate::layout::Role;
 use crate::snapshot::Content;
 use crate::x509::{Authority, Certificate, PublicKey};
-use std::collections::BTreeSet;
-use std::sync::Arc;
 
 const SIGNING_SUFFIX: &str = ".signing";
 

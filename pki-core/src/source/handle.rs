@@ -1,13 +1,14 @@
 //! One node among the sources, and gathering the files that matter from it.
 
+use std::fs;
+use std::sync::{Arc, Mutex};
+
 use super::ssh;
 use super::tree::{Reader, Tree};
 use crate::cluster::Machine;
 use crate::config::kubeadm::Topology;
 use crate::error::Result;
 use crate::snapshot::{Entry, Facts, Interner, Node, View};
-use std::fs;
-use std::sync::{Arc, Mutex};
 
 /// Each round follows one more reference, such as from a unit to its environment file.
 const MAX_ROUNDS: usize = 16;

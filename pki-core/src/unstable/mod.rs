@@ -8,10 +8,9 @@ use std::sync::Arc;
 
 pub use sample::{KUBELET_CLIENT, PKI, Sample};
 
+pub use crate::text::{count, first_of};
 use crate::x509::{Go, Host, Material, Verifier};
 use crate::{Certificate, Error, Sources, Time, Usage};
-
-pub use crate::text::{count, first_of};
 
 /// `time` as seen from `now`, as findings word it.
 pub fn relative(time: Time, now: Time) -> String {

@@ -6,10 +6,9 @@ use std::sync::{Arc, OnceLock};
 use rcgen::{KeyPair, PublicKeyData, SigningKey};
 use zeroize::Zeroizing;
 
-use super::PublicKey;
 use super::der::{self, Der};
 use super::signature::X962_ARC;
-use super::{Material, SignatureScheme, pem};
+use super::{Material, PublicKey, SignatureScheme, pem};
 use crate::error::{Error, Result};
 
 /// The kinds of key that kubepki makes.

@@ -1,14 +1,14 @@
 //! Public keys.
 
-use super::KeyAlgorithm;
+use std::fmt;
+use std::sync::Arc;
+
 use super::der::{self, Der};
 use super::go::Refusals;
 use super::signature::{ED25519, RSA_ARC, X962_ARC};
-use super::{Item, Material, pem};
+use super::{Item, KeyAlgorithm, Material, pem};
 use crate::error::{Error, Result};
 use crate::text;
-use std::fmt;
-use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Curve {

@@ -8,8 +8,7 @@ use aws_lc_rs::digest;
 use super::csr::EXTENSION_REQUEST;
 use super::der::{self, encode};
 use super::extensions::{self as ext, Extension};
-use super::{Certificate, Csr, Host, Name, PrivateKey, PublicKey, Usage, pem};
-use super::{SignatureScheme, Signer};
+use super::{Certificate, Csr, Host, Name, PrivateKey, PublicKey, SignatureScheme, Signer, Usage, pem};
 use crate::Time;
 use crate::error::{Error, Result};
 

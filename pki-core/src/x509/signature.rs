@@ -99,6 +99,10 @@ impl<'a> Signature<'a> {
                 "x509: signature algorithm specifies an {wanted} public key, but have public key of type {go_type}"
             )));
         }
+        // This much can be told even of a key that has no verifier here.
+        if key.rsa_bits().is_some_and(|bits| bits.div_ceil(8) != self.value.len()) {
+            return Err(SignatureFault::Wrong(failure.into()));
+        }
         let verifier = verifier(algorithm, key.kind()).ok_or(SignatureFault::Unverifiable)?;
         let outcome = UnparsedPublicKey::new(verifier, key.bits()).verify(self.message, self.value);
         outcome.map_err(|_| SignatureFault::Wrong(failure.into()))
@@ -121,7 +125,8 @@ fn pss_digest(mut parameters: Der) -> Option<Digest> {
 }
 
 fn verifier(algorithm: Algorithm, key: KeyKind) -> Option<&'static dyn VerificationAlgorithm> {
-    use {Algorithm::*, Digest::*};
+    use Algorithm::*;
+    use Digest::*;
     Some(match (algorithm, key) {
         (Rsa(Sha1), KeyKind::Rsa(1024..=8192)) => &lc::RSA_PKCS1_1024_8192_SHA1_FOR_LEGACY_USE_ONLY,
         (Rsa(Sha256), KeyKind::Rsa(1024..=8192)) => &lc::RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY,
