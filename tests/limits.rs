@@ -103,6 +103,7 @@ fn inventories() {
         ("n[1:100001]\n".into(), "at most 100000 hosts"),
         ("n[1:99999]\n".repeat(3000), "more than 2000000 times"),
         (format!("n[1:99999] a={}\n", "b".repeat(1 << 20)), "no host matches"),
+        ("a[0:3]b[0:70]c[0:70]\n".into(), "no host matches"),
         ("#".repeat((64 << 20) + 1), "at most 64 MiB"),
     ] {
         folder.write("hosts", text);

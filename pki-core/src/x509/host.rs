@@ -72,7 +72,7 @@ impl Certificate {
             Host::Ip(_) if self.hosts().contains(host) => Ok(()),
             Host::Ip(_) if legacy && Host::parse(common_name) == *host => Err(NameFault::CommonNameOnly),
             Host::Ip(_) if self.dns_names().any(|name| Host::parse(name) == *host) => Err(NameFault::AddressAsDnsName),
-            Host::Dns(name) if self.dns_names().any(|pattern| covers(pattern, name)) => Ok(()),
+            Host::Dns(name) if self.dns_names().any(|pattern| covers(pattern, name, go)) => Ok(()),
             Host::Dns(name) if legacy && matches_pattern(common_name, name) => {
                 if go.since(15) {
                     Err(NameFault::CommonNameOnly)
@@ -106,8 +106,10 @@ impl Certificate {
     }
 }
 
-fn covers(pattern: &str, host: &str) -> bool {
-    if is_valid(host.strip_suffix('.').unwrap_or(host), false) && is_valid(pattern, true) {
+fn covers(pattern: &str, host: &str, go: Go) -> bool {
+    if is_valid(host.strip_suffix('.').unwrap_or(host), false)
+        && (is_valid(pattern, true) || pattern == "*" && !go.since(23))
+    {
         return matches_pattern(pattern, host);
     }
     !matches!(pattern, "" | ".") && pattern.eq_ignore_ascii_case(host)
@@ -132,4 +134,14 @@ fn is_valid(name: &str, is_pattern: bool) -> bool {
             && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
     };
     name.strip_prefix("*.").filter(|_| is_pattern).unwrap_or(name).split('.').all(is_label)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_old_go_takes_a_bare_wildcard_for_a_pattern() {
+        assert_eq!([19, 26].map(|minor| covers("*", "etcd", Go(minor))), [true, false]);
+    }
 }
