@@ -3,11 +3,12 @@
 mod content;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 pub(crate) use content::{Content, Interner};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::config::kubeadm::Topology;

@@ -1,9 +1,11 @@
 //! Reads a node out of a file tree. Symlinks are resolved here, inside the node, never by the system.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+
 use std::io;
 use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use crate::config::path;
 use crate::snapshot::{Entry, File, Interner, MAX_FILE_BYTES, OnDemand, Stat};
@@ -34,17 +36,27 @@ pub(super) trait Tree: Send + Sync {
 
 type Resolved = Result<(String, Kind), Entry>;
 
+enum Listing {
+    /// One name was missing from the folder. A second makes it worth listing.
+    Missed,
+    /// Sorted.
+    Names(Vec<String>),
+    Refused,
+}
+
 pub(super) struct Reader<'a> {
     tree: &'a dyn Tree,
     /// Each path as the node sees it, and the tree's path behind it.
     mounts: &'a [(String, String)],
     interner: &'a Interner,
     folders: RefCell<HashMap<String, Rc<Resolved>>>,
+    /// By the tree's path. Most paths that are asked for do not exist, and one listing answers for a whole folder.
+    listings: RefCell<HashMap<String, Listing>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(tree: &'a dyn Tree, mounts: &'a [(String, String)], interner: &'a Interner) -> Reader<'a> {
-        Reader { tree, mounts, interner, folders: RefCell::default() }
+        Reader { tree, mounts, interner, folders: RefCell::default(), listings: RefCell::default() }
     }
 
     pub fn outside(&self, inside: &str) -> Option<String> {
@@ -55,6 +67,40 @@ impl<'a> Reader<'a> {
         } else {
             [outside.trim_end_matches('/'), rest].concat()
         })
+    }
+
+    fn kind(&self, outside: &str) -> io::Result<Kind> {
+        let (folder, name) = (path::parent(outside), path::file_name(outside));
+        if let Some(Listing::Names(names)) = self.listings.borrow().get(folder) {
+            let has = |name: &str| names.binary_search_by(|own| own.as_str().cmp(name)).is_ok();
+            return match () {
+                () if has(name) || name.is_empty() => self.tree.kind(outside),
+                () if has(&[name, "/"].concat()) => Ok(Kind::Folder),
+                () => Err(io::ErrorKind::NotFound.into()),
+            };
+        }
+        let found = self.tree.kind(outside);
+        if found.as_ref().is_err_and(|why| why.kind() == io::ErrorKind::NotFound) {
+            let is_first = !self.listings.borrow().contains_key(folder);
+            if is_first {
+                self.listings.borrow_mut().insert(folder.into(), Listing::Missed);
+            } else {
+                self.list(folder);
+            }
+        }
+        found
+    }
+
+    fn list(&self, outside: &str) -> Option<Vec<String>> {
+        let mut listings = self.listings.borrow_mut();
+        let listing = listings.entry(outside.into()).or_insert(Listing::Missed);
+        if matches!(listing, Listing::Missed) {
+            *listing = self.tree.names(outside).map_or(Listing::Refused, |mut names| {
+                names.sort();
+                Listing::Names(names)
+            });
+        }
+        if let Listing::Names(names) = listing { Some(names.clone()) } else { None }
     }
 
     fn folder_at(&self, wanted: &str, hops: usize) -> Rc<Resolved> {
@@ -90,7 +136,7 @@ impl<'a> Reader<'a> {
             let leads_to_mount = self.mounts.iter().any(|(mount, _)| path::below(mount, &here).is_some());
             return if leads_to_mount { Ok((here, Kind::Folder)) } else { Err(Entry::Unseen) };
         };
-        match self.tree.kind(&outside) {
+        match self.kind(&outside) {
             Ok(Kind::Symlink(_)) if hops >= MAX_SYMLINKS => Err(Entry::Refused("is a loop of symlinks".into())),
             Ok(Kind::Symlink(target)) => {
                 let target = path::join(path::parent(&here), &target);
@@ -140,7 +186,7 @@ impl OnDemand for Reader<'_> {
 
     fn folder(&self, wanted: &str) -> Vec<String> {
         let Ok((real, Kind::Folder)) = &*self.folder_at(wanted, 0) else { return Vec::new() };
-        let mut names = self.outside(real).and_then(|outside| self.tree.names(&outside).ok()).unwrap_or_default();
+        let mut names = self.outside(real).and_then(|outside| self.list(&outside)).unwrap_or_default();
         let mounted = self.mounts.iter().filter(|(mount, _)| mount != "/" && path::parent(mount) == real);
         names.extend(
             mounted
