@@ -130,17 +130,14 @@ fn without_the_ca_key_requests_go_out_and_answers_come_back() {
     let mut cluster = kubeadm(1, 1);
     cluster.expire("w1", KUBELET_CLIENT).unwrap();
     let folder = Folder::of(&cluster);
-    folder
-        .run("kubepki check nodes/w1")
-        .says("give a control plane too")
-        .says("client says Unauthorized")
-        .says("the control plane at k8s.test");
+    folder.run("kubepki check nodes/w1").says("give a control plane too").says("client says Unauthorized");
     folder.run("kubepki repair nodes/w1 --apply").exits(1).says("kubepki sign kubepki-requests --apply");
     folder
         .run("openssl req -verify -noout -in kubepki-requests/*.csr && kubepki sign kubepki-requests nodes/cp1")
         .exits(1)
         .says("CN=system:node:w1");
     folder.run("kubepki sign kubepki-requests nodes/cp1 --apply && kubepki repair nodes/w1 --signed kubepki-requests --apply && kubepki check nodes").exits(0).says("Signed 1 request");
+    folder.run("kubepki check nodes/w1").exits(0).says("the control plane at k8s.test");
 }
 
 #[test]
