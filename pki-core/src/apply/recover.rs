@@ -21,13 +21,13 @@ pub enum Recovery {
     /// The change was finished.
     #[non_exhaustive]
     Finished {
-        /// The change's [title](Plan::title).
+        /// The change's [title](crate::Plan::title).
         title: String,
     },
     /// The change was undone.
     #[non_exhaustive]
     Undone {
-        /// The change's [title](Plan::title).
+        /// The change's [title](crate::Plan::title).
         title: String,
     },
     /// A manifest that was moved away for a restart was put back.
