@@ -50,7 +50,10 @@ pub fn environment(data: &[u8]) {
 pub fn flags(data: &[u8]) {
     let programs = ["etcd", "kube-apiserver", "kube-controller-manager", "kubelet"];
     let units = programs.map(|name| {
-        (format!("/etc/systemd/system/{name}.service"), [b"[Service]\nExecStart=", name.as_bytes(), b" ", data].concat())
+        (
+            format!("/etc/systemd/system/{name}.service"),
+            [b"[Service]\nExecStart=", name.as_bytes(), b" ", data].concat(),
+        )
     });
     check(&node(&units.each_ref().map(|(path, text)| (path.as_str(), text.as_slice()))));
 }
