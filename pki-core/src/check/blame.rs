@@ -6,8 +6,8 @@ use super::census::Census;
 use super::draft::{Amendment, Draft, Remedy};
 use super::judge::{Cause, Refusal};
 use crate::cluster::{Cluster, Credential, Demand, FileUse, Identity, Link, LinkKind, Server};
+use crate::config::origin::Origin;
 use crate::config::path::file_name;
-use crate::config::settings::Origin;
 use crate::config::url::Url;
 use crate::layout::Role;
 use crate::text::{join, some_of};
@@ -328,7 +328,7 @@ impl<'a> Blame<'a> {
                     NameFault::AddressAsDnsName => format!("has {host} as a DNS name, not as an address"),
                 };
                 let origin = link.dial.as_ref().map(|dial| dial.origin.clone()).unwrap_or_default();
-                let source = if origin.label.is_empty() { String::new() } else { format!(" ({origin})") };
+                let source = if origin == Origin::Found { String::new() } else { format!(" ({origin})") };
                 let draft =
                     at(what).fact("valid for", join(chain[0].hosts(), ", ").chars().take(400).collect::<String>());
                 draft.fact("dialled as", format!("{host}{source}")).healed_by(reissue(Amendment::Name(host.clone())))
@@ -404,7 +404,7 @@ impl<'a> Blame<'a> {
         let draft = if (contradicts_itself && against * 2 >= origins.len()) || is_plain_by_mistake {
             let message = format!("{} listens with {own}, and is dialled with {other}", server.program.name);
             Draft::at_setting(Rule::SchemeMismatch, "server", server.node, &server.listen_origin, message)
-                .advising(format!("write {other}:// in {}", server.listen_origin.label))
+                .advising(format!("write {other}:// in {}", server.listen_origin.name()))
         } else {
             let node =
                 if dial_origin == server.advertised_origin && link.kind == LinkKind::EtcdPeer && contradicts_itself {
@@ -415,7 +415,7 @@ impl<'a> Blame<'a> {
             let message =
                 format!("{} dials with {other}, and {} listens with {own}", link.client.name, server.program.name);
             Draft::at_setting(Rule::SchemeMismatch, "client", node, &dial_origin, message)
-                .advising(format!("write {own}:// in {}", dial_origin.label))
+                .advising(format!("write {own}:// in {}", dial_origin.name()))
         };
         let draft =
             draft.fact("listener", format!("{listener} ({})", self.setting(server.node, &server.listen_origin)));
@@ -442,7 +442,7 @@ impl<'a> Blame<'a> {
     }
 
     fn setting(&self, node: usize, origin: &Origin) -> String {
-        if origin.path.is_empty() {
+        if origin.path().is_none() {
             origin.to_string()
         } else {
             format!("{}:{origin}", self.cluster.machines[node].name)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::cluster::{Credential, FileUse, Identity, Problem};
-use crate::config::settings::Origin;
+use crate::config::origin::Origin;
 use crate::x509::{Certificate, Host, PublicKey, Usage};
 use crate::{Rule, Severity};
 
@@ -95,7 +95,10 @@ impl Draft {
         origin: &Origin,
         message: impl Into<String>,
     ) -> Draft {
-        Draft { origin: origin.clone(), ..Draft::new(rule, detail, node, &origin.path, message) }
+        Draft {
+            origin: origin.clone(),
+            ..Draft::new(rule, detail, node, &origin.path().cloned().unwrap_or_default(), message)
+        }
     }
 
     pub fn of_problem(node: usize, problem: &Problem) -> Draft {
@@ -195,7 +198,7 @@ impl Drafts {
     pub fn finish(self) -> Vec<Draft> {
         let mut drafts: Vec<_> = self.0.into_values().collect();
         // A node's own CA file speaks for the copies of it in kubeconfigs.
-        let is_embedded = |draft: &Draft| draft.origin.label.ends_with("-data");
+        let is_embedded = |draft: &Draft| draft.origin.name().ends_with("-data");
         drafts.sort_by_key(|draft| (draft.node, draft.rule != Rule::CaMismatch, is_embedded(draft), draft.rule));
         let mut roots: Vec<Draft> = Vec::new();
         for mut draft in drafts {

@@ -63,12 +63,10 @@ impl Blame<'_> {
                     format!("{name} is a bundle, and the controller manager signs only with a single CA"),
                 );
                 let draft = draft.logging(format!("expected 1 certificate, found {}", all.len()), "");
-                return Some(
-                    draft.advising(format!(
-                        "point {} at a file that holds only the signing CA",
-                        signer.cert.origin.label
-                    )),
-                );
+                return Some(draft.advising(format!(
+                    "point {} at a file that holds only the signing CA",
+                    signer.cert.origin.name()
+                )));
             }
             let ca = all.first().filter(|ca| ca.not_after() < self.now)?;
             let draft = Draft::at(

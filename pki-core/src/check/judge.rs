@@ -116,7 +116,7 @@ impl Judge<'_> {
             Some(_) if self.has_no_client_ca(server) && !client.has_token => self.fail(Cause::NoClientCa),
             Some(credential) => self.server_verifies_client(credential, server),
             None if client.credential.is_some() => {}
-            None if client.has_token && client.origin.label == "users" => {
+            None if client.has_token && client.origin.name() == "users" => {
                 self.lacks(|| "whether the API server accepts its token".into())
             }
             None if client.has_token => {}

@@ -13,7 +13,7 @@ use crate::x509::{Certificate, Usage};
 
 /// `None` where no file holds the setting, as with an installer's convention.
 fn at_setting(rule: Rule, file: &FileUse, what: &str) -> Option<Draft> {
-    let (label, is_written) = (&file.origin.label, !file.origin.path.is_empty() && file.field.is_none());
+    let (label, is_written) = (file.origin.name(), file.origin.as_written().is_some() && file.field.is_none());
     let message = format!("{label} names {}, which is {what}", file_name(&file.path));
     let draft = Draft::at_setting(rule, "wrong-file", file.node, &file.origin, message)
         .advising(format!("point {label} at the right file"));
@@ -59,7 +59,7 @@ impl Blame<'_> {
         }?;
         Some(
             at_setting(Rule::FileMissing, file, "not there")?
-                .advising(format!("point {} at {meant}", file.origin.label)),
+                .advising(format!("point {} at {meant}", file.origin.name())),
         )
     }
 

@@ -7,6 +7,7 @@ use super::Analysis;
 use super::draft::{Draft, Remedy};
 use super::report::{End, Expiry, Fact, Finding, Link, NodeSummary, Report, Setting, Verdict};
 use crate::cluster::{self, FileUse, Target, Trust};
+use crate::config::origin::Origin;
 use crate::layout::Role;
 use crate::text::{count, join, some_of};
 use crate::{Certificate, Severity};
@@ -119,10 +120,10 @@ impl Analysis<'_> {
         let node = &self.blame.cluster.snapshot.nodes[draft.node];
         let shown = |path: &str| Some(node.shown(path)).filter(|_| !path.is_empty());
         let origin = &draft.origin;
-        let named_by = (!origin.label.is_empty()).then(|| Setting {
-            path: shown(&origin.path),
-            line: Some(origin.line).filter(|line| *line > 0),
-            name: origin.label.clone(),
+        let named_by = (*origin != Origin::Found).then(|| Setting {
+            path: origin.path().map(|path| node.shown(path)),
+            line: origin.line(),
+            name: origin.name(),
         });
         let handed_over = draft.remedies.iter().find_map(|remedy| self.owner_command(draft.node, remedy));
         let repairable = !draft.remedies.is_empty() && handed_over.is_none() && draft.severity == Severity::Error;

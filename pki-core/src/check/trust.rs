@@ -81,10 +81,10 @@ impl Blame<'_> {
                 && poll.presenters(&own) > 0
                 && own.iter().all(|ca| right.iter().all(|other| other.subject_name() != ca.subject_name()))
         };
-        if !file.origin.path.is_empty() && self.census.polls().iter().any(has_other_job) {
-            let message = format!("{} names {name}, which is the CA for another purpose", file.origin.label);
+        if file.origin.as_written().is_some() && self.census.polls().iter().any(has_other_job) {
+            let message = format!("{} names {name}, which is the CA for another purpose", file.origin.name());
             let draft = Draft::at_setting(Rule::CaMismatch, "wrong-file", file.node, &file.origin, message);
-            let advice = format!("point {} at the file that holds {}", file.origin.label, labels(right));
+            let advice = format!("point {} at the file that holds {}", file.origin.name(), labels(right));
             return draft.fact("holds", labels(&own)).fact("needed", labels(right)).advising(advice);
         }
         let draft = Draft::at(
@@ -194,12 +194,12 @@ impl Blame<'_> {
         })?;
         let message = format!(
             "{} names {}, which is the certificate for another purpose",
-            file.origin.label,
+            file.origin.name(),
             file_name(&file.path)
         );
         let draft = Draft::at_setting(Rule::UnknownAuthority, "wrong-file", file.node, &file.origin, message);
-        Some(draft.advising(format!("point {} and its key at the right pair", file.origin.label)))
-            .filter(|_| !file.origin.path.is_empty())
+        Some(draft.advising(format!("point {} and its key at the right pair", file.origin.name())))
+            .filter(|_| file.origin.as_written().is_some())
     }
 
     /// Every CA certificate on any node, used or not.

@@ -8,7 +8,7 @@ use super::model::{Client, Dial, Identity, LinkKind, Problem, Server, Target, Tr
 use super::route::Router;
 use super::{ApiServer, Machine};
 use crate::config::balancer::Balancer;
-use crate::config::settings::Origin;
+use crate::config::origin::Origin;
 use crate::config::url::Url;
 use crate::layout::Role;
 use crate::x509::{Go, Host};
@@ -79,7 +79,9 @@ impl<'a> Router<'a> {
             .any(|vip| *vip == url.host || vip.ip().is_some_and(|ip| addresses.contains(&ip)));
         let is_local = addresses.iter().any(IpAddr::is_loopback);
         if apis.is_empty()
-            || !(is_shared || is_floating || is_local && dial.origin.path.starts_with("/var/lib/"))
+            || !(is_shared
+                || is_floating
+                || is_local && dial.origin.path().is_some_and(|path| path.starts_with("/var/lib/")))
             || !is_local && self.is_absent_node(from, &url.host)
         {
             return (vec![self.absent(from, &url.host)], Some(dial.clone()));
@@ -130,7 +132,7 @@ impl<'a> Router<'a> {
             self.owner(node, &url.host).map(|owner| &self.machines[owner]).filter(|owner| !owner.programs.is_empty())
         {
             let message = format!("sends clients to {}, where {} runs no API server", url.address(), owner.name);
-            let problem = Problem::error(Rule::Unreachable, "backend", &origin.path, message, origin);
+            let problem = Problem::in_setting(Rule::Unreachable, "backend", origin, message);
             // A balancer that checks its backends passes this one over.
             self.problems.push((node, Problem { severity: Severity::Warning, ..problem }));
         }
@@ -155,7 +157,7 @@ impl<'a> Router<'a> {
         let client = |name| {
             Arc::new(Client {
                 has_token: true,
-                ..Client::new(server.node, name, Go::ASSUMED, trust.clone(), Origin::default())
+                ..Client::new(server.node, name, Go::ASSUMED, trust.clone(), Origin::Found)
             })
         };
         let (pods, anyone) = (client("pods"), client("any client"));
@@ -167,7 +169,7 @@ impl<'a> Router<'a> {
                 weight,
             ));
         };
-        let planned = Origin::assumed("the planned names");
+        let planned = Origin::Planned("the planned names");
         let range = settings.get("service-cluster-ip-range").and_then(|word| Some((word.list().next()?, &word.origin)));
         if let Some((range, origin)) = range.or(topology.service_range.as_deref().map(|range| (range, &planned))) {
             first_address(range).into_iter().for_each(|ip| add(&pods, Host::Ip(ip), origin, service_weight));
@@ -177,7 +179,7 @@ impl<'a> Router<'a> {
             .dns_domain
             .as_deref()
             .or_else(|| kubelets.find_map(|kubelet| kubelet.server.program.settings.text("cluster-domain")));
-        let in_cluster = Origin::assumed("the kubernetes Service");
+        let in_cluster = Origin::default_of("the kubernetes Service");
         add(&pods, Host::parse("kubernetes.default.svc"), &in_cluster, Weight::Implied);
         let full_name = domain.map(|domain| format!("kubernetes.default.svc.{}", domain.trim_end_matches('.')));
         for name in ["kubernetes", "kubernetes.default"].into_iter().chain(full_name.as_deref()) {

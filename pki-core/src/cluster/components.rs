@@ -8,8 +8,9 @@ use super::model::{Client, Demand, Dial, Holds, Identity, Problem, Server, Trust
 use super::program::Program;
 use super::{ApiServer, EtcdMember, Kubelet, Machine};
 use crate::Rule;
+use crate::config::origin::Origin;
 use crate::config::path;
-use crate::config::settings::{Origin, Word};
+use crate::config::settings::Word;
 use crate::config::url::{Url, host_and_port};
 use crate::layout::{Kind, Role};
 use crate::snapshot::Entry;
@@ -68,10 +69,8 @@ impl Machine {
                 "http://localhost:2379",
             ),
         };
-        let default = Word {
-            text: default.into(),
-            origin: Origin { label: format!("default of --{listen}"), ..program.origin() },
-        };
+        let default =
+            Word { text: default.into(), origin: program.origin().default_beside(format!("default of --{listen}")) };
         let listen = settings.get(listen).unwrap_or(&default);
         let is_old_style = settings.get(&flag("trusted-ca-file")).is_none();
         let trust = opener.trust(
@@ -86,13 +85,7 @@ impl Machine {
         let is_automatic = credential.is_none() && settings.is_on(&flag("auto-tls"));
         if credential.is_none() && !is_automatic && listen.urls().any(|url| url.tls) {
             let message = format!("serves https without both --{} and --{}", flag("cert-file"), flag("key-file"));
-            self.problems.push(Problem::error(
-                Rule::FileMissing,
-                "not-set",
-                &listen.origin.path,
-                message,
-                &listen.origin,
-            ));
+            self.problems.push(Problem::in_setting(Rule::FileMissing, "not-set", &listen.origin, message));
         }
         let own_pair =
             opener.pair(program, Role::EtcdClient, [&flag("client-cert-file"), &flag("client-key-file")], RELOADS);
@@ -132,10 +125,8 @@ impl Machine {
         role: Role,
     ) {
         let settings = &program.settings;
-        let default = Word {
-            text: "127.0.0.1:2379".into(),
-            origin: Origin { label: "the default endpoint".into(), ..program.origin() },
-        };
+        let default =
+            Word { text: "127.0.0.1:2379".into(), origin: program.origin().default_beside("the default endpoint") };
         // Unlike most flags, this one adds up when it is repeated.
         let earlier = settings.all("etcd-servers").flat_map(|word| word.list().map(move |url| (url, word)));
         let Some(urls) = settings.get(urls).or((program.kind == Kind::EtcdClient).then_some(&default)) else { return };
@@ -298,7 +289,7 @@ impl Machine {
         }
         let default = |name: &str| Word {
             text: path::join(settings.text("cert-dir").unwrap_or("/var/lib/kubelet/pki"), name),
-            origin: Origin::assumed("the kubelet's certificate folder"),
+            origin: Origin::default_of("the kubelet's certificate folder"),
         };
         if has_joined && settings.is_on("rotate-certificates") {
             self.add_rotated_client(program, &default("kubelet-client-current.pem"), opener);
@@ -349,13 +340,7 @@ impl Machine {
         let flags = ["tls-cert-file", "tls-private-key-file"];
         if let [Some(word), None] | [None, Some(word)] = flags.map(|flag| program.settings.get(flag)) {
             let message = format!("gives {} only one of --{} and --{}", program.name, flags[0], flags[1]);
-            self.problems.push(Problem::error(
-                Rule::ConfigConflict,
-                "half-pair",
-                &word.origin.path,
-                message,
-                &word.origin,
-            ));
+            self.problems.push(Problem::in_setting(Rule::ConfigConflict, "half-pair", &word.origin, message));
         }
     }
 
@@ -370,13 +355,7 @@ impl Machine {
             }
             None => return,
         };
-        self.problems.push(Problem::error(
-            Rule::ConfigConflict,
-            "allowed-names",
-            &names.origin.path,
-            message,
-            &names.origin,
-        ));
+        self.problems.push(Problem::in_setting(Rule::ConfigConflict, "allowed-names", &names.origin, message));
     }
 
     pub(super) fn add_kubeconfig(

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Problem;
 use super::program::{Launch, Program};
 use crate::config::container::{self, Container};
-use crate::config::settings::{Origin, Settings, Word};
+use crate::config::origin::Origin;
+use crate::config::settings::{Settings, Word};
 use crate::config::unit::Service;
 use crate::config::{environment, path};
 use crate::layout::{Kind, Layout};
@@ -55,7 +56,7 @@ impl Discovery<'_> {
             match self.view.launcher(part) {
                 Entry::File(found) => service.read(&found.content.text(), &part.as_str().into(), name, self.host_name),
                 entry @ Entry::Unreadable(_) if name.contains("etcd") || name.starts_with("kube") => {
-                    self.problems.extend(Problem::of_entry(&entry, part, &Origin::default()))
+                    self.problems.extend(Problem::of_entry(&entry, part, &Origin::Found))
                 }
                 // Masked.
                 _ if index == 0 => return,
@@ -155,13 +156,13 @@ impl Discovery<'_> {
                 name.rsplit_once('.').is_some_and(|(stem, _)| Kind::SERVERS.iter().any(|kind| kind.name() == stem));
             let entry = self.view.launcher(&file);
             let Entry::File(found) = &entry else {
-                self.problems.extend(Problem::of_entry(&entry, &file, &Origin::default()).filter(|_| is_component));
+                self.problems.extend(Problem::of_entry(&entry, &file, &Origin::Found).filter(|_| is_component));
                 continue;
             };
             let pod = match found.content.yaml() {
                 Ok(pod) => pod,
                 Err(flaw) => {
-                    self.problems.extend(is_component.then(|| Problem::of_flaw(flaw, &file, &Origin::default())));
+                    self.problems.extend(is_component.then(|| Problem::of_flaw(flaw, &file, &Origin::Found)));
                     continue;
                 }
             };
@@ -170,8 +171,7 @@ impl Discovery<'_> {
                 let message = format!(
                     "defines the same pod as {name}, and runs in its place; move one of them out of this folder"
                 );
-                let problem =
-                    Problem::error(Rule::ConfigConflict, "duplicate-pod", running, message, &Origin::default());
+                let problem = Problem::error(Rule::ConfigConflict, "duplicate-pod", running, message, &Origin::Found);
                 self.problems.push(Problem { severity: Severity::Warning, ..problem });
                 continue;
             }
@@ -266,8 +266,10 @@ impl Discovery<'_> {
 
     fn processes(&mut self) {
         for process in &self.view.node.facts.processes {
-            let word =
-                |text: &str| Word { text: text.into(), origin: Origin::assumed(format!("process {}", process.pid)) };
+            let word = |text: &str| Word {
+                text: text.into(),
+                origin: Origin::Process { pid: process.pid, name: String::new() },
+            };
             let mut variables = Settings::default();
             process
                 .environment
@@ -296,7 +298,7 @@ impl Discovery<'_> {
                     "{} runs as process {} with {actual} for --{name}; restart it",
                     configured.name, process.pid
                 );
-                let problem = Problem::error(Rule::StaleCert, "flags", &value.origin.path, message, &value.origin);
+                let problem = Problem::in_setting(Rule::StaleCert, "flags", &value.origin, message);
                 self.problems.push(Problem { severity: Severity::Warning, ..problem });
             }
         }
@@ -307,7 +309,7 @@ impl Discovery<'_> {
         if self.programs.len() >= MAX_PROGRAMS {
             let (origin, why) =
                 (program.origin(), Entry::Unreadable(format!("the node has more than {MAX_PROGRAMS} components")));
-            return self.problems.extend(Problem::of_entry(&why, &origin.path, &origin));
+            return self.problems.extend(Problem::of_entry(&why, origin.path().map_or("", |path| path), &origin));
         }
         let known_problems = self.problems.len();
         program.resolve(variables, self.view, &mut self.problems);

@@ -7,7 +7,7 @@ use super::EtcdMember;
 use super::model::{Client, Dial, LinkKind, Problem, Server, Target, Trust, Weight};
 use super::route::{Router, is_localhost};
 use crate::Rule;
-use crate::config::settings::Origin;
+use crate::config::origin::Origin;
 use crate::config::url::Url;
 use crate::x509::{Go, Host};
 
@@ -85,7 +85,7 @@ impl<'a> Router<'a> {
     fn initial_cluster(&self, member: &EtcdMember, members: &[&EtcdMember]) -> Vec<Peer> {
         let from = member.peers.node;
         let planned = self.snapshot.topology.etcd_members.iter().map(|(name, host)| {
-            (name.clone(), Dial::new(Url::https(host.clone(), 2380), &Origin::assumed("the planned members")))
+            (name.clone(), Dial::new(Url::https(host.clone(), 2380), &Origin::Planned("the planned members")))
         });
         let entries: Vec<_> = match member.peers.program.settings.get("initial-cluster") {
             Some(word) => {
@@ -169,7 +169,7 @@ impl<'a> Router<'a> {
             };
             if on_node().any(|(_, member)| member.peers.listens.iter().any(|own| own.port == dial.url.port)) {
                 let message = format!("sends {} to {}, which is etcd's peer port", client.name, dial.url);
-                let problem = Problem::error(Rule::Unreachable, "peer-port", &dial.origin.path, message, &dial.origin);
+                let problem = Problem::in_setting(Rule::Unreachable, "peer-port", &dial.origin, message);
                 self.problems.push((client.node, Problem { severity: crate::Severity::Warning, ..problem }));
             }
             self.link(LinkKind::EtcdClient, group, client, target, Some(Arc::new(dial.clone())), Weight::Listed);

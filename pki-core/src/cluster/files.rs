@@ -6,8 +6,9 @@ use super::model::{Client, Credential, Dial, FileUse, Holds, Problem, Trust};
 use super::program::Program;
 use crate::Rule;
 use crate::config::kubeconfig::Field;
+use crate::config::origin::Origin;
 use crate::config::path;
-use crate::config::settings::{Origin, Word};
+use crate::config::settings::Word;
 use crate::config::url::Url;
 use crate::layout::Role;
 use crate::snapshot::{Entry, View};
@@ -85,7 +86,7 @@ impl Opener<'_> {
             Some(_) => Problem::of_entry(&entry, &path, &name.origin),
             None => {
                 let message = format!("names {path}, which no volume brings into the container");
-                Some(Problem::error(Rule::FileMissing, "not-mounted", &name.origin.path, message, &name.origin))
+                Some(Problem::in_setting(Rule::FileMissing, "not-mounted", &name.origin, message))
             }
         };
         let (real, content) = match entry {
@@ -142,7 +143,7 @@ impl Opener<'_> {
             path::file_name(&whole.path),
             go,
             Trust::Unseen,
-            Origin::new(&whole.path, 1, "users"),
+            Origin::on_line(&whole.path, 1, "users"),
         );
         let content = whole.content.clone();
         let context = match content.as_ref().map(|content| content.kubeconfig()) {
@@ -162,12 +163,12 @@ impl Opener<'_> {
         let [authority, cert, key] = Field::ALL.map(|field| {
             let holds = [Holds::Pool, Holds::Chain, Holds::Key][field as usize];
             if let Some(material) = context.embedded(field) {
-                let origin = Origin::new(&whole.path, context.data(field).line, field.data_key());
+                let origin = Origin::written(&whole.path, context.data(field).span, field.data_key());
                 let file = self.locate(program, name, holds, READ_AT_START);
                 return Some(self.keep(FileUse { field: Some(field), origin, material: material.clone(), ..file }));
             }
             let text = path::join(path::parent(&name.text), context.path(field).text()?);
-            let origin = Origin::new(&whole.path, context.path(field).line, field.path_key());
+            let origin = Origin::written(&whole.path, context.path(field).span, field.path_key());
             Some(self.open(program, &Word { text, origin }, holds, READ_AT_START))
         });
         client.trust =
@@ -177,6 +178,6 @@ impl Opener<'_> {
         client.server_name = context.cluster.get("tls-server-name").text().map(Host::parse);
         let server = context.cluster.get("server");
         let url = server.text().and_then(Url::parse);
-        (client, url.map(|url| Dial::new(url, &Origin::new(&whole.path, server.line, "server"))))
+        (client, url.map(|url| Dial::new(url, &Origin::written(&whole.path, server.span, "server"))))
     }
 }

@@ -7,7 +7,8 @@ use super::discover::Discovery;
 use super::files::Opener;
 use super::{Machine, presets};
 use crate::config::kubeadm::Topology;
-use crate::config::settings::{Origin, Word};
+use crate::config::origin::Origin;
+use crate::config::settings::Word;
 use crate::config::{balancer, hosts, path};
 use crate::home::PENDING_JOURNAL;
 use crate::layout::{Kind, Role};
@@ -150,12 +151,12 @@ impl Machine {
             .filter(is_kubeconfig)
             .map(|file| (file.to_string(), Role::User));
         for (file, role) in known.chain(loose).collect::<Vec<_>>() {
-            let is_used = self.api_clients.iter().any(|(client, ..)| *client.origin.path == *file);
+            let is_used = self.api_clients.iter().any(|(client, ..)| client.origin.is_in(&file));
             if !is_used && view.exists(&file) {
                 // On a worker, a control plane's kubeconfig is a copy that nothing needs.
                 opener.is_optional =
                     !view.node.is_loose() && (role == Role::User || self.api.is_none() && role != Role::Proxy);
-                self.add_kubeconfig(None, &Word { text: file.clone(), origin: Origin::default() }, role, opener);
+                self.add_kubeconfig(None, &Word { text: file.clone(), origin: Origin::Found }, role, opener);
                 self.others.retain(|other| **other != *file);
             }
         }

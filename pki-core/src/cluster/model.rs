@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::program::Program;
 use crate::config::kubeconfig::Field;
-use crate::config::settings::{Origin, Word};
+use crate::config::origin::Origin;
+use crate::config::settings::Word;
 use crate::config::url::Url;
 use crate::layout::Role;
 use crate::snapshot::{Content, Entry};
@@ -36,6 +37,11 @@ impl Problem {
             message: message.into(),
             origin: origin.clone(),
         }
+    }
+
+    /// An error in the file that holds the setting.
+    pub fn in_setting(rule: Rule, detail: &'static str, origin: &Origin, message: impl Into<String>) -> Problem {
+        Problem::error(rule, detail, origin.path().map_or("", |path| path), message, origin)
     }
 
     pub fn of_flaw(flaw: &Flaw, path: &str, origin: &Origin) -> Problem {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::Problem;
 use super::discover::Discovery;
 use super::program::{Launch, Program};
-use crate::config::settings::{Origin, Settings, Word};
+use crate::config::origin::Origin;
+use crate::config::settings::{Settings, Word};
 use crate::config::{environment, path};
 use crate::layout::{Format, Kind, LAYOUTS, Layout, Preset};
 use crate::snapshot::View;
@@ -116,7 +117,7 @@ impl Discovery<'_> {
             return None;
         }
         let mut settings = Settings::default();
-        let origin = Origin::assumed(format!("{}'s convention", layout.name));
+        let origin = Origin::Convention { installer: layout.name };
         for flag in preset.flags.split_whitespace().filter_map(|flag| expand(flag, id)) {
             let (name, value) = flag.split_once('=')?;
             settings.push(name, Word { text: value.into(), origin: origin.clone() });
@@ -127,7 +128,7 @@ impl Discovery<'_> {
 
     fn read(&mut self, layout: &Layout, file: &Arc<str>, format: Format) -> Option<Settings> {
         let Some(content) = self.view.launcher(file).content() else {
-            self.problems.extend(Problem::of_entry(&self.view.launcher(file), file, &Origin::default()));
+            self.problems.extend(Problem::of_entry(&self.view.launcher(file), file, &Origin::Found));
             return None;
         };
         let (mut settings, mut variables) = (Settings::default(), Settings::default());
@@ -144,7 +145,7 @@ impl Discovery<'_> {
                 });
             }
             Format::Yaml(keys) => {
-                let flawed = |flaw| self.problems.push(Problem::of_flaw(flaw, file, &Origin::default()));
+                let flawed = |flaw| self.problems.push(Problem::of_flaw(flaw, file, &Origin::Found));
                 let document = content.yaml().map_err(flawed).ok()?;
                 settings = Settings::from_yaml(document, keys, file, Some(path::parent(file)));
                 for (key, flag) in keys.iter().filter(|(_, flag)| *flag == "tls-sni-cert-key") {
@@ -152,7 +153,7 @@ impl Discovery<'_> {
                         let [cert, private] = ["certFile", "keyFile"]
                             .map(|key| path::join(path::parent(file), named.get(key).text().unwrap_or("")));
                         let text = format!("{cert},{private}:{}", crate::text::join(named.get("names").texts(), ","));
-                        settings.push(*flag, Word { text, origin: Origin::new(file, named.line, *key) });
+                        settings.push(*flag, Word { text, origin: Origin::written(file, named.span, *key) });
                     }
                 }
             }

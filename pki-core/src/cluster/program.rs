@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::Problem;
-use crate::config::settings::{KeyMap, Origin, Settings, Word};
+use crate::config::origin::Origin;
+use crate::config::settings::{KeyMap, Settings, Word};
 use crate::config::{environment, path};
 use crate::layout::Kind;
 use crate::snapshot::{Entry, View};
@@ -143,8 +144,7 @@ impl Program {
                 && before.ends_with('c')
                 && command[..index].iter().any(|w| w.text.ends_with("sh"))
             {
-                let mut script = environment::shell(&word.text, &word.origin.path, variables);
-                script.iter_mut().flatten().for_each(|inner| inner.origin.line += word.origin.line.saturating_sub(1));
+                let script = environment::inline_shell(word, variables);
                 return script.iter().find_map(|inner| Program::recognise(inner, variables));
             }
         }
@@ -204,7 +204,7 @@ impl Program {
     fn shadowed_variables(&self, flags: &Settings, variables: &Settings) -> Option<Problem> {
         let (name, variable) = variables.iter().find(|(name, _)| flags.all(name).next().is_some())?;
         let message =
-            format!("{} and --{name} are both set; etcd 3.4 and later refuse to start", variable.origin.label);
+            format!("{} and --{name} are both set; etcd 3.4 and later refuse to start", variable.origin.name());
         let severity = if self.version.is_some_and(|version| version >= (3, 4, 0))
             || self.version.is_none() && !self.is_rhel_style(flags)
         {
@@ -214,13 +214,7 @@ impl Program {
         };
         Some(Problem {
             severity,
-            ..Problem::error(
-                Rule::ConfigConflict,
-                "shadowed-variable",
-                &variable.origin.path,
-                message,
-                &variable.origin,
-            )
+            ..Problem::in_setting(Rule::ConfigConflict, "shadowed-variable", &variable.origin, message)
         })
     }
 
@@ -271,8 +265,9 @@ impl Program {
 
     /// The file that holds most of its settings.
     pub fn origin(&self) -> Origin {
-        let last = self.settings.iter().rev().map(|(_, value)| &value.origin).find(|origin| !origin.path.is_empty());
-        last.cloned().unwrap_or_else(|| Origin::assumed(&*self.name))
+        let last =
+            self.settings.iter().rev().map(|(_, value)| &value.origin).find(|origin| origin.as_written().is_some());
+        last.cloned().unwrap_or_else(|| Origin::default_of(&*self.name))
     }
 
     /// Tells apart two members on one node, and joins two descriptions of one member.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Machine;
 use super::model::{Client, Dial, Link, LinkKind, Problem, Server, Target, Weight};
+use crate::config::origin::Origin;
 use crate::config::url::Url;
 use crate::snapshot::Snapshot;
 use crate::x509::Host;
@@ -92,8 +93,7 @@ impl<'a> Router<'a> {
 
     /// An address that a convention's `{address}` stands for is only a guess, unless the user stated it.
     pub fn advertised_dial(&self, server: &Server, url: &Url) -> Dial {
-        let is_guess = server.advertised_origin.path.is_empty()
-            && server.advertised_origin.label.ends_with("convention")
+        let is_guess = matches!(server.advertised_origin, Origin::Convention { .. })
             && self.machines[server.node].planned_address.is_none()
             && !url.host.is_loopback();
         Dial { is_guess, ..Dial::new(url.clone(), &server.advertised_origin) }

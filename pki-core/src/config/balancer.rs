@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::settings::Origin;
+use super::origin::Origin;
 use super::url::{Url, host_and_port};
 use super::yaml::Yaml;
 use crate::x509::Host;
@@ -71,13 +71,15 @@ pub(crate) fn haproxy(text: &str, file: &Arc<str>) -> Vec<Balancer> {
             }
             ["bind", addresses, ref options @ ..] => addresses.split(',').for_each(|address| {
                 let group = chosen.unwrap_or(section);
-                parts.listen(endpoint(address), options.contains(&"ssl"), Origin::new(file, line, "bind"), group);
+                parts.listen(endpoint(address), options.contains(&"ssl"), Origin::on_line(file, line, "bind"), group);
             }),
             ["default_backend", name] => {
                 parts.route(first, name);
                 chosen = Some(name);
             }
-            ["server", _, address, ..] => parts.backend(section, endpoint(address), Origin::new(file, line, "server")),
+            ["server", _, address, ..] => {
+                parts.backend(section, endpoint(address), Origin::on_line(file, line, "server"))
+            }
             _ => {}
         }
     }
@@ -95,15 +97,18 @@ pub(crate) fn nginx(text: &str, file: &Arc<str>) -> Vec<Balancer> {
                 (Some('{'), ["server"]) => (first, chosen) = (parts.listeners.len(), ""),
                 (Some('}'), _) => upstream = None,
                 (Some(';'), ["server", address, ..]) => {
-                    parts.backend(upstream.unwrap_or(""), endpoint(address), Origin::new(file, line, "server"))
+                    parts.backend(upstream.unwrap_or(""), endpoint(address), Origin::on_line(file, line, "server"))
                 }
-                (Some(';'), ["listen", address, options @ ..]) => {
-                    parts.listen(endpoint(address), options.contains(&"ssl"), Origin::new(file, line, "listen"), chosen)
-                }
+                (Some(';'), ["listen", address, options @ ..]) => parts.listen(
+                    endpoint(address),
+                    options.contains(&"ssl"),
+                    Origin::on_line(file, line, "listen"),
+                    chosen,
+                ),
                 (Some(';'), ["proxy_pass", target]) => {
                     chosen = target.rsplit("://").next().unwrap_or(target).trim_end_matches('/');
                     parts.route(first, chosen);
-                    parts.backend(chosen, endpoint(chosen), Origin::new(file, line, "proxy_pass"));
+                    parts.backend(chosen, endpoint(chosen), Origin::on_line(file, line, "proxy_pass"));
                 }
                 (Some(';' | '{'), _) => {}
                 _ => continue,
@@ -127,7 +132,7 @@ pub(crate) fn envoy(document: &Yaml, file: &Arc<str>) -> Vec<Balancer> {
             _ => {}
         });
         let address = listener.at("address.socket_address");
-        parts.listen(socket(address), ends_tls, Origin::new(file, address.line, "socket_address"), group);
+        parts.listen(socket(address), ends_tls, Origin::written(file, address.span, "socket_address"), group);
     }
     for cluster in document.at("static_resources.clusters").items() {
         cluster.walk(&mut |key, value| {
@@ -135,7 +140,7 @@ pub(crate) fn envoy(document: &Yaml, file: &Arc<str>) -> Vec<Balancer> {
                 parts.backend(
                     cluster.get("name").text().unwrap_or(""),
                     socket(value),
-                    Origin::new(file, value.line, key),
+                    Origin::written(file, value.span, key),
                 );
             }
         });

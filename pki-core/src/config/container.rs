@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::environment::{Budget, shell, substitute};
+use super::origin::Origin;
 use super::path;
-use super::settings::{Origin, Settings, Word};
+use super::settings::{Settings, Word};
 use super::yaml::Yaml;
 
 #[derive(Clone, Debug, Default)]
@@ -20,7 +21,7 @@ pub(crate) struct Container {
 }
 
 fn word(value: &Yaml, file: &Arc<str>, label: &str) -> Option<Word> {
-    Some(Word { text: value.text()?.into(), origin: Origin::new(file, value.line, label) })
+    Some(Word { text: value.text()?.into(), origin: Origin::written(file, value.span, label) })
 }
 
 pub(crate) fn of_pod(pod: &Yaml, file: &Arc<str>) -> Vec<Container> {
@@ -69,13 +70,13 @@ pub(crate) fn of_compose(document: &Yaml, file: &Arc<str>) -> Vec<Container> {
             found.command.extend(value.items().iter().filter_map(|item| word(item, file, "")));
             let line =
                 shell(&value.text().unwrap_or_default().replace('\n', " "), file, &mut Settings::default()).concat();
-            found.command.extend(line.into_iter().map(|w| Word { origin: Origin::new(file, value.line, ""), ..w }));
+            found.command.extend(line.into_iter().map(|w| Word { origin: Origin::written(file, value.span, ""), ..w }));
         }
         for (name, value) in spec.get("environment").entries() {
             word(value, file, name).into_iter().for_each(|value| found.environment.push(name, value));
         }
         spec.get("environment").items().iter().filter_map(|item| word(item, file, "")).for_each(|w| found.assign(&w));
-        let origin = Origin::new(file, spec.get("env_file").line, "env_file");
+        let origin = Origin::written(file, spec.get("env_file").span, "env_file");
         let files =
             spec.get("env_file").texts().map(|name| Word { text: path::join(folder, name), origin: origin.clone() });
         found.environment_files = files.collect();
@@ -123,8 +124,7 @@ pub(crate) fn of_run_command(words: &[Word]) -> Option<Container> {
 impl Container {
     fn assign(&mut self, pair: &Word) {
         if let Some((name, value)) = pair.text.split_once('=') {
-            self.environment
-                .push(name, Word { text: value.into(), origin: Origin { label: name.into(), ..pair.origin.clone() } });
+            self.environment.push(name, Word { text: value.into(), origin: pair.origin.named(name) });
         }
     }
 

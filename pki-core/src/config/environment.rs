@@ -5,7 +5,8 @@ use std::iter::Peekable;
 use std::str::Chars;
 use std::sync::Arc;
 
-use super::settings::{Origin, Settings, Word};
+use super::origin::{Origin, Position, Span};
+use super::settings::{Settings, Word};
 
 /// All that variables may add to one command or script.
 const MAX_EXPANDED_BYTES: usize = 1 << 20;
@@ -32,13 +33,25 @@ fn is_name_character(c: char) -> bool {
 
 struct Cursor<'a> {
     rest: Peekable<Chars<'a>>,
-    line: u32,
+    position: Position,
 }
 
-impl Cursor<'_> {
+impl<'a> Cursor<'a> {
+    fn new(text: &'a str) -> Cursor<'a> {
+        Cursor { rest: text.chars().peekable(), position: Position { line: 1, column: 0 } }
+    }
+
+    fn span_from(&self, start: Position) -> Span {
+        Span { start, end: self.position }
+    }
+
     fn next_if(&mut self, wanted: impl Fn(char) -> bool) -> Option<char> {
         let taken = self.rest.next_if(|c| wanted(*c));
-        self.line += u32::from(taken == Some('\n'));
+        match taken {
+            Some('\n') => self.position = Position { line: self.position.line + 1, column: 0 },
+            Some(_) => self.position.column += 1,
+            None => {}
+        }
         taken
     }
 
@@ -64,11 +77,11 @@ impl Cursor<'_> {
 /// systemd ignores, such as `export NAME`.
 pub(crate) fn systemd(text: &str, file: &Arc<str>) -> Settings {
     let is_end = |c| c == '\n' || c == '\r';
-    let mut cursor = Cursor { rest: text.chars().peekable(), line: 1 };
+    let mut cursor = Cursor::new(text);
     let mut variables = Settings::default();
     loop {
         cursor.take_while(|c| c.is_ascii_whitespace());
-        let (line, is_comment) = (cursor.line, matches!(cursor.rest.peek(), Some('#' | ';')));
+        let (start, is_comment) = (cursor.position, matches!(cursor.rest.peek(), Some('#' | ';')));
         let name = cursor.take_while(|c| !is_end(c) && (is_comment || c != '='));
         match cursor.next() {
             None => return variables,
@@ -90,14 +103,32 @@ pub(crate) fn systemd(text: &str, file: &Arc<str>) -> Settings {
             kept = if c == ' ' || c == '\t' { kept } else { value.len() };
         }
         value.truncate(kept);
-        variables.push(name.trim_end(), Word { text: value, origin: Origin::new(file, line, name.trim_end()) });
+        let origin = Origin::written(file, cursor.span_from(start), name.trim_end());
+        variables.push(name.trim_end(), Word { text: value, origin });
     }
 }
 
 /// The simple commands of a shell script, with quotes removed and its own variables expanded.
 /// Nothing is run, and every branch counts. Assignments are added to `variables`.
 pub(crate) fn shell(text: &str, file: &Arc<str>, variables: &mut Settings) -> Vec<Vec<Word>> {
-    let mut cursor = Cursor { rest: text.chars().peekable(), line: 1 };
+    commands(text, variables, |span| Origin::written(file, span, ""))
+}
+
+/// The same for a script that is one word of a command, as after `sh -c`. Quoting moves its columns, so each of its
+/// words is known only by its line.
+pub(crate) fn inline_shell(script: &Word, variables: &mut Settings) -> Vec<Vec<Word>> {
+    commands(&script.text, variables, |span| match &script.origin {
+        Origin::Written(outer) => {
+            // YAML may have folded the script's lines, so the word is on this line or a later one.
+            let line = Span::whole_line(outer.span.start.line + span.start.line - 1);
+            Origin::written(&outer.path, Span { start: line.start, end: outer.span.end }, "")
+        }
+        other => other.clone(),
+    })
+}
+
+fn commands(text: &str, variables: &mut Settings, origin_at: impl Fn(Span) -> Origin) -> Vec<Vec<Word>> {
+    let mut cursor = Cursor::new(text);
     let (mut commands, mut words, budget) = (Vec::new(), Vec::<Word>::new(), Budget::default());
     loop {
         cursor.take_while(|c| c == ' ' || c == '\t');
@@ -105,13 +136,12 @@ pub(crate) fn shell(text: &str, file: &Arc<str>, variables: &mut Settings) -> Ve
             cursor.take_while(|c| c != '\n');
         }
         if cursor.rest.peek().is_some_and(|c| !"\n;&|".contains(*c)) {
-            let origin = Origin::new(file, cursor.line, "");
+            let start = cursor.position;
             let text = shell_word(&mut cursor, variables, &budget);
+            let origin = origin_at(cursor.span_from(start));
             let assigns = words.iter().all(|word| matches!(&*word.text, "export" | "declare" | "-x" | "env" | "then"));
             match text.split_once('=').filter(|(name, _)| assigns && is_name(name)) {
-                Some((name, value)) => {
-                    variables.push(name, Word { text: value.into(), origin: Origin { label: name.into(), ..origin } })
-                }
+                Some((name, value)) => variables.push(name, Word { text: value.into(), origin: origin.named(name) }),
                 None if text.is_empty() => {}
                 None => words.push(Word { text, origin }),
             }

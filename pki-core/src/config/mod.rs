@@ -6,6 +6,7 @@ pub(crate) mod environment;
 pub(crate) mod hosts;
 pub(crate) mod kubeadm;
 pub(crate) mod kubeconfig;
+pub(crate) mod origin;
 pub(crate) mod path;
 pub(crate) mod settings;
 pub(crate) mod unit;

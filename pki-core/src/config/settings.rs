@@ -1,41 +1,11 @@
 //! A program's settings under their flag names, each with the place where it was written.
 
-use std::fmt;
 use std::sync::Arc;
 
+use super::origin::Origin;
 use super::path;
 use super::url::Url;
 use super::yaml::Yaml;
-
-/// Where a value was written.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Origin {
-    /// Empty where no file holds the value: an installer's convention, a default, a running process.
-    pub path: Arc<str>,
-    pub line: u32,
-    /// The flag, variable or key, as spelt there.
-    pub label: String,
-}
-
-impl Origin {
-    pub fn new(path: &Arc<str>, line: u32, label: impl Into<String>) -> Origin {
-        Origin { path: path.clone(), line, label: label.into() }
-    }
-
-    pub fn assumed(label: impl Into<String>) -> Origin {
-        Origin { label: label.into(), ..Origin::default() }
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.path.is_empty() {
-            f.write_str(&self.label)
-        } else {
-            write!(f, "{}:{}, {}", self.path, self.line, self.label)
-        }
-    }
-}
 
 /// A word of a command line, the value of a variable, or the value of a setting.
 #[derive(Clone, Debug, Default)]
@@ -72,11 +42,18 @@ impl Settings {
         let mut words = words.iter().peekable();
         while let Some(word) = words.next() {
             let Some(flag) = word.text.strip_prefix("--").or(word.text.strip_prefix('-')) else { continue };
-            let (name, value) = match flag.split_once('=') {
-                Some(pair) => pair,
-                None => (flag, words.next_if(|next| !next.text.starts_with('-')).map_or("true", |next| &next.text)),
+            let (name, attached) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+            let mut origin = word.origin.named(format!("--{name}"));
+            let value = match attached {
+                Some(value) => value,
+                None => match words.next_if(|next| !next.text.starts_with('-')) {
+                    Some(next) => {
+                        origin.extend_to(&next.origin);
+                        &next.text
+                    }
+                    None => "true",
+                },
             };
-            let origin = Origin { label: format!("--{name}"), ..word.origin.clone() };
             settings.push(name.replace('_', "-"), Word { text: value.into(), origin });
         }
         settings
@@ -100,7 +77,7 @@ impl Settings {
                 .any(|end| flag.trim_end_matches('*').ends_with(end));
             let texts =
                 value.texts().map(|text| base.filter(|_| is_path).map_or(text.into(), |base| path::join(base, text)));
-            let word = |text| Word { text, origin: Origin::new(file, value.line, *key) };
+            let word = |text| Word { text, origin: Origin::written(file, value.span, *key) };
             match flag.strip_suffix('*') {
                 Some(repeated) => texts.for_each(|text| settings.push(repeated, word(text))),
                 None if value.is_null() => {}

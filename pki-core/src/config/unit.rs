@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use super::environment::{Budget, is_name, substitute};
-use super::settings::{Origin, Settings, Word};
+use super::origin::{Origin, Position, Span};
+use super::settings::{Settings, Word};
+
+/// A character, and the text that it came from.
+type Placed = (char, Span);
 
 #[derive(Debug, Default)]
 pub(crate) struct Service {
@@ -19,23 +23,22 @@ impl Service {
     /// Reads the unit file or the next drop-in. `unit` is the unit's full name.
     pub fn read(&mut self, text: &str, file: &Arc<str>, unit: &str, host_name: &str) {
         let mut in_service = false;
-        for parts in logical_lines(&text.replace("\r\n", "\n").replace('\r', "\n")) {
-            let (line, first) = parts[0];
-            if first.starts_with('[') {
-                in_service = first.trim_end() == "[Service]";
+        for line in logical_lines(&text.replace("\r\n", "\n").replace('\r', "\n")) {
+            let written = plain(&line);
+            if written.starts_with('[') {
+                in_service = written.trim_end() == "[Service]";
             }
-            let Some((key, value)) = first.split_once('=').filter(|_| in_service) else { continue };
-            let parts = [(line, value.trim_start())].into_iter().chain(parts[1..].iter().copied());
-            let parts: Vec<_> = parts.map(|(line, part)| (line, specifiers(part, unit, host_name))).collect();
-            let whole = crate::text::join(parts.iter().map(|(_, part)| part), " ").trim().to_string();
+            let Some((key, _)) = written.split_once('=').filter(|_| in_service) else { continue };
+            let value = specifiers(&line[key.chars().count() + 1..], unit, host_name);
+            let whole = plain(&value).trim().to_string();
             match key.trim() {
                 "ExecStart" if whole.is_empty() => self.command.clear(),
-                "ExecStart" => self.command = split(&parts, file),
+                "ExecStart" => self.command = split(&value, file),
                 "Environment" if whole.is_empty() => self.environment = Settings::default(),
                 "Environment" => {
-                    for word in split(&parts, file) {
+                    for word in split(&value, file) {
                         if let Some((name, value)) = word.text.split_once('=') {
-                            let origin = Origin { label: name.into(), ..word.origin };
+                            let origin = word.origin.named(name);
                             self.environment.push(name, Word { text: value.into(), origin });
                         }
                     }
@@ -43,7 +46,7 @@ impl Service {
                 "EnvironmentFile" if whole.is_empty() => self.environment_files.clear(),
                 "EnvironmentFile" => self
                     .environment_files
-                    .push(Word { text: whole, origin: Origin::new(file, line, "EnvironmentFile") }),
+                    .push(Word { text: whole, origin: Origin::on_line(file, line[0].1.start.line, "EnvironmentFile") }),
                 "WorkingDirectory" => self.working_directory = Some(whole.trim_start_matches('-').into()),
                 "User" => self.user = Some(whole),
                 _ => {}
@@ -58,9 +61,9 @@ impl Service {
             let text = if index == 0 { word.text.trim_start_matches(['-', '@', '+', '!', ':']) } else { &word.text };
             if let Some(name) = text.strip_prefix('$').filter(|name| is_name(name)) {
                 let value = variables.get(name).filter(|value| budget.spend(&value.text).is_some());
-                words.extend(
-                    value.iter().flat_map(|value| split(&[(value.origin.line, &value.text)], &value.origin.path)),
-                );
+                if let Some(value) = value {
+                    words.extend(split_variable(value));
+                }
             } else {
                 let lookup = |name: &str| is_name(name).then(|| budget.spend(variables.text(name).unwrap_or("")))?;
                 words.push(word.with_text(substitute(text, "${", '}', lookup).replace("$$", "$")));
@@ -70,64 +73,94 @@ impl Service {
     }
 }
 
-/// Each setting as its physical lines. Comments may stand between continuation lines.
-fn logical_lines(text: &str) -> Vec<Vec<(u32, &str)>> {
-    let (mut settings, mut continued) = (Vec::<Vec<_>>::new(), false);
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with(['#', ';'])) {
-        if !continued {
-            settings.push(Vec::new());
+fn plain(text: &[Placed]) -> String {
+    text.iter().map(|(c, _)| c).collect()
+}
+
+/// Each setting with its continuation lines, between which comments may stand.
+fn logical_lines(text: &str) -> Vec<Vec<Placed>> {
+    let mut settings = Vec::new();
+    let mut setting: Vec<Placed> = Vec::new();
+    for (line, content) in (1..).zip(text.lines()) {
+        if content.trim_start().starts_with(['#', ';']) {
+            continue;
         }
-        continued = (line.len() - line.trim_end_matches('\\').len()) % 2 == 1;
-        if let Some(parts) = settings.last_mut() {
-            parts.push((number, line[..line.len() - usize::from(continued)].trim_start()));
+        for (column, c) in (0..).zip(content.chars()).skip_while(|(_, c)| c.is_whitespace()) {
+            setting.push((c, Span { start: Position { line, column }, end: Position { line, column: column + 1 } }));
+        }
+        let is_continued = (content.len() - content.trim_end_matches('\\').len()) % 2 == 1;
+        match setting.last_mut() {
+            Some((backslash, _)) if is_continued => *backslash = ' ',
+            _ => settings.push(std::mem::take(&mut setting)),
         }
     }
+    settings.push(setting);
     settings
 }
 
-fn specifiers(text: &str, unit: &str, host_name: &str) -> String {
+fn specifiers(text: &[Placed], unit: &str, host_name: &str) -> Vec<Placed> {
     let stem = unit.trim_end_matches(".service");
     let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
-    let (mut out, mut rest) = (String::new(), text.chars());
-    while let Some(c) = rest.next() {
-        if c != '%' {
-            out.push(c);
+    let (mut out, mut rest) = (Vec::with_capacity(text.len()), text.iter().copied());
+    while let Some((c, span)) = rest.next() {
+        let Some((letter, letter_span)) = (if c == '%' { rest.next() } else { None }) else {
+            out.push((c, span));
             continue;
-        }
-        match rest.next() {
-            Some('n') => out += unit,
-            Some('N') => out += stem,
-            Some('p' | 'P') => out += prefix,
-            Some('i' | 'I') => out += instance,
-            Some('H') => out += host_name,
-            Some('l') => out += host_name.split('.').next().unwrap_or(""),
-            Some('E') => out += "/etc",
-            Some('S') => out += "/var/lib",
-            Some('t') => out += "/run",
-            Some('h') => out += "/root",
-            Some('%') | None => out.push('%'),
-            Some(other) => out.extend(['%', other]),
-        }
+        };
+        let value = match letter {
+            'n' => unit,
+            'N' => stem,
+            'p' | 'P' => prefix,
+            'i' | 'I' => instance,
+            'H' => host_name,
+            'l' => host_name.split('.').next().unwrap_or(""),
+            'E' => "/etc",
+            'S' => "/var/lib",
+            't' => "/run",
+            'h' => "/root",
+            '%' => "%",
+            _ => {
+                out.extend([(c, span), (letter, letter_span)]);
+                continue;
+            }
+        };
+        out.extend(value.chars().map(|c| (c, Span { start: span.start, end: letter_span.end })));
     }
     out
 }
 
-/// Splits at white space, honouring quotes and backslashes. Each word keeps the line that it starts on.
-fn split(parts: &[(u32, impl AsRef<str>)], file: &Arc<str>) -> Vec<Word> {
-    let mut characters =
-        parts.iter().flat_map(|(line, part)| part.as_ref().chars().chain([' ']).map(move |c| (*line, c)));
-    let (mut words, mut current, mut quote) = (Vec::new(), None::<Word>, None);
-    while let Some((line, c)) = characters.next() {
+/// The words of a variable are all written where its assignment is.
+fn split_variable(value: &Word) -> Vec<Word> {
+    let text: Vec<Placed> = value.text.chars().map(|c| (c, Span::default())).collect();
+    let origin = value.origin.named("");
+    words(&text).into_iter().map(|(text, _)| Word { text, origin: origin.clone() }).collect()
+}
+
+fn split(text: &[Placed], file: &Arc<str>) -> Vec<Word> {
+    words(text).into_iter().map(|(text, span)| Word { text, origin: Origin::written(file, span, "") }).collect()
+}
+
+/// Splits at white space, honouring quotes and backslashes.
+fn words(text: &[Placed]) -> Vec<(String, Span)> {
+    let mut characters = text.iter().copied();
+    let (mut words, mut current, mut quote) = (Vec::new(), None, None);
+    while let Some((c, place)) = characters.next() {
         if quote.is_none() && c.is_ascii_whitespace() {
             words.extend(current.take());
             continue;
         }
-        let word = current.get_or_insert_with(|| Word { text: String::new(), origin: Origin::new(file, line, "") });
+        let (word, span) = current.get_or_insert((String::new(), place));
+        span.end = place.end;
         match c {
             '"' | '\'' if quote.is_none() => quote = Some(c),
             _ if quote == Some(c) => quote = None,
-            '\\' => word.text.extend(characters.next().map(|(_, escaped)| escaped)),
-            _ => word.text.push(c),
+            '\\' => {
+                if let Some((escaped, place)) = characters.next() {
+                    word.push(escaped);
+                    span.end = place.end;
+                }
+            }
+            _ => word.push(c),
         }
     }
     words.extend(current);

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use saphyr_parser::{Event, Parser, ScalarStyle};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle};
 
+use super::origin::{Position, Span};
 use crate::text;
 
 /// Counted with every alias expanded, which is what stops an alias bomb.
@@ -15,9 +16,9 @@ const MAX_DEPTH: usize = 64;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Yaml {
     value: Value,
-    pub line: u32,
-    /// In characters, not bytes.
-    span: Range<usize>,
+    pub span: Span,
+    /// For a scalar, its place in the whole text.
+    characters: Range<usize>,
     size: usize,
 }
 
@@ -31,11 +32,12 @@ enum Value {
     Map(Arc<[Yaml]>),
 }
 
-static NULL: Yaml = Yaml { value: Value::Null, line: 0, span: 0..0, size: 0 };
+const NOWHERE: Position = Position { line: 0, column: 0 };
+static NULL: Yaml = Yaml { value: Value::Null, span: Span { start: NOWHERE, end: NOWHERE }, characters: 0..0, size: 0 };
 
 struct Open {
     anchor: usize,
-    line: u32,
+    start: Position,
     items: Vec<Yaml>,
 }
 
@@ -45,13 +47,16 @@ pub(crate) fn documents(bytes: &[u8]) -> Result<Vec<Yaml>, String> {
     let (mut done, mut stack, mut anchors, mut values) = (Vec::new(), Vec::<Open>::new(), HashMap::new(), 0);
     for event in Parser::new_from_str(&source) {
         let (event, span) = event.map_err(|error| format!("line {}: {}", error.marker().line(), error.info()))?;
-        let line = span.start.line() as u32;
+        let position = |marker: Marker| Position { line: marker.line() as u32, column: marker.col() as u32 };
+        let (start, end) = (position(span.start), position(span.end));
+        let line = start.line;
         let (node, anchor) = match event {
             Event::Scalar(scalar, style, anchor, _) => {
                 let is_null = style == ScalarStyle::Plain && matches!(&*scalar, "" | "~" | "null" | "Null" | "NULL");
                 let value = if is_null { Value::Null } else { Value::Text(scalar.as_ref().into()) };
                 values += 1;
-                (Yaml { value, line, span: span.start.index()..span.end.index(), size: 1 }, anchor)
+                let characters = span.start.index()..span.end.index();
+                (Yaml { value, span: Span { start, end }, characters, size: 1 }, anchor)
             }
             Event::Alias(anchor) => {
                 let node: Yaml =
@@ -60,7 +65,7 @@ pub(crate) fn documents(bytes: &[u8]) -> Result<Vec<Yaml>, String> {
                 (node, 0)
             }
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) if stack.len() < MAX_DEPTH => {
-                stack.push(Open { anchor, line, items: Vec::new() });
+                stack.push(Open { anchor, start, items: Vec::new() });
                 continue;
             }
             Event::SequenceStart(..) | Event::MappingStart(..) => {
@@ -72,7 +77,7 @@ pub(crate) fn documents(bytes: &[u8]) -> Result<Vec<Yaml>, String> {
                 let value =
                     if event == Event::SequenceEnd { Value::List(open.items.into()) } else { merged(open.items) };
                 values += 1;
-                (Yaml { value, line: open.line, span: 0..0, size }, open.anchor)
+                (Yaml { value, span: Span { start: open.start, end }, characters: 0..0, size }, open.anchor)
             }
             _ => continue,
         };
@@ -152,10 +157,10 @@ impl Yaml {
 pub(crate) fn replace(bytes: &[u8], edits: &[(&Yaml, &str)]) -> Vec<u8> {
     let mut characters: Vec<char> = text::decode(bytes).chars().collect();
     let mut edits = edits.to_vec();
-    edits.sort_by_key(|(scalar, _)| std::cmp::Reverse(scalar.span.start));
-    edits.dedup_by_key(|(scalar, _)| scalar.span.start);
+    edits.sort_by_key(|(scalar, _)| std::cmp::Reverse(scalar.characters.start));
+    edits.dedup_by_key(|(scalar, _)| scalar.characters.start);
     for (scalar, value) in edits {
-        let Range { mut start, mut end } = scalar.span;
+        let Range { mut start, mut end } = scalar.characters.clone();
         end = end.min(characters.len());
         if let Some(quote @ ('"' | '\'')) = characters.get(start).copied() {
             end = (start + 1..end).find(|at| characters[*at] == quote && characters[at - 1] != '\\').unwrap_or(end);

@@ -30,7 +30,7 @@ pub(super) fn select<'a>(analysis: &'a Analysis, sighting: &Sighting, around: &S
         prefer(&|link| {
             link.client.credential.as_ref().is_some_and(|own| Some(&*own.cert.path) == around.cert.as_deref())
         });
-        prefer(&|link| Some(&*link.client.origin.path) == around.kubeconfig.as_deref());
+        prefer(&|link| link.client.origin.path().map(|path| &**path) == around.kubeconfig.as_deref());
     }
     if let Some(writer) = sighting.writer.as_ref().or(around.writer.as_ref()).map(|name| Host::parse(name)) {
         let end = |link: &Link| {

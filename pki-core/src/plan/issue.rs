@@ -144,7 +144,8 @@ pub fn issue_node(
                 file.field.is_some()
                     || !is_of_leaf(file) && (role == NodeRole::ControlPlane || file.holds != Holds::Key)
             });
-            let kubeconfig = Some(file.origin.path.to_string()).filter(|_| file.origin.label.starts_with("client-"));
+            let kubeconfig =
+                file.origin.path().map(|path| path.to_string()).filter(|_| file.origin.name().starts_with("client-"));
             output.edits.extend(
                 own.into_iter()
                     .chain(ca_key)

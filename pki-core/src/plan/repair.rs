@@ -271,7 +271,7 @@ impl Round<'_> {
         let sound = clients.filter_map(|(client, dial, _)| {
             Some((client, dial.as_ref()?, client.trust.file().filter(|own| own.problem.is_none())?))
         });
-        let model = sound.min_by_key(|(client, ..)| (client.origin.path != file.path, client.node != file.node));
+        let model = sound.min_by_key(|(client, ..)| (!client.origin.is_in(&file.path), client.node != file.node));
         let is_intact = file.content.as_ref().is_some_and(|content| {
             content.yaml().is_ok_and(|document| {
                 document.get("users").items().len() > 1
@@ -291,7 +291,7 @@ impl Round<'_> {
             .filter(|_| is_to_own)
             .unwrap_or(&dial.url);
         let referenced =
-            client.credential.as_ref().filter(|own| own.cert.field.is_none() && client.origin.path == file.path);
+            client.credential.as_ref().filter(|own| own.cert.field.is_none() && client.origin.is_in(&file.path));
         let [cert, key] = referenced.map_or(["-----"; 2], |own| [&own.cert.path, &own.key.path]);
         let text = kubeconfig::render(
             &url.to_string(),

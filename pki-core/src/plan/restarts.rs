@@ -32,9 +32,9 @@ pub(crate) fn readers<'c>(
             let Some(program) = file.reader.as_ref().filter(|program| program.kind != Kind::EtcdClient) else {
                 continue;
             };
-            if is_changed(&file.path) || is_changed(&file.origin.path) {
+            if is_changed(&file.path) || file.origin.path().is_some_and(|path| is_changed(path)) {
                 found.entry((program.kind, machine.index, &*program.name)).or_insert((&**program, false)).1 |=
-                    !file.reloads || is_changed(&file.origin.path);
+                    !file.reloads || file.origin.path().is_some_and(|path| is_changed(path));
             }
         }
     }

@@ -144,18 +144,17 @@ impl Rotation {
                     file.origin
                 ))
             };
-            let source = cluster.snapshot.nodes[file.node].file(&file.origin.path).ok_or_else(cannot)?;
+            let written = file.origin.as_written().ok_or_else(cannot)?;
+            let source = cluster.snapshot.nodes[file.node].file(&written.path).ok_or_else(cannot)?;
             let text = texts
-                .entry((file.node, file.origin.path.clone()))
+                .entry((file.node, written.path.clone()))
                 .or_insert_with(|| String::from_utf8_lossy(source.content.bytes()).into_owned());
             let flag = text
                 .lines()
                 .enumerate()
                 .filter(|(_, line)| !line.trim_start().starts_with('#'))
-                .find(|(_, line)| line.contains(&file.origin.label))
-                .and_then(|(_, line)| {
-                    Some(line.as_ptr().addr() - text.as_ptr().addr() + line.find(&file.origin.label)?)
-                });
+                .find(|(_, line)| line.contains(&written.name))
+                .and_then(|(_, line)| Some(line.as_ptr().addr() - text.as_ptr().addr() + line.find(&written.name)?));
             let at =
                 flag.and_then(|flag| Some(flag + text[flag..].find(&format!("/{name}"))? + 1)).ok_or_else(cannot)?;
             text.replace_range(at..at + name.len(), &renamed);

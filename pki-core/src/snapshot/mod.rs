@@ -11,6 +11,7 @@ pub(crate) use content::{Content, Interner};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::Time;
 use crate::config::kubeadm::Topology;
 use crate::config::path;
 
@@ -110,6 +111,9 @@ pub(crate) struct Stat {
     pub gid: u32,
     /// The inode, if the file has more than one name.
     pub hard_link: Option<u64>,
+    /// Evidence against a wrong clock. Journals and bundles do not keep it.
+    #[serde(skip)]
+    pub modified: Option<Time>,
 }
 
 impl Node {

@@ -107,11 +107,14 @@ pub fn collect(snapshot: &Snapshot, out: impl Write) -> Result<Collected> {
 
 /// The files whose text matters. A unit or script that configures no component is left out whole.
 fn configuration(machine: &Machine, node: &Node) -> BTreeSet<Arc<str>> {
-    let settings =
-        machine.programs.iter().flat_map(|program| program.settings.iter()).map(|(_, value)| &value.origin.path);
-    let named = (settings.chain(machine.files.iter().map(|file| &file.origin.path)))
-        .chain(machine.api_clients.iter().map(|(client, ..)| &client.origin.path))
-        .chain(machine.balancers.iter().map(|balancer| &balancer.origin.path))
+    let settings = machine
+        .programs
+        .iter()
+        .flat_map(|program| program.settings.iter())
+        .filter_map(|(_, value)| value.origin.path());
+    let named = (settings.chain(machine.files.iter().filter_map(|file| file.origin.path())))
+        .chain(machine.api_clients.iter().filter_map(|(client, ..)| client.origin.path()))
+        .chain(machine.balancers.iter().filter_map(|balancer| balancer.origin.path()))
         .chain(machine.problems.iter().map(|problem| &problem.path));
     let is_plain =
         |path: &str| ["/etc/hosts", "/etc/hostname", "/etc/nsswitch.conf", "/etc/passwd", "/etc/group"].contains(&path);

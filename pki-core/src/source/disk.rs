@@ -8,6 +8,7 @@ use rustix::fs::{OFlags, XattrFlags};
 
 use super::store::Op;
 use super::tree::{Kind, Reader, Tree};
+use crate::Time;
 use crate::config::path;
 use crate::snapshot::{Entry, MAX_FILE_BYTES, Stat};
 
@@ -22,7 +23,11 @@ impl Tree for Disk {
         let meta = fs::symlink_metadata(path)?;
         Ok(if meta.is_file() {
             let hard_link = (meta.nlink() > 1).then(|| meta.ino());
-            Kind::File(Stat { mode: meta.mode() & 0o7777, uid: meta.uid(), gid: meta.gid(), hard_link }, meta.len())
+            let modified = Some(Time::from_unix(meta.mtime()));
+            Kind::File(
+                Stat { mode: meta.mode() & 0o7777, uid: meta.uid(), gid: meta.gid(), hard_link, modified },
+                meta.len(),
+            )
         } else if meta.is_dir() {
             Kind::Folder
         } else if meta.is_symlink() {

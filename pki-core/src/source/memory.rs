@@ -7,6 +7,7 @@ use std::path::Component;
 use zeroize::Zeroizing;
 
 use super::tree::{Kind, MAX_PATH_BYTES, Tree};
+use crate::Time;
 use crate::config::path;
 use crate::snapshot::{MAX_FILE_BYTES, Stat};
 
@@ -72,6 +73,7 @@ impl MemoryTree {
                 uid: number(header.uid()),
                 gid: number(header.gid()),
                 hard_link: None,
+                modified: header.mtime().ok().and_then(|seconds| seconds.try_into().ok()).map(Time::from_unix),
             };
             let kind = match header.entry_type() {
                 tar::EntryType::Directory => Kind::Folder,

@@ -40,7 +40,7 @@ k_files() {
     done
     shift "$k_count"
     [ $# -gt 0 ] || return 0
-    k_sizes=$(stat -L -c 'M %s %a %u %g %h %i' -- "$@") || return
+    k_sizes=$(stat -L -c 'M %s %a %u %g %h %i %Y' -- "$@") || return
     printf '%s\n' "$k_sizes"
     readlink -f -- "$@" 2>/dev/null || for k_path; do readlink -f "$k_path"; done
     k_count=$#

@@ -392,7 +392,7 @@ fn parse_reply(reply: &[u8], parts: Option<&str>, interner: &Interner, node: &mu
     }
     // BusyBox's readlink may have answered for some files before it was asked again for each.
     for ((path, fields), real) in readable.iter().zip(details).zip(&reals[reals.len() - readable.len()..]) {
-        let [size, mode, uid, gid, links, inode] = fields[..] else { return None };
+        let [size, mode, uid, gid, links, inode, modified] = fields[..] else { return None };
         let size: usize = size.parse().ok()?;
         if size as u64 > MAX_FILE_BYTES {
             node.files.insert((*path).into(), too_large());
@@ -406,6 +406,7 @@ fn parse_reply(reply: &[u8], parts: Option<&str>, interner: &Interner, node: &mu
             uid: uid.parse().ok()?,
             gid: gid.parse().ok()?,
             hard_link: inode.parse().ok().filter(|_| links != "1"),
+            modified: modified.parse().ok().map(Time::from_unix),
         };
         node.files.insert(
             (*path).into(),

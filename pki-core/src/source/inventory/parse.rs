@@ -78,7 +78,8 @@ impl Inventory {
         for (name, group) in groups.entries() {
             self.groups.entry(name.into()).or_default().variables.extend(variables(group.get("vars")));
             for (pattern, own) in group.get("hosts").entries() {
-                self.add_hosts(name, pattern, variables(own)).map_err(|why| format!("line {}: {why}", own.line))?;
+                self.add_hosts(name, pattern, variables(own))
+                    .map_err(|why| format!("line {}: {why}", own.span.start.line))?;
             }
             group.get("children").entries().for_each(|(child, _)| self.add_child(name, child));
             self.add_yaml(group.get("children"))?;
