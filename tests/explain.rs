@@ -86,6 +86,31 @@ fn repeats_are_counted_and_secrets_masked() {
 }
 
 #[test]
+fn no_way_of_passing_a_password_lets_it_into_a_quote() {
+    let folder = Folder::empty();
+    for passed in [
+        "etcdctl --password HIDDEN",
+        "etcdctl --user root:HIDDEN",
+        "etcdctl --user 'root:two HIDDEN'",
+        r#"{"cmd": ["etcdctl", "--user", "root:HIDDEN", "--password", "HIDDEN"]}"#,
+        r#"{\"cmd\": [\"etcdctl\", \"--password\", \"HIDDEN\"]}"#,
+        "\n    - --oidc-client-secret\n    - HIDDEN",
+        "Get \"https://bob:p@HIDDEN@192.0.2.1:6443\":",
+        "Get \"https://bob:HIDDEN@word@192.0.2.1:6443\":",
+        "proxy bob:HIDDEN@192.0.2.1:3128",
+        "--secure-port=6443 # was HIDDEN",
+    ] {
+        for failure in ["Error: x509: certificate signed by unknown authority", "Error: something new"] {
+            for log in [format!("{passed} {failure}\n"), format!("{failure} {passed}\n")] {
+                folder.write("log", format!("fatal: {log}"));
+                let run = folder.run("kubepki explain log; kubepki explain log --format json").exits(1);
+                assert!(!run.out.to_uppercase().contains("HIDDEN"), "{log}{}", run.out);
+            }
+        }
+    }
+}
+
+#[test]
 fn ssh_chatter_about_a_missing_file_is_no_missing_certificate() {
     let log = "<a> (0, '', 'OpenSSH_7.6p1, OpenSSL 1.0.2n\\r\\ndebug1: Couldn\\'t stat remote file: No such file or directory\\r\\n')\n";
     assert_eq!(explain(log), (false, vec![]));

@@ -91,11 +91,7 @@ impl Scanner {
                 (lines[first].start.max(span.start.saturating_sub(CONTEXT)), lines[last].end.min(span.end + CONTEXT));
             let (start, end) = (text.ceil_char_boundary(start), text.floor_char_boundary(end));
             if let Some(mut sighting) = interpret(row, &text, start..end, span.clone()) {
-                sighting.quotes.push(self.quote(
-                    first_line + first as u64,
-                    &text[start..end],
-                    span.start - start..span.end - start,
-                ));
+                sighting.quotes.push(self.quote(first_line + first as u64, &text, start..end, span));
                 found.push((first, sighting));
             }
         }
@@ -123,8 +119,8 @@ impl Scanner {
                 && !HARMLESS.is_match(line)
                 && found.binary_search_by_key(&index, |(line, _)| *line).is_err()
             {
-                let (number, line) = telling_line(&text, &lines, index, reach);
-                touched.extend(self.unknown(first_line + number as u64, line));
+                let number = telling_line(&text, &lines, index, reach);
+                touched.extend(self.unknown(first_line + number as u64, &text, lines[number].clone()));
             }
         }
         touched
@@ -134,7 +130,8 @@ impl Scanner {
         sightings.iter().for_each(|index| self.sightings[*index].count += 1);
     }
 
-    fn unknown(&mut self, number: u64, line: &str) -> Option<usize> {
+    fn unknown(&mut self, number: u64, block: &str, place: Range<usize>) -> Option<usize> {
+        let line = &block[place.clone()];
         let line = &line[..line.floor_char_boundary(8 * CONTEXT)];
         // In Ansible's result the command comes first, and names certificates whatever went wrong.
         let said = ["\"stderr\": \"", "\"msg\": \""]
@@ -144,19 +141,21 @@ impl Scanner {
             .unwrap_or(0);
         let told = line[said..].split("\", \"st").next().unwrap_or("");
         let rule = if ABOUT_TLS.is_match(told) { Rule::Unrecognised } else { Rule::NotPki };
-        let quotes = vec![self.quote(number, line, said..line.ceil_char_boundary(said + 120))];
+        let span = place.start + said..place.start + line.ceil_char_boundary(said + 120);
+        let quotes = vec![self.quote(number, block, place.start..place.start + line.len(), span)];
         self.fold(Sighting { quotes, time: clues::time(line), ..Sighting::new(Tier::Unknown, Direction::Own, &[rule]) })
     }
 
-    fn quote(&self, line: u64, text: &str, span: Range<usize>) -> Quote {
-        // Cut at spaces, so that no secret loses the name or the length by which it is masked.
+    /// The words around `span`, within the line at `place`. The lines around it may name a secret that it holds.
+    fn quote(&self, line: u64, block: &str, place: Range<usize>, span: Range<usize>) -> Quote {
+        let text = &block[place.clone()];
+        let comments = mask::comments(block, place.clone(), span.start);
+        let span = span.start - place.start..span.end - place.start;
         let start = text[..text.floor_char_boundary(span.start.saturating_sub(70))].rfind(' ').map_or(0, |at| at + 1);
         let end = text.ceil_char_boundary(span.end + 150);
         let end = text[end..].find(' ').map_or(text.len(), |at| end + at);
-        let is_unbroken = |at: usize| mask::log_line(&text[at..end]);
-        let before = text[..start.saturating_sub(1)].rfind(' ').map_or(0, |at| at + 1);
-        let start = if mask::log_line(&text[before..end]).ends_with(&is_unbroken(start)) { start } else { before };
-        let masked: String = is_unbroken(start).chars().take(500).collect();
+        let masked: String =
+            mask::excerpt(block, place.start + start..place.start + end, comments).chars().take(500).collect();
         Quote {
             file: self.file.clone(),
             line,
@@ -218,13 +217,13 @@ impl Sighting {
 }
 
 /// Where a failure's header only opens a block, the line inside it that says what happened.
-fn telling_line<'t>(text: &'t str, lines: &[Range<usize>], index: usize, reach: usize) -> (usize, &'t str) {
+fn telling_line(text: &str, lines: &[Range<usize>], index: usize, reach: usize) -> usize {
     let block = lines.iter().enumerate().skip(index).take(reach).map(|(number, line)| (number, &text[line.clone()]));
     let has_key = |key: &'static str| {
         move |(_, line): &(usize, &str)| line.trim_start_matches('"').starts_with(key) && line.len() > key.len() + 6
     };
     let inside = block.clone().find(has_key("stderr")).or_else(|| block.clone().find(has_key("msg")));
-    inside.filter(|_| reach > 2).unwrap_or((index, &text[lines[index].clone()]))
+    inside.filter(|_| reach > 2).map_or(index, |(number, _)| number)
 }
 
 fn matches(text: &str) -> Vec<(&'static Signature, Range<usize>)> {

@@ -1,10 +1,49 @@
 //! Takes the secrets out of a file, and keeps all that `check` reads from it, on the same lines.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
 use crate::config::kubeconfig::{self, Field};
 use crate::config::yaml;
-use crate::mask::{self, MASK};
+use crate::mask::{MASK, pattern};
 use crate::snapshot::Content;
 use crate::x509::{Item, KeyFault, Material, PUBLIC_HALF, WITHHELD_KEY, pem};
+
+const SECRET_NAME: &str = r"[A-Za-z0-9_.-]*(?:token|passw|_pass|passphrase|secret|credential|access.?key|api.?key|certificate-key|key-data|ETCDCTL_USER)[A-Za-z0-9_.-]*";
+
+/// `name=value`, `name: value` and `--name value`.
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let name = format!(
+        r#"{SECRET_NAME}["']?[ \t]*[=:][ \t]*|--(?:{SECRET_NAME}|user)[ \t=]+|\b(?:auth_pass|stats auth|password|Bearer|Basic)[ \t]+"#
+    );
+    pattern(&format!(r#"(?i)({name})("[^"\n]*"?|'[^'\n]*'?|[^\s"']+)"#))
+});
+static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(://[^/\s:@]*:)[^/\s@]+@"));
+
+fn names_secret(name: &str) -> bool {
+    ASSIGNMENT.is_match(&format!("{name}=x"))
+}
+
+/// Masks values whose names suggest a secret. Paths and references to variables stay.
+fn values(text: &str) -> String {
+    let masked = ASSIGNMENT.replace_all(text, |found: &Captures| {
+        let (name, value) = (&found[1], &found[2]);
+        let bare = value.trim_start_matches(['"', '\'']);
+        let is_file = bare.starts_with('/')
+            && ["file", "path", "dir", "config"].iter().any(|word| name.to_lowercase().contains(word));
+        let is_syntax = matches!(bare, "" | "\\" | "|" | ">" | "|-" | ">-" | "{" | "[" | "{}" | "[]")
+            || bare.starts_with("--")
+            || bare.starts_with("${");
+        let quote = &value[..value.len() - bare.len()];
+        if is_file || is_syntax {
+            found[0].to_string()
+        } else {
+            format!("{name}{quote}{MASK}{}", if value.ends_with(quote) { quote } else { "" })
+        }
+    });
+    URL_PASSWORD.replace_all(&masked, format!("${{1}}{MASK}@")).into_owned()
+}
 
 /// `is_configuration` if `check` reads the file as text. Of any other, only public PEM blocks are kept.
 pub(super) fn file(content: &Content, is_configuration: bool) -> Vec<u8> {
@@ -33,7 +72,7 @@ pub(super) fn file(content: &Content, is_configuration: bool) -> Vec<u8> {
                 .filter(|pair| pair.get("name").text().is_some_and(|name| !is_needed(name)))
                 .map(|pair| pair.get("value")),
         ),
-        _ if key == Field::Key.data_key() || mask::names_secret(key) => {
+        _ if key == Field::Key.data_key() || names_secret(key) => {
             secrets.extend(Some(value).filter(|_| key != "tokenFile"))
         }
         _ => {}
@@ -48,14 +87,14 @@ pub(super) fn file(content: &Content, is_configuration: bool) -> Vec<u8> {
 }
 
 fn is_needed(variable: &str) -> bool {
-    (variable.starts_with("ETCD") || variable.ends_with("address")) && !mask::names_secret(variable)
+    (variable.starts_with("ETCD") || variable.ends_with("address")) && !names_secret(variable)
 }
 
 /// Masks secret values, and drops comments, which often hold old ones.
 pub(super) fn text(text: &str) -> String {
     let line = |line: &str| match line.trim_start().starts_with('#') && !line.starts_with("#!") {
         true => format!("#{}", if line.ends_with('\n') { "\n" } else { "" }),
-        false => mask::values(line),
+        false => values(line),
     };
     text.split_inclusive('\n').map(line).collect()
 }
