@@ -9,6 +9,7 @@ mod formats;
 mod go;
 mod handshakes;
 mod installers;
+mod issue;
 mod kubernetes;
 mod library;
 mod limits;

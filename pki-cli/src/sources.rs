@@ -45,11 +45,11 @@ pub struct RemoteArgs {
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "A cluster that does not exist yet")]
 pub struct TopologyArgs {
-    /// An etcd member and its address
-    #[arg(long, value_name = "NAME=ADDRESS")]
+    /// An etcd member, its address, and any further names for its certificates
+    #[arg(long, value_name = "NAME=ADDRESS[,NAME…]")]
     etcd_member: Vec<String>,
-    /// A name or address by which clients will reach the API servers
-    #[arg(long, value_name = "NAME")]
+    /// A name or address by which clients will reach the API servers; the first is the cluster's endpoint
+    #[arg(long, value_name = "NAME[:PORT]")]
     api_name: Vec<String>,
     /// Take members and names from a kubeadm configuration file
     #[arg(long, value_name = "FILE")]

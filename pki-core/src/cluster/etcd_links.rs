@@ -113,6 +113,16 @@ impl<'a> Router<'a> {
         entries.into_iter().map(peer).collect()
     }
 
+    /// The further names that the operator has planned for this member.
+    fn planned_aliases(&self, server: &Server) -> Vec<Dial> {
+        let topology = &self.snapshot.topology;
+        let address = self.machines[server.node].planned_address.as_ref();
+        let planned = topology.etcd_members.iter().find(|(_, host)| Some(host) == address);
+        let Some(((name, _), url)) = planned.zip(server.listens.iter().find(|url| url.tls)) else { return Vec::new() };
+        let origin = Origin::Planned("the planned members");
+        topology.aliases(name).map(|alias| Dial::new(Url::https(alias.clone(), url.port), &origin)).collect()
+    }
+
     fn first_advertised(&self, server: &Server) -> Option<Dial> {
         server.advertised.first().map(|url| self.advertised_dial(server, url))
     }
@@ -192,8 +202,10 @@ impl<'a> Router<'a> {
         };
         let is_planned = self.machines[server.node].planned_address.is_some();
         let weight = if has_clients && !is_planned { Weight::Possible } else { Weight::Implied };
-        for url in server.advertised.iter().filter(|url| url.tls && !url.host.is_unspecified()) {
-            let dial = self.advertised_dial(server, url);
+        let urls = server.advertised.iter().filter(|url| url.tls && !url.host.is_unspecified());
+        let mut dials: Vec<_> = urls.map(|url| self.advertised_dial(server, url)).collect();
+        dials.extend(self.planned_aliases(server));
+        for dial in dials {
             self.link(
                 LinkKind::EtcdClient,
                 group,

@@ -8,9 +8,8 @@ use super::IssueOptions;
 use super::authority::CA_DAYS;
 use crate::Time;
 use crate::cluster::first_address;
-use crate::config::kubeadm::Topology;
+use crate::config::kubeadm::{Topology, is_host};
 use crate::config::kubeconfig;
-use crate::config::url::Url;
 use crate::error::{Error, Result};
 use crate::layout::Role;
 use crate::x509::{Authority, Host, KeyAlgorithm, PrivateKey, Template};
@@ -42,6 +41,11 @@ pub(crate) fn cluster(topology: &Topology, options: &IssueOptions, founded: Time
         return Err(Error::usage(
             "a new cluster needs members: give --etcd-member NAME=ADDRESS, or a kubeadm configuration",
         ));
+    }
+    for (name, _) in &topology.etcd_members {
+        if !is_host(&Host::parse(name)) {
+            return Err(Error::usage(format!("{name:?} is not a host name, so it cannot name a member")));
+        }
     }
     let is_stacked =
         topology.external_etcd.is_empty() && (!topology.api_names.is_empty() || topology.service_range.is_some());
@@ -99,17 +103,20 @@ fn leaf(
         .collect(),
         _ => Vec::new(),
     };
-    names.iter().chain(Some(address).filter(|_| !names.is_empty())).for_each(|host| template.add_host(host));
+    if !names.is_empty() {
+        for host in names.iter().chain([address]).chain(topology.aliases(node)) {
+            template.add_host(host);
+        }
+    }
     let key = PrivateKey::generate(options.algorithm)?;
     let cert = ca.issue(&template, key.public_key())?.to_pem();
     if !stem.is_empty() {
         return Ok(vec![(format!("{PKI}/{stem}.crt"), cert), (format!("{PKI}/{stem}.key"), key.expose_pem())]);
     }
-    let host = topology.api_names.first().filter(|_| matches!(role, Role::Admin | Role::SuperAdmin)).unwrap_or(address);
-    let text = kubeconfig::render(
-        &Url::https(host.clone(), 6443).to_string(),
-        name,
-        [&ca.certificate().to_pem(), &cert, &key.expose_pem()],
-    );
+    let server = match (role, topology.endpoint_url()) {
+        (Role::Admin | Role::SuperAdmin, Some(endpoint)) => endpoint,
+        _ => topology.api_url(address),
+    };
+    let text = kubeconfig::render(&server.to_string(), name, [&ca.certificate().to_pem(), &cert, &key.expose_pem()]);
     Ok(vec![(format!("/etc/kubernetes/{}.conf", role.id()), text)])
 }
