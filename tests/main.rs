@@ -15,6 +15,7 @@ mod library;
 mod limits;
 mod repair;
 mod secrets;
+mod ssh;
 mod support;
 mod survival;
 mod transaction;

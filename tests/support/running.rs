@@ -60,6 +60,13 @@ impl Running {
         Run::of(&mut self.command(line), b"")
     }
 
+    /// A `ProxyCommand` by which an ssh outside the nodes' network reaches them. It notes that ssh's id in `ssh.pid`.
+    pub fn proxy_command(&self) -> String {
+        let (pid, note) = (self.init.id(), self.folder.path("ssh.pid"));
+        let relay = "exec 3<>/dev/tcp/%h/%p; cat <&0 >&3 & exec cat <&3";
+        format!("nsenter -t{pid} -n bash -c 'echo $PPID >{}; {relay}'", note.display())
+    }
+
     /// The flags with which etcdctl, or a probe, signs in to a member.
     pub fn etcd_flags(node: &str) -> String {
         let files = format!("nodes/{node}/etc/kubernetes/pki/etcd");

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::journal::Journal;
 use crate::config::path;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::home::HISTORY;
 use crate::plan::{Operation, Plan, Undoing, Write};
 use crate::snapshot::{Entry, Want};
@@ -36,10 +36,38 @@ pub struct HistoryEntry {
 pub(super) fn read_journal(handle: &Handle, path: &str, entry: &Entry) -> Result<Option<Journal>> {
     let place = format!("{}:{path}", handle.name);
     match entry {
-        Entry::File(file) => Journal::parse(file.content.bytes()).map(Some).map_err(|error| error.within(place)),
-        Entry::Unreadable(why) | Entry::Refused(why) => Err(Error::io(place, why)),
+        Entry::File(_) if handle.withholds_keys() => Err(Error::refused(format!(
+            "{place} holds private keys, so it was not read; reading journals needs the keys, so leave out --no-keys"
+        ))),
+        Entry::File(file) => match Journal::parse(file.content.bytes()) {
+            Ok(journal) => Ok(Some(journal)),
+            Err(error) => Err(damaged(error.within(place), path)),
+        },
+        Entry::Unreadable(why) => Err(unreadable(Error::io(place, why))),
+        Entry::Refused(why) => Err(damaged(Error::io(place, why), path)),
         _ => Ok(None),
     }
+}
+
+fn unreadable(error: Error) -> Error {
+    let advice = "journals are open to root alone, so run as root, or over ssh with --become";
+    Error::new(error.kind(), format!("cannot read the journal: {error}; {advice}"))
+}
+
+fn damaged(error: Error, journal: &str) -> Error {
+    let advice = format!(
+        "to go on, move {journal} out of its folder on that node, after which kubepki can neither finish nor undo that change"
+    );
+    Error::new(error.kind(), format!("{error}; {advice}"))
+}
+
+/// How to get past a change that cannot be undone, and at what price.
+fn giving_up(shares: &[(&Handle, Journal)]) -> String {
+    format!(
+        "move {} out of its folder on {}: that change then stays for good, and rollback goes on to the one before it",
+        shares[0].1.archive_path(),
+        text::join(shares.iter().map(|(handle, _)| &handle.name), ", ")
+    )
 }
 
 type Changes<'a> = BTreeMap<String, Vec<(&'a Handle, Journal)>>;
@@ -57,7 +85,9 @@ fn changes(sources: &Sources) -> Result<Changes<'_>> {
         journal
     };
     let of_node = |handle: &Handle| {
-        let listing = handle.fetch(&[Want::Folder(HISTORY.into())])?;
+        // A node that cannot be reached fails here, so the advice below is given only for a closed folder.
+        handle.entry(HISTORY)?;
+        let listing = handle.fetch(&[Want::Folder(HISTORY.into())]).map_err(unreadable)?;
         let names = listing.folders.get(HISTORY).into_iter().flatten().filter(|name| name.ends_with(".json"));
         let node = handle.fetch(&names.map(|name| Want::File(path::join(HISTORY, name).into())).collect::<Vec<_>>())?;
         let own = node.files.iter().filter(|(path, _)| path::parent(path) == HISTORY);
@@ -108,7 +138,8 @@ fn is_undone(all: &Changes, id: &str) -> bool {
 /// ```
 ///
 /// # Errors
-/// If one of that change's nodes is not given, something else has changed one of its files since, or it dropped an old CA.
+/// If a journal cannot be read, one of that change's nodes is not given, something else has changed one of its
+/// files since, or it dropped an old CA.
 pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
     let (all, snapshot) = (changes(sources)?, sources.read()?);
     let Some((id, shares)) =
@@ -123,20 +154,23 @@ pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
     let absent = first.others(shares.iter().map(|(_, journal)| journal));
     if !absent.is_empty() {
         return Err(Error::refused(format!(
-            "the last change, {}, also touched {}; give those nodes too",
+            "the last change, {}, also touched {}; give those nodes too. If a node or its journal is gone for good, {}",
             first.title,
-            text::some_of(absent)
+            text::some_of(absent),
+            giving_up(shares)
         )));
     }
     let mut writes = Vec::new();
     for (handle, journal) in shares {
-        let reversed = journal.writes(&handle.name)?.into_iter().rev().map(|write| Write {
-            old: write.new,
-            new: write.old,
-            ..write
-        });
+        let written = journal.writes(&handle.name).map_err(|error| damaged(error, &journal.archive_path()))?;
+        let reversed = written.into_iter().rev().map(|write| Write { old: write.new, new: write.old, ..write });
         let mut share = super::transaction::Share { handle, journal: journal.clone(), writes: reversed.collect() };
-        share.confirm()?;
+        share.confirm().map_err(|error| match error.kind() {
+            ErrorKind::Refused => {
+                Error::refused(format!("{error}. Put back what kubepki wrote there, or {}", giving_up(shares)))
+            }
+            _ => error,
+        })?;
         writes.extend(share.writes);
     }
     let why = format!("undoes {} of {}", first.title, first.time);

@@ -57,6 +57,7 @@ impl Machine {
         (machine.files, machine.credentials) = (opener.files, opener.credentials);
         machine.add_balancers(view);
         machine.learn_addresses();
+        machine.problems.extend(super::unlisted::problems(view.node));
         if view.node.facts.is_live && machine.programs.iter().any(|program| program.user.is_some()) {
             view.entry("/etc/passwd");
             view.entry("/etc/group");

@@ -11,6 +11,7 @@ mod presets;
 mod program;
 mod route;
 mod units;
+mod unlisted;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

@@ -46,6 +46,8 @@ pub(crate) struct Node {
     pub files: BTreeMap<Arc<str>, Entry>,
     /// The names in each folder; those of subfolders end in a slash.
     pub folders: BTreeMap<Arc<str>, Vec<String>>,
+    /// The folders that could not be listed, each with the reason.
+    pub unlisted: BTreeMap<Arc<str>, String>,
     /// For loose files: each path under which the node would keep them, and where they really are.
     pub mounts: Vec<(String, String)>,
     pub facts: Facts,
@@ -153,7 +155,8 @@ pub(crate) enum Want {
 /// A source that is quick enough to be asked for one path at a time.
 pub(crate) trait OnDemand {
     fn file(&self, path: &str) -> Entry;
-    fn folder(&self, path: &str) -> Vec<String>;
+    /// A folder that does not exist is empty. The error says why one could not be listed.
+    fn folder(&self, path: &str) -> Result<Vec<String>, String>;
 }
 
 /// Reads a node. What the node lacks is fetched on the spot, or else noted for the next batch.
@@ -162,12 +165,20 @@ pub(crate) struct View<'a> {
     source: Option<&'a dyn OnDemand>,
     fetched: RefCell<HashMap<Arc<str>, Entry>>,
     listed: RefCell<BTreeMap<Arc<str>, Vec<String>>>,
+    unlisted: RefCell<BTreeMap<Arc<str>, String>>,
     wants: RefCell<Vec<Want>>,
 }
 
 impl<'a> View<'a> {
     pub fn new(node: &'a Node, source: Option<&'a dyn OnDemand>) -> View<'a> {
-        View { node, source, fetched: RefCell::default(), listed: RefCell::default(), wants: RefCell::default() }
+        View {
+            node,
+            source,
+            fetched: RefCell::default(),
+            listed: RefCell::default(),
+            unlisted: RefCell::default(),
+            wants: RefCell::default(),
+        }
     }
 
     pub fn entry(&self, path: &str) -> Entry {
@@ -206,14 +217,24 @@ impl<'a> View<'a> {
         !matches!(self.entry(path), Entry::Absent | Entry::Unseen)
     }
 
+    /// A folder that cannot be listed gives no names, and ends up in [`Node::unlisted`].
     pub fn list(&self, folder: &str) -> Vec<String> {
-        match (self.node.folders.get(folder), self.source) {
-            (Some(names), _) => names.clone(),
-            (None, Some(source)) => {
-                self.listed.borrow_mut().entry(folder.into()).or_insert_with(|| source.folder(folder)).clone()
-            }
-            (None, None) => {
+        if let Some(names) = self.listed.borrow().get(folder) {
+            return names.clone();
+        }
+        let listing = match (self.node.unlisted.get(folder), self.node.folders.get(folder), self.source) {
+            (Some(why), ..) => Err(why.clone()),
+            (None, Some(names), _) => return names.clone(),
+            (None, None, Some(source)) => source.folder(folder),
+            (None, None, None) => {
                 self.wants.borrow_mut().push(Want::Folder(folder.into()));
+                return Vec::new();
+            }
+        };
+        match listing {
+            Ok(names) => self.listed.borrow_mut().entry(folder.into()).or_insert(names).clone(),
+            Err(why) => {
+                self.unlisted.borrow_mut().insert(folder.into(), why);
                 Vec::new()
             }
         }
@@ -233,6 +254,7 @@ impl<'a> View<'a> {
                     .filter(|(_, entry)| self.node.is_loose() || !matches!(entry, Entry::Absent))
                     .collect(),
                 folders: self.listed.into_inner(),
+                unlisted: self.unlisted.into_inner(),
                 ..Node::default()
             },
             wants,

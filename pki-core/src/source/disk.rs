@@ -54,10 +54,14 @@ impl Tree for Disk {
     }
 
     fn names(&self, path: &str) -> io::Result<Vec<String>> {
-        let name = |entry: fs::DirEntry| {
-            Some(entry.file_name().into_string().ok()? + if entry.file_type().ok()?.is_dir() { "/" } else { "" })
-        };
-        Ok(fs::read_dir(path)?.filter_map(|entry| name(entry.ok()?)).collect())
+        let mut names = Vec::new();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            // Settings are text, so none can name such a file.
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            names.push(if entry.file_type().is_ok_and(|kind| kind.is_dir()) { name + "/" } else { name });
+        }
+        Ok(names)
     }
 }
 

@@ -45,7 +45,7 @@ impl Handle {
                 let view = View::new(&node, Some(&reader));
                 Machine::read(&view, 0, topology);
                 let (fetched, _) = view.finish();
-                (node.files, node.folders) = (fetched.files, fetched.folders);
+                (node.files, node.folders, node.unlisted) = (fetched.files, fetched.folders, fetched.unlisted);
             }
             Access::Remote(remote) => {
                 if let Err(error) = remote
@@ -92,7 +92,8 @@ impl Handle {
             return remote.piped(script);
         }
         let mut command = std::process::Command::new("sh");
-        command.args(["-c", script]);
+        command.args(["-c", &format!("{}; {script}", super::store::SEARCH_PATH)]);
+        command.env("KUBEPKI_OWNER", std::process::id().to_string());
         command
     }
 

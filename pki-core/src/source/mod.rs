@@ -9,6 +9,7 @@ mod loose;
 mod memory;
 mod redact;
 mod rkestate;
+mod session;
 mod ssh;
 mod store;
 mod tree;
@@ -169,9 +170,14 @@ impl Sources {
         inner.sort_by_cached_key(|name| natural_order(name));
         for name in inner {
             let root = path::join(folder, &name);
-            if is_root(&root) || tree.names(&root).is_ok_and(|names| names.is_empty()) {
-                self.add_root(name.trim_end_matches('/'), Facts::default(), tree.clone(), &root, is_writable);
-            }
+            let unreachable = match tree.names(&root) {
+                _ if is_root(&root) => None,
+                Ok(names) if names.is_empty() => None,
+                Err(why) if name != "lost+found/" => Some(format!("{root}: {}", why.kind())),
+                _ => continue,
+            };
+            let facts = Facts { unreachable, ..Facts::default() };
+            self.add_root(name.trim_end_matches('/'), facts, tree.clone(), &root, is_writable);
         }
         true
     }

@@ -1,22 +1,28 @@
 //! A node over the system's `ssh`: one connection, one remote shell, a few round trips.
 
 use std::fmt::Write as _;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use zeroize::Zeroizing;
 
-use super::store::Op;
+use super::session::Session;
+use super::store::{Op, SEARCH_PATH};
 use super::tree::too_large;
 use crate::Time;
 use crate::config::url::host_and_port;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::snapshot::{Entry, File, Interner, MAX_FILE_BYTES, Node, Stat, Want};
-use crate::text::{hex, join, shell_word};
+use crate::text::{join, shell_word};
 use crate::x509::{WITHHELD_KEY, pem};
 
-const MAX_REPLY_BYTES: u64 = 256 << 20;
+/// The seconds to wait before each attempt to make a lost connection again.
+const RECONNECT_PAUSES: [u64; 5] = [0, 1, 2, 4, 8];
+/// How often a read is sent, if the connection is lost each time.
+const READ_ATTEMPTS: usize = 3;
+/// Reading and writing files is never silent for this long, unless the node hangs.
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 /// Asked for with the first round, since nearly every node has them: each saves a round trip.
 const USUAL_FILES: &str = "/etc/kubernetes/*.conf /etc/kubernetes/manifests/* /etc/kubernetes/pki/*.* /etc/kubernetes/pki/etcd/*.* \
     /etc/systemd/system/kubelet.service* /etc/systemd/system/kubelet.service.d/* /etc/systemd/system/etcd.service \
@@ -61,25 +67,48 @@ impl Target {
 pub(super) struct Remote {
     target: Target,
     options: SshOptions,
-    session: Mutex<Option<Session>>,
+    connection: Mutex<Connection>,
     /// Holds the socket through which tunnels share the connection.
     control: Option<tempfile::TempDir>,
 }
 
-struct Session {
-    ssh: Child,
-    input: ChildStdin,
-    output: BufReader<ChildStdout>,
-    errors: std::fs::File,
-    /// Ends each reply. It is random, so no file can hold it.
-    mark: String,
+#[derive(Default)]
+struct Connection {
+    state: State,
+    /// The identity of the last remote shell, as `k_identity` prints it.
+    shell: String,
+    lock: Lock,
 }
 
-impl Drop for Session {
-    fn drop(&mut self) {
-        let _ = self.ssh.kill();
-        let _ = self.ssh.wait();
-    }
+#[derive(Default)]
+enum State {
+    #[default]
+    Unopened,
+    Open(Session),
+    /// The first attempt failed. It is not repeated: that could ask for a password again, or lock an account.
+    Unreachable(Error),
+    Lost,
+    /// A whole round of attempts has failed, so each further request makes only one.
+    StillLost,
+}
+
+#[derive(Default)]
+enum Lock {
+    #[default]
+    Free,
+    /// The lock file, which a new connection must lock again.
+    Held(String),
+    /// Another process took it while the connection was away, and may have changed the node.
+    Forfeited,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Request {
+    /// It may be sent again.
+    Read,
+    Write,
+    /// It may be silent for as long as it likes; ssh's keep-alives notice a dead connection.
+    Script,
 }
 
 impl Remote {
@@ -90,96 +119,165 @@ impl Remote {
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir_in("/tmp")
             .ok();
-        Remote { target, options: options.clone(), session: Mutex::default(), control }
+        Remote { target, options: options.clone(), connection: Mutex::default(), control }
     }
 
-    /// The user's own arguments come first: with ssh, the first value of an option wins.
-    fn ssh(&self, own: &[&str]) -> Command {
+    pub fn withholds_keys(&self) -> bool {
+        self.options.no_keys
+    }
+
+    /// With ssh, the first value of an option wins. Only the keep-alives, which end every wait on a dead
+    /// connection, come before the user's arguments.
+    fn ssh(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("ssh");
+        command.args(["-o", "ServerAliveInterval=10", "-o", "ServerAliveCountMax=3"]);
         command.args(&self.options.arguments).args(&self.target.arguments);
-        command.args(["-T", "-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=10", "-o", "ControlPersist=no"]);
+        command.args(["-T", "-o", "ConnectTimeout=10", "-o", "ControlPersist=no"]);
         command.args(
             self.control.iter().flat_map(|folder| ["-o".into(), format!("ControlPath={}/s", folder.path().display())]),
         );
         command.args(self.target.user.iter().flat_map(|user| ["-l", user]));
         command.args(self.target.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
-        command.args(own).arg("--").arg(&self.target.host);
+        command.args(arguments).arg("--").arg(&self.target.host);
         command
     }
 
     #[cfg(feature = "live")]
     pub fn tunnel(&self, address: &str) -> Command {
+        self.revive();
         self.ssh(&["-o", "ControlMaster=no", "-o", "BatchMode=yes", "-W", address])
     }
 
     #[cfg(feature = "live")]
     pub fn piped(&self, script: &str) -> Command {
+        self.revive();
+        let owner = shell_word(self.connection().shell.split(' ').next().unwrap_or("")).into_owned();
+        let script = format!("{SEARCH_PATH}; export KUBEPKI_OWNER={owner}; {script}");
         let mut command = self.ssh(&["-o", "ControlMaster=no"]);
-        command.arg(format!("{} -c {}", self.shell_name(), shell_word(script)));
+        command.arg(format!("{} -c {}", self.shell_name(), shell_word(&script)));
         command
+    }
+
+    /// Makes a lost connection again, for another ssh to share. If that fails, that ssh connects by itself.
+    #[cfg(feature = "live")]
+    fn revive(&self) {
+        // A request that is under way looks after the connection.
+        if let Ok(mut connection) = self.connection.try_lock()
+            && !matches!(connection.state, State::StillLost)
+            && let Ok(session) = self.take_session(&mut connection)
+        {
+            connection.state = State::Open(session);
+        }
     }
 
     fn shell_name(&self) -> &'static str {
         if self.options.sudo || self.target.sudo { "sudo -n sh" } else { "sh" }
     }
 
-    fn connect(&self) -> Result<Session> {
-        let failed = |why| Error::io("cannot run ssh", why);
-        let errors = tempfile::tempfile().map_err(failed)?;
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts a shell with kubepki's functions, in place of the last one, and takes the lock again if it was held.
+    fn connect(&self, connection: &mut Connection) -> Result<Session> {
+        if let Some(folder) = &self.control {
+            // An ssh that was killed leaves its socket behind.
+            let _ = std::fs::remove_file(folder.path().join("s"));
+        }
         let mut command = self.ssh(&["-o", "ControlMaster=auto"]);
         command.arg(self.shell_name());
-        let mut ssh = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(errors.try_clone().map_err(failed)?)
-            .spawn()
-            .map_err(failed)?;
-        let (input, output) =
-            ssh.stdin.take().zip(ssh.stdout.take()).ok_or_else(|| Error::io("ssh", "has no pipes"))?;
-        let mut random = [0; 12];
-        aws_lc_rs::rand::fill(&mut random).map_err(|_| Error::io("ssh", "the system has no randomness to give"))?;
-        Ok(Session {
-            ssh,
-            input,
-            output: BufReader::with_capacity(1 << 16, output),
-            errors,
-            mark: format!("kubepki-{}", hex(&random, "")),
-        })
+        let mut session = Session::start(command)?;
+        let withheld = pem::to_base64(pem::encode(WITHHELD_KEY, &[]).as_bytes()).replace('/', "\\/");
+        let no_keys = if self.options.no_keys { withheld.as_str() } else { "" };
+        let mut script = format!(
+            "{SEARCH_PATH}\n{}\numask 077; K_LIMIT={MAX_FILE_BYTES} K_PART=part-{} K_NO_KEYS='{no_keys}'\n",
+            include_str!("node.sh"),
+            session.mark()
+        );
+        if !connection.shell.is_empty() {
+            let _ = writeln!(script, "k_end_shell {} 2>/dev/null", shell_word(&connection.shell));
+        }
+        let (_, identity) = session.run(&(script + "k_identity $$"), Some(LONGEST_SILENCE))?;
+        connection.shell = String::from_utf8_lossy(&identity).trim().into();
+        if let Lock::Held(path) = &connection.lock {
+            // The last shell's children may take a moment to let go of it.
+            let script = format!("k_lock {0} || {{ sleep 2; k_lock {0}; }}", shell_word(path));
+            if session.run(&script, Some(LONGEST_SILENCE))?.0 != 0 {
+                connection.lock = Lock::Forfeited;
+                session.run("exec 9>&-", Some(LONGEST_SILENCE))?;
+            }
+        }
+        Ok(session)
+    }
+
+    /// A session that is not known to be dead. The connection counts as lost until the caller puts it back.
+    fn take_session(&self, connection: &mut Connection) -> Result<Session> {
+        let pauses = match std::mem::replace(&mut connection.state, State::Lost) {
+            State::Unopened => {
+                return self.connect(connection).inspect_err(|why| connection.state = State::Unreachable(why.clone()));
+            }
+            State::Unreachable(why) => {
+                connection.state = State::Unreachable(why.clone());
+                return Err(why);
+            }
+            State::Open(mut session) => {
+                if !session.has_ended() {
+                    return Ok(session);
+                }
+                &RECONNECT_PAUSES[..]
+            }
+            State::Lost => &RECONNECT_PAUSES[..],
+            State::StillLost => &RECONNECT_PAUSES[..1],
+        };
+        let mut reason = String::new();
+        for pause in pauses {
+            std::thread::sleep(Duration::from_secs(*pause));
+            match self.connect(connection) {
+                Ok(session) => return Ok(session),
+                Err(why) => reason = why.to_string(),
+            }
+        }
+        connection.state = State::StillLost;
+        Err(Error::io("the ssh connection was lost, and could not be made again", reason))
     }
 
     /// Runs `script` in the remote shell, and returns its exit status and all that it printed.
-    fn ask(&self, script: &str) -> Result<(u8, Zeroizing<Vec<u8>>)> {
-        let mut guard = self.session.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut request = Zeroizing::new(String::new());
-        let session = match &mut *guard {
-            Some(session) => session,
-            none => {
-                let session = none.insert(self.connect()?);
-                let withheld = pem::to_base64(pem::encode(WITHHELD_KEY, &[]).as_bytes()).replace('/', "\\/");
-                let no_keys = if self.options.no_keys { withheld.as_str() } else { "" };
-                let _ = writeln!(
-                    request,
-                    "{}\numask 077; K_LIMIT={MAX_FILE_BYTES} K_PART=part-{} K_NO_KEYS='{no_keys}'",
-                    include_str!("node.sh"),
-                    session.mark
-                );
-                session
+    fn ask(&self, request: Request, script: &str) -> Result<(u8, Zeroizing<Vec<u8>>)> {
+        self.ask_on(&mut self.connection(), request, script)
+    }
+
+    fn ask_on(&self, connection: &mut Connection, request: Request, script: &str) -> Result<(u8, Zeroizing<Vec<u8>>)> {
+        let silence = (request != Request::Script).then_some(LONGEST_SILENCE);
+        let mut attempts = 0;
+        loop {
+            let mut session = self.take_session(connection)?;
+            if matches!(connection.lock, Lock::Forfeited) {
+                connection.state = State::Open(session);
+                return Err(Error::refused(
+                    "the ssh connection was lost, and another kubepki took this node's lock meanwhile",
+                ));
             }
-        };
-        let _ = writeln!(
-            request,
-            "echo; echo {0}; {{\n{script}\n}} </dev/null 2>&1; printf '\\n{0} %d\\n' $?",
-            session.mark
-        );
-        session.exchange(&request).ok_or_else(|| session.failure())
+            attempts += 1;
+            match session.run(script, silence) {
+                Ok(reply) => {
+                    connection.state = State::Open(session);
+                    return Ok(reply);
+                }
+                Err(_) if request == Request::Read && attempts < READ_ATTEMPTS => {}
+                Err(why) if request == Request::Read => return Err(why),
+                Err(why) => return Err(why.within("the ssh connection was lost during a step that may have run")),
+            }
+        }
     }
 
     /// The first round: the node's name, clock and addresses, and the files that nearly every node has.
     pub fn begin(&self, interner: &Interner, node: &mut Node) -> Result<()> {
-        self.ask(":")?;
+        self.ask(Request::Read, ":")?;
         let before = Time::now();
-        let (_, reply) =
-            self.ask("date +%s; read -r k_name </proc/sys/kernel/hostname && echo \"$k_name\" || uname -n")?;
+        let (_, reply) = self.ask(
+            Request::Read,
+            "date +%s; read -r k_name </proc/sys/kernel/hostname && echo \"$k_name\" || uname -n",
+        )?;
         let text = String::from_utf8_lossy(&reply);
         let mut lines = text.lines();
         if let Some(clock) = lines.next().and_then(|line| line.parse::<i64>().ok()) {
@@ -215,16 +313,14 @@ impl Remote {
     fn read_into(&self, script: &str, interner: &Interner, node: &mut Node) -> Result<()> {
         let mut printed = String::new();
         for _ in 0..3 {
-            let (status, reply) = self.ask(script)?;
-            let mark = self
-                .session
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .as_ref()
-                .map(|session| format!("\npart-{}\n", session.mark));
-            if status == 0
-                && parse_reply(&reply, mark.as_deref().filter(|_| self.options.no_keys), interner, node).is_some()
-            {
+            let mut connection = self.connection();
+            let (status, reply) = self.ask_on(&mut connection, Request::Read, script)?;
+            let mark = match &connection.state {
+                State::Open(session) if self.options.no_keys => Some(format!("\npart-{}\n", session.mark())),
+                _ => None,
+            };
+            drop(connection);
+            if status == 0 && parse_reply(&reply, mark.as_deref(), interner, node).is_some() {
                 return Ok(());
             }
             let is_complaint =
@@ -250,7 +346,7 @@ impl Remote {
             let _ = writeln!(script, "echo 'step {index}' && {} &&", *command_for(op));
         }
         script.push(':');
-        let (status, reply) = self.ask(&script).map_err(|error| (0, error.to_string()))?;
+        let (status, reply) = self.ask(Request::Write, &script).map_err(|error| (0, error.to_string()))?;
         let text = String::from_utf8_lossy(&reply);
         let last = text.rsplit("step ").next().and_then(|rest| rest.split_once('\n')).unwrap_or(("0", ""));
         if status == 0 {
@@ -261,61 +357,30 @@ impl Remote {
     }
 
     pub fn lock(&self, path: &str) -> Result<bool> {
-        match self.ask(&format!("k_lock {}", shell_word(path)))? {
-            (0, _) => Ok(true),
+        let mut connection = self.connection();
+        // A lock ends with its shell, so asking again on a new connection does no harm.
+        match self.ask_on(&mut connection, Request::Read, &format!("k_lock {}", shell_word(path)))? {
+            (0, _) => {
+                connection.lock = Lock::Held(path.into());
+                Ok(true)
+            }
             (1, _) => Ok(false),
             (_, why) => Err(Error::io(path, String::from_utf8_lossy(&why).trim())),
         }
     }
 
     pub fn unlock(&self) {
-        // If this fails the connection is gone, and the lock with it.
-        let _ = self.ask("exec 9>&-");
+        let mut connection = self.connection();
+        connection.lock = Lock::Free;
+        // If this fails the node cannot be reached, and the lock ends when sshd notices that.
+        let _ = self.ask_on(&mut connection, Request::Read, "exec 9>&-");
     }
 
     /// The script must not inherit the lock, or a service that it starts would hold it.
     pub fn shell(&self, script: &str) -> Result<(bool, String)> {
-        let (status, reply) = self.ask(&format!("(umask 022; sh -c {} 9>&-)", shell_word(script)))?;
+        let wrapped = format!("(exec 9>&-; umask 022; sh -c {})", shell_word(script));
+        let (status, reply) = self.ask(Request::Script, &wrapped)?;
         Ok((status == 0, String::from_utf8_lossy(&reply).into_owned()))
-    }
-}
-
-impl Session {
-    fn exchange(&mut self, request: &str) -> Option<(u8, Zeroizing<Vec<u8>>)> {
-        self.input.write_all(request.as_bytes()).ok()?;
-        let mut reply = Zeroizing::new(Vec::with_capacity(1 << 16));
-        let mut output = (&mut self.output).take(MAX_REPLY_BYTES);
-        loop {
-            let start = reply.len();
-            output.read_until(b'\n', &mut reply).ok().filter(|read| *read > 0)?;
-            match reply[start..].strip_prefix(self.mark.as_bytes()).map(<[u8]>::trim_ascii) {
-                // What came before the opening mark is a login script's chatter.
-                Some([]) => reply.clear(),
-                Some(status) => {
-                    let status = String::from_utf8_lossy(status).parse().ok()?;
-                    reply.truncate(start.saturating_sub(1));
-                    return Some((status, reply));
-                }
-                None => {}
-            }
-        }
-    }
-
-    fn failure(&mut self) -> Error {
-        use std::os::unix::fs::FileExt;
-        let _ = self.ssh.kill();
-        let _ = self.ssh.wait();
-        let mut said = vec![0; 4096];
-        let length = self.errors.read_at(&mut said, 0).unwrap_or(0);
-        let said = String::from_utf8_lossy(&said[..length]);
-        Error::new(
-            ErrorKind::Io,
-            said.lines()
-                .rev()
-                .find(|line| !line.trim().is_empty())
-                .unwrap_or("the ssh connection was lost, or its answer was larger than 256 MiB")
-                .trim(),
-        )
     }
 }
 
@@ -374,6 +439,7 @@ fn parse_reply(reply: &[u8], parts: Option<&str>, interner: &Interner, node: &mu
                 &current,
                 Entry::Dangling(crate::config::path::join(crate::config::path::parent(&current), target).into()),
             ),
+            ("X ", path) => drop(node.unlisted.insert(path.into(), "permission denied".into())),
             ("U ", path) => note(path, Entry::Unreadable("permission denied".into())),
             ("D ", path) => note(path, Entry::Refused("is a folder, not a file".into())),
             ("S ", path) => note(path, Entry::Refused("is a FIFO, socket or device, not a file".into())),

@@ -8,6 +8,10 @@ use super::{Access, Handle, disk};
 use crate::error::{Error, Result};
 use crate::snapshot::{Content, Entry, Interner, Node, OnDemand, Stat, Want};
 
+/// Starts every script. sudo's `secure_path` and cron leave out the folders where installers put their programs.
+pub(super) const SEARCH_PATH: &str =
+    "export PATH=\"$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:/snap/bin\"";
+
 /// Each step may be repeated without harm, except a rename.
 #[derive(Clone, Debug)]
 pub(crate) enum Op {
@@ -47,7 +51,7 @@ impl Op {
 }
 
 impl Handle {
-    /// Reads files and folders as they are now.
+    /// Reads files and folders as they are now. A folder that cannot be listed is an error.
     pub(crate) fn fetch(&self, wants: &[Want]) -> Result<Node> {
         let (mut node, interner) = (Node::default(), Interner::default());
         match &self.access {
@@ -60,12 +64,27 @@ impl Handle {
                 for want in wants {
                     match want {
                         Want::File(path) => drop(node.files.insert(path.clone(), reader.file(path))),
-                        Want::Folder(path) => drop(node.folders.insert(path.clone(), reader.folder(path))),
+                        Want::Folder(path) => match reader.folder(path) {
+                            Ok(names) => drop(node.folders.insert(path.clone(), names)),
+                            Err(why) => drop(node.unlisted.insert(path.clone(), why)),
+                        },
                     }
                 }
             }
         }
+        for want in wants {
+            if let Want::Folder(path) = want
+                && let Some(why) = node.unlisted.get(path)
+            {
+                return Err(Error::io(format_args!("{}:{path}", self.name), why));
+            }
+        }
         Ok(node)
+    }
+
+    /// Whether private keys, and the journals that hold them, stay on the node.
+    pub(crate) fn withholds_keys(&self) -> bool {
+        matches!(&self.access, Access::Remote(remote) if remote.withholds_keys())
     }
 
     pub(crate) fn entry(&self, path: &str) -> Result<Entry> {
@@ -137,13 +156,18 @@ impl Handle {
     }
 
     /// Runs a shell script on the node itself, and returns whether it succeeded and what it printed.
+    ///
+    /// `$KUBEPKI_OWNER` is the process on that node that holds the lock, and ends when kubepki does. Over ssh it is
+    /// the connection's shell, so it also ends with the connection. A script is never sent twice: if the connection
+    /// is lost while it runs, that is an error, and the next request connects again.
     pub(crate) fn shell(&self, script: &str) -> Result<(bool, String)> {
         match &self.access {
             Access::Remote(remote) => remote.shell(script).map_err(|error| error.within(&self.name)),
             _ if self.facts.is_live => {
-                let script = format!("PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin; exec 2>&1; {script}");
+                let script = format!("{SEARCH_PATH}; exec 2>&1; {script}");
                 let output = Command::new("sh")
                     .args(["-c", &script])
+                    .env("KUBEPKI_OWNER", std::process::id().to_string())
                     .stdin(Stdio::null())
                     .output()
                     .map_err(|why| Error::io("sh", why))?;

@@ -41,7 +41,7 @@ enum Listing {
     Missed,
     /// Sorted.
     Names(Vec<String>),
-    Refused,
+    Refused(io::ErrorKind),
 }
 
 pub(super) struct Reader<'a> {
@@ -85,22 +85,25 @@ impl<'a> Reader<'a> {
             if is_first {
                 self.listings.borrow_mut().insert(folder.into(), Listing::Missed);
             } else {
-                self.list(folder);
+                let _ = self.list(folder);
             }
         }
         found
     }
 
-    fn list(&self, outside: &str) -> Option<Vec<String>> {
+    fn list(&self, outside: &str) -> Result<Vec<String>, io::ErrorKind> {
         let mut listings = self.listings.borrow_mut();
-        let listing = listings.entry(outside.into()).or_insert(Listing::Missed);
-        if matches!(listing, Listing::Missed) {
-            *listing = self.tree.names(outside).map_or(Listing::Refused, |mut names| {
-                names.sort();
-                Listing::Names(names)
-            });
+        match listings.get(outside) {
+            Some(Listing::Names(names)) => return Ok(names.clone()),
+            Some(Listing::Refused(why)) => return Err(*why),
+            Some(Listing::Missed) | None => {}
         }
-        if let Listing::Names(names) = listing { Some(names.clone()) } else { None }
+        let mut found = self.tree.names(outside).map_err(|error| error.kind());
+        if let Ok(names) = &mut found {
+            names.sort();
+        }
+        listings.insert(outside.into(), found.clone().map_or_else(Listing::Refused, Listing::Names));
+        found
     }
 
     fn folder_at(&self, wanted: &str, hops: usize) -> Rc<Resolved> {
@@ -184,9 +187,17 @@ impl OnDemand for Reader<'_> {
         }
     }
 
-    fn folder(&self, wanted: &str) -> Vec<String> {
-        let Ok((real, Kind::Folder)) = &*self.folder_at(wanted, 0) else { return Vec::new() };
-        let mut names = self.outside(real).and_then(|outside| self.list(&outside)).unwrap_or_default();
+    fn folder(&self, wanted: &str) -> Result<Vec<String>, String> {
+        let resolved = self.folder_at(wanted, 0);
+        let real = match &*resolved {
+            Ok((real, Kind::Folder)) => real,
+            Err(Entry::Unreadable(why)) => return Err(why.clone()),
+            _ => return Ok(Vec::new()),
+        };
+        let mut names = match self.outside(real) {
+            Some(outside) => self.list(&outside).map_err(|why| why.to_string())?,
+            None => Vec::new(),
+        };
         let mounted = self.mounts.iter().filter(|(mount, _)| mount != "/" && path::parent(mount) == real);
         names.extend(
             mounted
@@ -195,6 +206,6 @@ impl OnDemand for Reader<'_> {
         );
         names.sort();
         names.dedup();
-        names
+        Ok(names)
     }
 }

@@ -23,6 +23,16 @@ pub fn inject_faults(sources: &mut Sources, fails: impl Fn() -> bool + Send + Sy
     sources.handles.iter_mut().for_each(|handle| handle.fault = Some(fails.clone()));
 }
 
+/// Locks every node, as a change does, for as long as `sources` lives.
+pub fn lock(sources: &Sources, path: &str) -> Result<(), Error> {
+    sources.handles.iter().try_for_each(|handle| handle.lock(path))
+}
+
+/// What `script` prints on each node in turn.
+pub fn shell(sources: &Sources, script: &str) -> Result<String, Error> {
+    sources.handles.iter().map(|handle| Ok(handle.shell(script)?.1)).collect()
+}
+
 /// Each host of an inventory, with its merged variables.
 pub fn inventory(path: &Path) -> Result<BTreeMap<String, BTreeMap<String, String>>, Error> {
     Ok(crate::source::inventory_hosts(path)?
