@@ -81,6 +81,27 @@ fn commands_find_usr_local_bin_and_the_owner_under_sudo() {
 }
 
 #[test]
+fn the_owner_ends_when_kubepki_is_killed() {
+    let running = Running::start(&kubeadm(1, 0), "");
+    // kubepki never gets the first reply, in which the node's shell gives its id, and so goes on waiting.
+    running.folder.write("tap/ssh", "#!/bin/sh\nexec /usr/bin/ssh \"$@\" >received\n");
+    running.run("chmod +x tap/ssh; PATH=$PWD/tap:$PATH kubepki check -i hosts.ini >log 2>&1 & echo $! >pid").exits(0);
+    let shell_id = || running.folder.run("grep -E '^[0-9]+ [0-9]+$' received | cut -d' ' -f1").out;
+    eventually("the node's shell starts", || !shell_id().is_empty());
+    let owner_lives = || running.run(&format!("on cp1 kill -0 {}", shell_id())).code == 0;
+    assert!(owner_lives());
+    running.run("kill -9 $(cat pid)").exits(0);
+    eventually("the node's shell ends", || !owner_lives());
+}
+
+#[test]
+fn on_this_machine_the_owner_is_kubepki_itself() {
+    let mut sources = Sources::new();
+    sources.add_this_machine();
+    assert_eq!(shell(&sources, "printenv KUBEPKI_OWNER").unwrap().trim(), std::process::id().to_string());
+}
+
+#[test]
 fn without_keys_no_journal_leaves_the_node() {
     let running = Running::start(&kubeadm(1, 0), "");
     running.run("kubepki renew nodes --new-keys --apply").exits(0);
