@@ -58,7 +58,7 @@ pub fn flags(data: &[u8]) {
     check(&node(&units.each_ref().map(|(path, text)| (path.as_str(), text.as_slice()))));
 }
 
-/// Manifests, kubeconfigs, Compose files, balancers and hosts, then the masking of each for a bundle.
+/// Manifests, kubeconfigs, Compose files, balancers and hosts, then a bundle of each.
 pub fn settings(data: &[u8]) {
     let paths = [
         "/etc/kubernetes/manifests/etcd.yaml",

@@ -98,6 +98,7 @@ fn balancers_are_read() {
         let mut cluster = cluster.clone();
         cluster.put("w1", path, text);
         assert_eq!(errors(&cluster), [expected]);
+        assert_bundle_agrees(&cluster);
     }
     cluster.put("w1", "/etc/haproxy/haproxy.cfg", "listen api\n bind *:8443\n server a w1:6443\n");
     assert_eq!(report(&cluster).findings[0].detail, "backend");

@@ -1,4 +1,4 @@
-//! Nodes over a real sshd, inventories, bundles, and a rotation that is killed again and again.
+//! Nodes over a real sshd, inventories, and a rotation that is killed again and again.
 
 use std::process::Stdio;
 
@@ -27,26 +27,6 @@ fn ssh_reads_and_changes_what_folders_do() {
     running.run("kubepki repair -i user.ini --become --apply && kubepki check nodes --fail-on warning && kubepki rollback -i hosts.ini --apply").exits(0);
     assert!(running.folder.state() == start);
     running.run(&format!("on w1 {KUBEPKI} check")).exits(1).says("w1:/var/lib/kubelet/pki/kubelet-client-current.pem");
-}
-
-#[test]
-fn a_bundle_gives_the_same_report_and_holds_no_secret() {
-    let mut cluster = kubeadm(2, 1);
-    cluster.put("cp1", &pki("etcd/peer.key"), cluster.text("cp1", &pki("sa.key")));
-    cluster.put("cp2", "/etc/kubernetes/cloud.conf", "[Global]\nkey = SECRET1\n");
-    cluster.put("cp2", "/etc/profile.d/etcd.sh", "export ETCDCTL_USER=root:SECRET2\n# ETCDCTL_PASSWORD=SECRET3\n");
-    cluster.put(
-        "w1",
-        "/etc/kubernetes/kubelet.conf",
-        cluster.text("w1", "/etc/kubernetes/kubelet.conf") + "    token: SECRET4\n",
-    );
-    let folder = Folder::of(&cluster);
-    folder.run("kubepki collect nodes -o bundle.tar.gz").exits(0);
-    let check =
-        |source: &str| folder.run(&format!("kubepki check {source} --at {} --format json", cluster.now)).exits(1).out;
-    assert_eq!(check("bundle.tar.gz"), check("nodes"));
-    let everything = folder.run("tar xzOf bundle.tar.gz").out;
-    assert!(!everything.contains("SECRET") && !everything.contains("PRIVATE KEY"));
 }
 
 #[test]

@@ -134,6 +134,7 @@ impl Node {
     fn holds(&self, installer: &str, [server, client]: [&str; 2], owner: Option<&str>) {
         let healthy = report(&self.cluster);
         assert_eq!((errors(&self.cluster), healthy.nodes[0].installer.as_deref()), (vec![], Some(installer)));
+        assert_bundle_agrees(&self.cluster);
         let (server, client) = (self.at(server), self.at(client));
         // A test node has only its own /etc and /var.
         if self.folder.starts_with("/etc") || self.folder.starts_with("/var") {
@@ -150,6 +151,7 @@ impl Node {
             }
             .unwrap();
             assert_eq!(errors(&cluster), [format!("{rule} n1:{path}")], "{installer}");
+            assert_bundle_agrees(&cluster);
             let plan = pki_core::repair(&cluster.sources().read().unwrap(), &RepairOptions::at(cluster.now)).unwrap();
             match owner {
                 Some(command) => {

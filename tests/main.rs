@@ -1,5 +1,6 @@
 //! End-to-end tests of the `kubepki` binary. `scripts/test` installs the programs that they run.
 
+mod bundle;
 mod check;
 mod configuration;
 mod etcd;

@@ -154,6 +154,16 @@ pub fn report(cluster: &Sample) -> Report {
     pki_core::check(&cluster.sources().read().unwrap(), &CheckOptions::at(cluster.now)).unwrap()
 }
 
+/// Fails unless a bundle of the cluster gives the same report as the cluster.
+#[track_caller]
+pub fn assert_bundle_agrees(cluster: &Sample) {
+    let (mut file, mut sources) = (tempfile::NamedTempFile::new().unwrap(), pki_core::Sources::new());
+    pki_core::collect(&cluster.sources().read().unwrap(), &mut file).unwrap();
+    sources.add_path(file.path()).unwrap();
+    let of_bundle = pki_core::check(&sources.read().unwrap(), &CheckOptions::at(cluster.now)).unwrap();
+    assert_eq!(serde_json::to_string(&of_bundle).unwrap(), serde_json::to_string(&report(cluster)).unwrap());
+}
+
 /// Each as `rule node:path`.
 pub fn findings(report: &Report, severity: Severity) -> Vec<String> {
     let chosen = report.findings.iter().filter(|finding| finding.severity == severity);

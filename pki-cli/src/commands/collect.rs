@@ -22,7 +22,7 @@ impl Args {
         output::write_file(&self.output, &bundle)?;
         let nodes = output::count(snapshot.node_names().count(), "node");
         output::note(&format!(
-            "wrote {} with {nodes}; it holds names, addresses and settings, and no private key. Secrets are masked by their names, so look before you publish it",
+            "wrote {} with {nodes}; it holds names, addresses, certificates and the settings that kubepki reads, and no private key",
             self.output.display()
         ));
         if !complete {

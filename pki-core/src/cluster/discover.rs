@@ -134,9 +134,11 @@ impl Discovery<'_> {
             return variables;
         }
         for (key, value) in environment::systemd(&text, &name).iter() {
+            // More words than in `declare -x NAME` are a command, which may hold a password.
+            let is_assignment = key.split_whitespace().count() <= 3;
             if environment::is_name(key) {
                 variables.push(key, value.clone());
-            } else if key.contains("ETCD_") || key.contains("KUBE") {
+            } else if is_assignment && (key.contains("ETCD_") || key.contains("KUBE")) {
                 let message = format!("systemd ignores the assignment to {key:?}, which is not a variable's name");
                 let problem = Problem::error(Rule::ConfigConflict, "ignored-line", &name, message, &value.origin);
                 self.problems.push(Problem { severity: Severity::Warning, ..problem });
@@ -221,6 +223,7 @@ impl Discovery<'_> {
         if let Some((kind, flags)) = Program::recognise(&container.command, &mut variables).or_else(by_image) {
             let program = Program {
                 version: container.version(),
+                pod: container.pod,
                 mounts: Some(container.mounts),
                 working_directory: container.working_directory.unwrap_or_else(|| "/".into()),
                 ..Program::new(kind, launch, flags)

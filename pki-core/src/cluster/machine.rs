@@ -37,16 +37,7 @@ impl Machine {
             return machine;
         }
         view.entry(PENDING_JOURNAL);
-        let host_name = machine.node_name.clone();
-        let mut discovery =
-            Discovery { view, host_name: &host_name, programs: Vec::new(), problems: Vec::new(), floating: Vec::new() };
-        discovery.run(&machine.layouts);
-        let address = machine.planned_address.as_ref().or(machine.names.iter().find(|host| host.ip().is_some()));
-        discovery.apply_presets(&machine.layouts, &machine.names, address);
-        discovery.programs.sort_by_key(|program| program.kind);
-        machine.problems = discovery.problems;
-        machine.floating = discovery.floating.iter().map(|address| Host::parse(address)).collect();
-        machine.programs = discovery.programs.into_iter().map(Arc::new).collect();
+        machine.read_setup(view);
 
         let mut opener = Opener { view, node: index, files: Vec::new(), credentials: Vec::new(), is_optional: false };
         for program in machine.programs.clone() {
@@ -55,7 +46,6 @@ impl Machine {
         machine.scan(view, &opener);
         machine.add_known_kubeconfigs(view, &mut opener);
         (machine.files, machine.credentials) = (opener.files, opener.credentials);
-        machine.add_balancers(view);
         machine.learn_addresses();
         machine.problems.extend(super::unlisted::problems(view.node));
         if view.node.facts.is_live && machine.programs.iter().any(|program| program.user.is_some()) {
@@ -65,16 +55,30 @@ impl Machine {
         machine
     }
 
-    fn identify(view: &View, index: usize, topology: &Topology) -> Machine {
+    /// Its programs, the faults of their configuration, and its balancers.
+    pub(super) fn read_setup(&mut self, view: &View) {
+        if let Some(setup) = &view.node.setup {
+            // A bundle whose setup cannot be restored is refused when it is opened.
+            self.restore(setup);
+            return;
+        }
+        let host_name = self.node_name.clone();
+        let mut discovery =
+            Discovery { view, host_name: &host_name, programs: Vec::new(), problems: Vec::new(), floating: Vec::new() };
+        discovery.run(&self.layouts);
+        let address = self.planned_address.as_ref().or(self.names.iter().find(|host| host.ip().is_some()));
+        discovery.apply_presets(&self.layouts, &self.names, address);
+        discovery.programs.sort_by_key(|program| program.kind);
+        self.problems = discovery.problems;
+        self.floating = discovery.floating.iter().map(|address| Host::parse(address)).collect();
+        self.programs = discovery.programs.into_iter().map(Arc::new).collect();
+        self.add_balancers(view);
+    }
+
+    pub(super) fn identify(view: &View, index: usize, topology: &Topology) -> Machine {
         let node = view.node;
-        let from_file = view.content("/etc/hostname").and_then(|content| {
-            content
-                .text()
-                .lines()
-                .map(str::trim)
-                .find(|line| !line.is_empty() && !line.starts_with('#'))
-                .map(String::from)
-        });
+        let from_file =
+            view.content("/etc/hostname").and_then(|content| hosts::host_name(&content.text()).map(String::from));
         let host_name = node.facts.host_name.clone().or(from_file).map(|name| name.to_ascii_lowercase());
         let hosts = view.content("/etc/hosts").map(|content| content.hosts().clone()).unwrap_or_default();
         let mut names: Vec<Host> = host_name.iter().map(String::as_str).chain([&*node.name]).map(Host::parse).collect();

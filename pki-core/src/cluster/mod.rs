@@ -5,11 +5,13 @@ mod components;
 mod discover;
 mod etcd_links;
 mod files;
+mod known;
 mod machine;
 mod model;
 mod presets;
 mod program;
 mod route;
+pub(crate) mod setup;
 mod units;
 mod unlisted;
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use super::Problem;
+use super::known::is_known;
+use crate::config::container::PodName;
 use crate::config::origin::Origin;
 use crate::config::settings::{KeyMap, Settings, Word};
 use crate::config::{environment, path};
@@ -26,6 +28,7 @@ pub(crate) struct Program {
     pub kind: Kind,
     pub name: Arc<str>,
     pub launch: Launch,
+    pub pod: Option<PodName>,
     pub settings: Settings,
     /// For a container: each path inside, and the host's path behind it.
     pub mounts: Option<Vec<(String, String)>>,
@@ -107,6 +110,7 @@ impl Program {
             kind,
             name,
             launch,
+            pod: None,
             settings,
             mounts: None,
             working_directory,
@@ -263,11 +267,14 @@ impl Program {
         self.version.is_none_or(|own| own >= version)
     }
 
-    /// The file that holds most of its settings.
+    /// Where the last of the settings that kubepki reads is written.
     pub fn origin(&self) -> Origin {
-        let last =
-            self.settings.iter().rev().map(|(_, value)| &value.origin).find(|origin| origin.as_written().is_some());
-        last.cloned().unwrap_or_else(|| Origin::default_of(&*self.name))
+        for (name, value) in self.settings.iter().rev() {
+            if value.origin.as_written().is_some() && is_known(self.kind, name) {
+                return value.origin.clone();
+            }
+        }
+        Origin::default_of(&*self.name)
     }
 
     /// Tells apart two members on one node, and joins two descriptions of one member.

@@ -18,6 +18,14 @@ pub(crate) struct Container {
     /// The path inside, then the path on the host.
     pub mounts: Vec<(String, String)>,
     pub working_directory: Option<String>,
+    pub pod: Option<PodName>,
+}
+
+/// As a manifest gives it. The kubelet appends the node's name to that of a static pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct PodName {
+    pub namespace: String,
+    pub name: String,
 }
 
 fn word(value: &Yaml, file: &Arc<str>, label: &str) -> Option<Word> {
@@ -29,6 +37,9 @@ pub(crate) fn of_pod(pod: &Yaml, file: &Arc<str>) -> Vec<Container> {
         let volume = pod.at("spec.volumes").items().iter().find(|volume| volume.get("name").text() == name)?;
         volume.at("hostPath.path").text()
     };
+    let namespace = pod.at("metadata.namespace").text().unwrap_or("default");
+    let pod_name =
+        pod.at("metadata.name").text().map(|name| PodName { namespace: namespace.into(), name: name.into() });
     let budget = Budget::default();
     let container = |spec: &Yaml| {
         let mut environment = Settings::default();
@@ -53,6 +64,7 @@ pub(crate) fn of_pod(pod: &Yaml, file: &Arc<str>) -> Vec<Container> {
             environment_files: Vec::new(),
             mounts: mounts.collect(),
             working_directory: spec.get("workingDir").text().map(String::from),
+            pod: pod_name.clone(),
         }
     };
     pod.at("spec.containers").items().iter().map(container).collect()

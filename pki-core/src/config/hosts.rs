@@ -1,5 +1,6 @@
 //! Name resolution from `/etc/hosts` alone. kubepki never asks DNS while it checks files.
 
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 
 use crate::x509::Host;
@@ -41,6 +42,20 @@ impl Hosts {
     pub fn names_of(&self, ip: IpAddr) -> impl Iterator<Item = &str> {
         self.entries.iter().filter(move |(_, own)| *own == ip).map(|(name, _)| name.as_str())
     }
+}
+
+impl fmt::Display for Hosts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (name, ip) in &self.entries {
+            writeln!(f, "{ip} {name}")?;
+        }
+        Ok(())
+    }
+}
+
+/// The name in `/etc/hostname`.
+pub(crate) fn host_name(text: &str) -> Option<&str> {
+    text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 fn canonical(name: &str) -> String {

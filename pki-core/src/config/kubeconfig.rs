@@ -5,6 +5,9 @@ use std::sync::Arc;
 use super::yaml::Yaml;
 use crate::x509::{Flaw, Material, pem};
 
+/// The keys by which a user signs in without a certificate.
+pub(crate) const OTHER_CREDENTIALS: [&str; 5] = ["token", "tokenFile", "password", "exec", "auth-provider"];
+
 /// One of the three things that a kubeconfig embeds or refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Field {
@@ -105,7 +108,7 @@ impl Context {
 
     /// Whether the user can sign in by something other than a certificate.
     pub fn has_other_credentials(&self) -> bool {
-        ["token", "tokenFile", "password", "exec", "auth-provider"].iter().any(|key| !self.user.get(key).is_null())
+        OTHER_CREDENTIALS.iter().any(|key| !self.user.get(key).is_null())
     }
 }
 

@@ -11,4 +11,5 @@ pub(crate) mod path;
 pub(crate) mod settings;
 pub(crate) mod unit;
 pub(crate) mod url;
+pub(crate) mod value;
 pub(crate) mod yaml;

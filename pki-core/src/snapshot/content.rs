@@ -26,6 +26,11 @@ impl Content {
         Arc::new(Content { bytes: bytes.into().into(), ..Content::default() })
     }
 
+    /// What a bundle keeps of a kubeconfig that had this flaw.
+    pub fn of_broken_kubeconfig(bytes: Vec<u8>, flaw: Flaw) -> Arc<Content> {
+        Arc::new(Content { bytes: bytes.into(), kubeconfig: Box::new(Err(flaw)).into(), ..Content::default() })
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -51,8 +56,8 @@ impl Content {
 
     /// The current context.
     pub fn kubeconfig(&self) -> Result<&Context, &Flaw> {
-        let document = self.yaml()?;
-        (**self.kubeconfig.get_or_init(|| Box::new(Context::select(document, None)))).as_ref()
+        let select = || Context::select(self.yaml().map_err(Flaw::clone)?, None);
+        (**self.kubeconfig.get_or_init(|| Box::new(select()))).as_ref()
     }
 
     pub fn hosts(&self) -> &Arc<Hosts> {

@@ -1,6 +1,7 @@
 //! Plain data: what was read from each node.
 
 mod content;
+pub(crate) mod setup;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -51,6 +52,8 @@ pub(crate) struct Node {
     /// For loose files: each path under which the node would keep them, and where they really are.
     pub mounts: Vec<(String, String)>,
     pub facts: Facts,
+    /// In a bundle, this stands for the node's configuration, whose text is left out.
+    pub setup: Option<Arc<setup::Setup>>,
 }
 
 /// What is known of a node apart from its files.
@@ -113,7 +116,7 @@ pub(crate) struct Stat {
     pub gid: u32,
     /// The inode, if the file has more than one name.
     pub hard_link: Option<u64>,
-    /// Evidence against a wrong clock. Journals and bundles do not keep it.
+    /// Evidence against a wrong clock. Journals do not keep it.
     #[serde(skip)]
     pub modified: Option<Time>,
 }

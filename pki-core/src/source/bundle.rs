@@ -8,21 +8,25 @@ use serde::{Deserialize, Serialize};
 
 use super::redact;
 use super::tree::Tree;
-use crate::cluster::{Cluster, Machine};
+use crate::Time;
+use crate::cluster::{self, Cluster, Machine};
 use crate::config::kubeadm::Topology;
+use crate::config::value::without_secrets;
 use crate::error::{Error, Result};
-use crate::home::PENDING_JOURNAL;
-use crate::snapshot::{Entry, Facts, File, Interner, Node, Snapshot, Stat};
-use crate::x509::Host;
+use crate::snapshot::setup::{self, Setup};
+use crate::snapshot::{Content, Entry, Facts, File, Interner, Node, Snapshot, Stat};
+use crate::x509::{Flaw, Host};
 
 const INDEX: &str = "kubepki-bundle.json";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Index {
     version: u32,
     nodes: Vec<String>,
     etcd_members: Vec<(String, String)>,
+    #[serde(default)]
+    member_aliases: Vec<(String, String)>,
     api_names: Vec<String>,
     service_range: Option<String>,
     dns_domain: Option<String>,
@@ -34,13 +38,24 @@ struct StoredNode {
     facts: Facts,
     mounts: Vec<(String, String)>,
     folders: BTreeMap<Arc<str>, Vec<String>>,
+    #[serde(default)]
+    unlisted: BTreeMap<Arc<str>, String>,
     files: BTreeMap<Arc<str>, StoredEntry>,
+    /// Version 1 has none, and holds the configuration's text.
+    setup: Option<Arc<Setup>>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum StoredEntry {
-    File { real: Arc<str>, stat: Stat },
+    File {
+        real: Arc<str>,
+        stat: Stat,
+        modified: Option<Time>,
+        /// The detail and the message, if it is named as a kubeconfig and is not a sound one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        flaw: Option<(String, String)>,
+    },
     Dangling(Arc<str>),
     Unreadable(String),
     Refused(String),
@@ -56,7 +71,8 @@ pub struct Collected {
 }
 
 /// Writes what [`check`](crate::check) needs as a `.tar.gz` that [`Sources::add_path`](crate::Sources::add_path)
-/// opens. Each private key is replaced by its public half; tokens and passwords are masked.
+/// opens. Each private key is replaced by its public half, and of the configuration only the settings that kubepki
+/// reads are kept.
 ///
 /// ```no_run
 /// # let snapshot = pki_core::Snapshot::default();
@@ -82,75 +98,67 @@ pub fn collect(snapshot: &Snapshot, out: impl Write) -> Result<Collected> {
     let index = Index {
         version: VERSION,
         nodes: snapshot.node_names().map(String::from).collect(),
-        etcd_members: topology.etcd_members.iter().map(|(name, host)| (name.clone(), host.to_string())).collect(),
+        etcd_members: stored_hosts(&topology.etcd_members),
+        member_aliases: stored_hosts(&topology.member_aliases),
         api_names: topology.api_names.iter().map(Host::to_string).collect(),
         service_range: topology.service_range.clone(),
         dns_domain: topology.dns_domain.clone(),
     };
     add(INDEX, &crate::json::pretty(&index))?;
     for (machine, node) in cluster.machines.iter().zip(&snapshot.nodes) {
-        let configuration = configuration(machine, node);
+        let setup = cluster::setup::record(node, topology);
         let mut written = BTreeSet::new();
-        for (_, file) in node.present().filter(|(_, file)| written.insert(file.real.clone())) {
-            let bytes = if &*file.real == PENDING_JOURNAL {
-                Vec::new()
-            } else {
-                redact::file(&file.content, configuration.contains(&file.real))
-            };
-            add(&format!("nodes/{}{}", machine.index, file.real), &bytes)?;
+        for (_, file) in node.present() {
+            if written.insert(&file.real) {
+                add(&format!("nodes/{}{}", machine.index, file.real), &redact::file(file, node, &setup))?;
+            }
         }
-        add(&format!("nodes/{}.json", machine.index), &crate::json::pretty(&stored(node)))?;
+        add(&format!("nodes/{}.json", machine.index), &crate::json::pretty(&stored(node, machine, setup)))?;
     }
     archive.into_inner().and_then(|gzip| gzip.finish()).map_err(failed)?;
     Ok(Collected { complete: cluster.is_complete() })
 }
 
-/// The files whose text matters. A unit or script that configures no component is left out whole.
-fn configuration(machine: &Machine, node: &Node) -> BTreeSet<Arc<str>> {
-    let settings = machine
-        .programs
-        .iter()
-        .flat_map(|program| program.settings.iter())
-        .filter_map(|(_, value)| value.origin.path());
-    let named = (settings.chain(machine.files.iter().filter_map(|file| file.origin.path())))
-        .chain(machine.api_clients.iter().filter_map(|(client, ..)| client.origin.path()))
-        .chain(machine.balancers.iter().filter_map(|balancer| balancer.origin.path()))
-        .chain(machine.problems.iter().map(|problem| &problem.path));
-    let is_plain =
-        |path: &str| ["/etc/hosts", "/etc/hostname", "/etc/nsswitch.conf", "/etc/passwd", "/etc/group"].contains(&path);
-    let starts_component = |path: &str| {
-        let is_starter = path.contains("/systemd/")
-            || path.contains("manifests/")
-            || path.contains("/pods/")
-            || path.contains("compose");
-        is_starter
-            && ["etcd", "kube"].iter().any(|word| {
-                path.trim_start_matches("/etc/kubernetes").contains(word)
-                    || node.file(path).is_some_and(|file| file.content.text().contains(&format!("/{word}")))
-            })
-    };
-    let by_place = node.present().map(|(path, _)| path).filter(|path| is_plain(path) || starts_component(path));
-    named.chain(by_place).filter_map(|path| Some(node.file(path)?.real.clone())).collect()
+fn stored_hosts(members: &[(String, Host)]) -> Vec<(String, String)> {
+    members.iter().map(|(name, host)| (name.clone(), host.to_string())).collect()
 }
 
-fn stored(node: &Node) -> StoredNode {
-    let files = node.files.iter().filter_map(|(path, entry)| {
-        let entry = match entry {
-            Entry::File(file) => StoredEntry::File { real: file.real.clone(), stat: file.stat },
+fn parsed_hosts(members: Vec<(String, String)>) -> Vec<(String, Host)> {
+    members.into_iter().map(|(name, host)| (name, Host::parse(&host))).collect()
+}
+
+fn stored(node: &Node, machine: &Machine, setup: Setup) -> StoredNode {
+    let mut files = BTreeMap::new();
+    for (path, entry) in &node.files {
+        let stored = match entry {
+            Entry::File(file) => stored_file(file, machine),
             Entry::Dangling(target) => StoredEntry::Dangling(target.clone()),
             Entry::Unreadable(why) => StoredEntry::Unreadable(why.clone()),
             Entry::Refused(why) => StoredEntry::Refused(why.clone()),
             Entry::Unseen => StoredEntry::Unseen,
-            Entry::Absent => return None,
+            Entry::Absent => continue,
         };
-        Some((path.clone(), entry))
-    });
-    let mut facts = node.facts.clone();
-    for process in &mut facts.processes {
-        process.command = redact::text(&process.command.join("\t")).split('\t').map(String::from).collect();
-        process.environment.iter_mut().for_each(|pair| *pair = redact::text(pair));
+        // A path at which no file was found is only the value of a setting.
+        let path = if matches!(entry, Entry::File(_)) { path.clone() } else { without_secrets(path).into() };
+        files.insert(path, stored);
     }
-    StoredNode { facts, mounts: node.mounts.clone(), folders: node.folders.clone(), files: files.collect() }
+    StoredNode {
+        facts: Facts { processes: Vec::new(), ..node.facts.clone() },
+        mounts: node.mounts.clone(),
+        folders: node.folders.clone(),
+        unlisted: node.unlisted.clone(),
+        files,
+        setup: Some(Arc::new(setup)),
+    }
+}
+
+fn stored_file(file: &File, machine: &Machine) -> StoredEntry {
+    let is_kubeconfig = machine.files.iter().any(|used| used.real == file.real && used.field.is_some());
+    let flaw = match file.content.kubeconfig() {
+        Err(flaw) if is_kubeconfig => Some((flaw.detail.into(), flaw.message.clone())),
+        _ => None,
+    };
+    StoredEntry::File { real: file.real.clone(), stat: file.stat, modified: file.stat.modified, flaw }
 }
 
 /// `None` if the archive is not a bundle.
@@ -165,17 +173,28 @@ pub(super) fn open(tree: &dyn Tree) -> Result<Option<(Vec<Node>, Topology)>> {
         };
         let stored: StoredNode = serde_json::from_slice(&read(".json")?)
             .map_err(|why| Error::input(format!("the bundle's entry for {name} is damaged: {why}")))?;
+        if stored.setup.as_ref().is_some_and(|setup| !cluster::setup::can_restore(setup)) {
+            return Err(Error::input(format!("the bundle's entry for {name} is damaged, or is from a later kubepki")));
+        }
         let mut node = Node {
             name: name.as_str().into(),
             facts: stored.facts,
             mounts: stored.mounts,
             folders: stored.folders,
+            unlisted: stored.unlisted,
+            setup: stored.setup,
             ..Node::default()
         };
         for (path, entry) in stored.files {
             let entry = match entry {
-                StoredEntry::File { real, stat } => {
-                    Entry::File(File { content: interner.intern(read(&real)?), real, stat })
+                StoredEntry::File { real, stat, modified, flaw } => {
+                    let content = match flaw {
+                        Some((detail, message)) => {
+                            Content::of_broken_kubeconfig(read(&real)?, Flaw::new(setup::detail(&detail), message))
+                        }
+                        None => interner.intern(read(&real)?),
+                    };
+                    Entry::File(File { content, real, stat: Stat { modified, ..stat } })
                 }
                 StoredEntry::Dangling(target) => Entry::Dangling(target),
                 StoredEntry::Unreadable(why) => Entry::Unreadable(why),
@@ -187,7 +206,8 @@ pub(super) fn open(tree: &dyn Tree) -> Result<Option<(Vec<Node>, Topology)>> {
         nodes.push(node);
     }
     let topology = Topology {
-        etcd_members: index.etcd_members.into_iter().map(|(name, host)| (name, Host::parse(&host))).collect(),
+        etcd_members: parsed_hosts(index.etcd_members),
+        member_aliases: parsed_hosts(index.member_aliases),
         api_names: index.api_names.iter().map(|name| Host::parse(name)).collect(),
         service_range: index.service_range,
         dns_domain: index.dns_domain,
