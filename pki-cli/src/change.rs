@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use pki_core::{Certificate, Operation, Plan, Report, Severity, Sources, live};
+use pki_core::{Certificate, ErrorKind, Operation, Plan, Report, Severity, Sources, live};
 use serde::Serialize;
 
 use crate::failure::{About, Failure, Outcome, Status};
@@ -27,7 +27,7 @@ pub struct ChangeArgs {
     requests: PathBuf,
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
-    /// After --apply, restart what needs it, in order, and check the running cluster
+    /// Order the restarts by the running cluster's health; with --apply, carry them out and check the result
     #[arg(long)]
     restart: bool,
     #[command(flatten)]
@@ -62,7 +62,15 @@ impl ChangeArgs {
         Ok(())
     }
 
-    pub fn conclude(&self, plan: Plan, sources: &Sources, source: &SourceArgs) -> Outcome {
+    pub fn conclude(&self, mut plan: Plan, sources: &Sources, source: &SourceArgs) -> Outcome {
+        if self.restart {
+            match live::schedule(&plan, sources, &self.live.options(), &self.live.timeout.options()) {
+                Ok(scheduled) => plan = scheduled,
+                // A copy has no health to observe, and its plan can still be read.
+                Err(error) if error.kind() == ErrorKind::Refused && !self.apply => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
         if self.format == Format::Text {
             output::print(&output::plan::render(&plan))?;
         }
@@ -83,6 +91,7 @@ impl ChangeArgs {
         let is_open = check.as_ref().is_some_and(|report| report.count_findings(Severity::Error) > 0)
             || !plan.is_empty() && !self.apply
             || !plan.requests().is_empty()
+            || !plan.refused().is_empty()
             || plan.operation() == Operation::Repair && !plan.remaining().is_empty();
         output::print(&match self.format {
             Format::Text => output::plan::closing(

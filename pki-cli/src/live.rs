@@ -31,7 +31,7 @@ impl TimeoutArgs {
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Restarts")]
 pub struct RestartArgs {
-    /// Run this on the node instead of systemctl or moving a manifest; {component} and {node} are filled in
+    /// Run this on the node instead of systemctl or a signal; {component} and {node} are filled in
     #[arg(long, value_name = "COMMAND")]
     restart_command: Option<String>,
     /// How long to wait for each component [default: 3m]

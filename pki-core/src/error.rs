@@ -8,6 +8,7 @@ use std::fmt::Display;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    has_written: bool,
 }
 
 /// The kinds of [`Error`].
@@ -31,12 +32,21 @@ pub enum ErrorKind {
 impl Error {
     /// An error of the given kind. Implementors of this library's traits report failures with it.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), has_written: false }
     }
 
     /// What kind of error this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether the call that failed may have left a node's certificates, keys or settings changed.
+    pub fn has_written(&self) -> bool {
+        self.has_written
+    }
+
+    pub(crate) fn after_writing(self) -> Self {
+        Self { has_written: true, ..self }
     }
 
     pub(crate) fn usage(message: impl Into<String>) -> Self {
@@ -60,7 +70,7 @@ impl Error {
     }
 
     pub(crate) fn within(self, context: impl Display) -> Self {
-        Self::new(self.kind, format!("{context}: {}", self.message))
+        Self { message: format!("{context}: {}", self.message), ..self }
     }
 }
 

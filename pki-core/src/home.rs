@@ -8,5 +8,7 @@ pub(crate) const HISTORY: &str = "/var/lib/kubepki/history";
 pub(crate) const REQUESTS: &str = "/var/lib/kubepki/requests";
 /// For each CA in rotation, the old certificate, the new one and the new key.
 pub(crate) const ROTATION: &str = "/var/lib/kubepki/rotation";
-/// While a static pod restarts, its manifest, beside a file that says where it belongs. `parking.sh` names it too.
+/// While an API server is held down, a file that names its manifest. `parking.sh` names it too.
 pub(crate) const PARKED: &str = "/var/lib/kubepki/parked";
+/// A file for each restart that a journal lists and that is not finished, named after the component.
+pub(crate) const DUE: &str = "/var/lib/kubepki/due";

@@ -59,7 +59,7 @@ pub use check::{
     CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary, Refusal, Report, Setting, Verdict,
     check, verify_client, verify_server,
 };
-pub use cluster::LinkKind;
+pub use cluster::{LinkKind, Realm};
 pub use config::kubeadm::Topology;
 pub use csr::{Audit, AuditedRequest, RequestState, audit_requests};
 pub use error::{Error, ErrorKind};
@@ -68,8 +68,8 @@ pub use inspect::{Inspected, ItemKind, inspect};
 pub use layout::Role;
 pub use list::{CertificateInfo, ListedCertificate, Listing, list};
 pub use plan::{
-    Change, IssueOptions, NodeRole, Operation, Plan, Realm, RenewOptions, RepairOptions, Restart, SignedRequest,
-    SigningRequest, expose_user_kubeconfig, issue_cluster, issue_node, renew, repair, sign_request,
+    Change, IssueOptions, NodeRole, Operation, Plan, RefusedEdit, RenewOptions, RepairOptions, Restart, SignedRequest,
+    SigningRequest, Wave, expose_user_kubeconfig, issue_cluster, issue_node, renew, repair, sign_request,
 };
 pub use rule::{Rule, Severity};
 pub use snapshot::Snapshot;

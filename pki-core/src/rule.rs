@@ -51,7 +51,8 @@ rules! {
         fix: "Before that date, extend the CA with `kubepki renew --role ca`, or replace it with `kubepki rotate-ca`."
     }
     ClockSkew "clock-skew" {
-        "A node's clock differs from the others', so it judges dates differently.",
+        "A node's clock differs from the others', so it judges dates differently. Or a clock is far behind the files' \
+         own times, or before the start of a CA and all its leaves: then kubepki changes nothing.",
         logs: "etcd: prober found high clock drift",
         fix: "Start time synchronisation on that node."
     }
@@ -208,7 +209,7 @@ rules! {
     InterruptedChange "interrupted-change" {
         "An earlier change by kubepki was interrupted, so files may be half old and half new.",
         logs: "nothing",
-        fix: "Run any changing command with `--apply`. It first finishes or undoes that change, and says which."
+        fix: "Run any changing command with `--apply`. It first finishes or undoes that change, and says which. A node that was changed by hand since is left as it is."
     }
     UnusedIgnore "unused-ignore" {
         "An entry of the ignore list matches no finding.",
@@ -224,6 +225,12 @@ rules! {
         "A failure about TLS, credentials or a connection that matches nothing that kubepki knows.",
         logs: "the quoted line",
         fix: "`kubepki check` the nodes at both ends."
+    }
+    SeveralClusters "several-clusters" {
+        "The nodes given are not one cluster: no member list, endpoint or key ties them together, or one is a copy of \
+         another. Each cluster is judged and changed alone, and a copy is left out.",
+        logs: "nothing",
+        fix: "Give one cluster's nodes, each once. If a node should belong to the others, correct the address that it dials."
     }
 }
 

@@ -84,6 +84,7 @@ impl Args {
     pub fn run(self) -> Outcome {
         let mut options = CheckOptions::at(self.at.unwrap_or_else(Time::now));
         (options.warn_days, options.ignore) = (self.warn_days, self.ignore.clone());
+        options.trust_clock = self.at.is_some();
         options.ignore.extend(configured_ignores(self.config.as_deref())?);
         let (report, snapshot) = self.judge(&options)?;
         let least = if self.fail_on == "warning" { Severity::Warning } else { Severity::Error };

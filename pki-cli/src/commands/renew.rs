@@ -36,6 +36,9 @@ pub struct Args {
     /// Take back the certificates that answer earlier requests
     #[arg(long, value_name = "DIR")]
     signed: Option<PathBuf>,
+    /// Go on even if the files suggest that the clock is wrong
+    #[arg(long)]
+    trust_clock: bool,
     #[command(flatten)]
     change: ChangeArgs,
     #[command(flatten)]
@@ -48,6 +51,7 @@ impl Args {
         (options.nodes, options.roles, options.within_days, options.days) =
             (self.node, self.role, self.within, self.days);
         (options.new_keys, options.add_names, options.remove_names) = (self.new_keys, self.add_san, self.remove_san);
+        options.trust_clock = self.trust_clock;
         options.signed = read_signed(self.signed.as_deref())?;
         self.change.run(&self.source, |sources| Ok(pki_core::renew(&sources.read()?, &options)?))
     }

@@ -19,6 +19,9 @@ pub struct Args {
     /// Take back the certificates that answer earlier requests
     #[arg(long, value_name = "DIR")]
     signed: Option<PathBuf>,
+    /// Go on even if the files suggest that the clock is wrong
+    #[arg(long)]
+    trust_clock: bool,
     #[command(flatten)]
     change: ChangeArgs,
     #[command(flatten)]
@@ -29,6 +32,7 @@ impl Args {
     pub fn run(self) -> Outcome {
         let mut options = RepairOptions::at(Time::now());
         (options.trust, options.signed) = (self.trust, read_signed(self.signed.as_deref())?);
+        options.trust_clock = self.trust_clock;
         options.new_cas = self.new_ca.into_iter().map(Into::into).collect();
         self.change.run(&self.source, |sources| Ok(pki_core::repair(&sources.read()?, &options)?))
     }

@@ -8,7 +8,7 @@ use super::journal::Journal;
 use super::transaction::Share;
 use crate::Sources;
 use crate::error::{Error, Result};
-use crate::plan::{Operation, Plan, Write};
+use crate::plan::{Plan, Write};
 
 /// One node's part of a plan. It holds private keys, and is wiped when dropped.
 pub struct Export {
@@ -65,7 +65,7 @@ impl Plan {
         Ok(Plan {
             title,
             undoing,
-            ..Plan::of_writes(&snapshot, Operation::Import, &format!("exported for {node}"), share.writes)
+            ..Plan::of_export(&snapshot, &format!("exported for {node}"), share.writes, crate::Time::now())
         })
     }
 }

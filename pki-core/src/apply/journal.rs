@@ -14,7 +14,8 @@ use crate::plan::{Plan, State, Undoing, Write};
 use crate::snapshot::{Content, Stat};
 use crate::x509::pem;
 
-const VERSION: u32 = 1;
+/// Version 2 adds restarts. A journal or export without any is written as version 1, which every release reads.
+const VERSION: u32 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Journal {
@@ -31,6 +32,16 @@ pub(super) struct Journal {
     /// Folders that the change creates, outermost first.
     pub folders: Vec<String>,
     files: Vec<StoredWrite>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    restarts: Vec<DueRestart>,
+}
+
+/// A restart on the journal's node.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct DueRestart {
+    /// Counts from 1, over all nodes of the change.
+    pub wave: usize,
+    pub component: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -72,7 +83,7 @@ impl Journal {
             new: store(&write.new),
         });
         Journal {
-            version: VERSION,
+            version: 1,
             id: id.into(),
             title: plan.title.clone(),
             time: Time::now(),
@@ -81,7 +92,17 @@ impl Journal {
             nodes: [node.into()].into(),
             folders: Vec::new(),
             files: files.collect(),
+            restarts: Vec::new(),
         }
+    }
+
+    pub fn add_restart(&mut self, restart: DueRestart) {
+        self.version = VERSION;
+        self.restarts.push(restart);
+    }
+
+    pub fn restarts(&self) -> &[DueRestart] {
+        &self.restarts
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Journal> {
@@ -90,7 +111,8 @@ impl Journal {
             *own == path::join("/", own) && !own.split('/').any(|part| part == "..") && !own.contains('\n')
         };
         let is_sound = journal.id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-            && journal.files.iter().map(|file| &file.path).chain(&journal.folders).all(is_plain);
+            && journal.files.iter().map(|file| &file.path).chain(&journal.folders).all(is_plain)
+            && journal.restarts.iter().all(|restart| !restart.component.contains(['/', '\n']));
         if is_sound {
             Ok(journal)
         } else {

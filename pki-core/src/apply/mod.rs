@@ -17,6 +17,7 @@ pub use recover::{Recovery, recover};
 #[cfg(feature = "live")]
 pub(crate) use transaction::Locks;
 
+pub(crate) use self::journal::DueRestart;
 use self::journal::Journal;
 use self::transaction::Share;
 use crate::error::{Error, Result};
@@ -40,8 +41,13 @@ impl Plan {
     ///
     /// # Errors
     /// If a node cannot be changed or is busy, a file is no longer the one planned from, or a write fails. The
-    /// files are then as they were; if even that could not be ensured, the error says so, and [`recover`] will do it.
+    /// files are then as they were; if even that could not be ensured, the error [says so](Error::has_written), and [`recover`] will do it.
     pub fn apply(&self, sources: &Sources) -> Result<()> {
+        self.apply_before(sources, &[])
+    }
+
+    /// Applies the plan, and records that `restarts`, each on its node, are to follow.
+    pub(crate) fn apply_before(&self, sources: &Sources, restarts: &[(&str, DueRestart)]) -> Result<()> {
         let by_node = self.writes_by_node();
         let nodes: std::sync::Arc<[String]> = by_node.keys().map(|node| node.to_string()).collect();
         let handles = by_node.keys().map(|node| sources.handle(node)).collect::<Result<Vec<_>>>()?;
@@ -62,6 +68,9 @@ impl Plan {
             planned.get(&*handle.name).into_iter().try_for_each(|node| share.confirm_others(node))?;
             let mut journal = Journal::new(&id, self, &handle.name, &share.writes);
             (journal.nodes, journal.folders) = (nodes.clone(), share.missing_folders()?);
+            for (_, restart) in restarts.iter().filter(|(node, _)| **node == *handle.name) {
+                journal.add_restart(restart.clone());
+            }
             Ok((journal, share.writes))
         };
         let prepared = sources.each(&handles, share).into_iter().collect::<Result<Vec<_>>>()?;
@@ -70,15 +79,17 @@ impl Plan {
         if let Err(failure) =
             all(sources, &shares, |share| share.prepare()).and_then(|()| all(sources, &shares, |share| share.commit()))
         {
-            let outcome = if undo(sources, &shares).is_ok() {
-                "nothing was changed"
-            } else {
-                "the next --apply will finish or undo this change"
-            };
-            return Err(Error::new(failure.kind(), format!("{failure}; {outcome}")));
+            return Err(match undo(sources, &shares) {
+                Ok(()) => Error::new(failure.kind(), format!("{failure}; nothing was changed")),
+                Err(_) => {
+                    Error::new(failure.kind(), format!("{failure}; the next --apply will finish or undo this change"))
+                        .after_writing()
+                }
+            });
         }
-        all(sources, &shares, |share| share.close())
-            .map_err(|error| error.within("the files are changed, and the next --apply will close the journal"))
+        all(sources, &shares, |share| share.close()).map_err(|error| {
+            error.within("the files are changed, and the next --apply will close the journal").after_writing()
+        })
     }
 
     fn writes_by_node(&self) -> BTreeMap<&str, Vec<Write>> {

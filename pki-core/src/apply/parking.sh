@@ -1,39 +1,43 @@
 # shellcheck shell=sh
-# Restarts a static pod by moving its manifest away and back. A file beside the parked manifest
-# says where it belongs, so that any later run can return it.
+# Keeps a static pod from running. Its manifest gets a name that starts with a dot, which the kubelet
+# passes over. It stays in its folder, so the move is one rename and a relative symlink stays valid.
+# A mark says where it belongs, so that any later run can return it.
 k_parked=/var/lib/kubepki/parked
 
-# Each manifest comes back by a rename, so the kubelet never reads half of one.
 k_unpark() {
-    for k_home in "$k_parked"/*.home; do
-        [ -f "$k_home" ] || continue
-        k_file=${k_home%.home}
-        k_to=$(cat "$k_home")
-        if [ -e "$k_file" ] && [ ! -e "$k_to" ]; then
-            k_stage=${k_to%/*}/../.${k_to##*/}.kubepki
-            cp -p "$k_file" "$k_stage" && { mv "$k_stage" "$k_to" && sync "$k_to" 2>/dev/null || [ -e "$k_to" ]; } || return 1
+    for k_mark in "$k_parked"/*.home; do
+        [ -f "$k_mark" ] || continue
+        k_home=$(cat "$k_mark")
+        k_aside=${k_home%/*}/.${k_home##*/}.parked
+        # An older kubepki kept the manifest itself beside the mark.
+        k_kept=${k_mark%.home}
+        if [ -e "$k_kept" ] || [ -L "$k_kept" ]; then
+            cp -pPf "$k_kept" "$k_aside" || return
         fi
-        rm -f "$k_file" "$k_home"
+        if [ -e "$k_home" ] || [ -L "$k_home" ]; then
+            # Someone has put a manifest there since, and theirs counts.
+            rm -f "$k_aside"
+        elif [ -e "$k_aside" ] || [ -L "$k_aside" ]; then
+            mv "$k_aside" "$k_home" || return
+            sync "${k_home%/*}" 2>/dev/null
+        fi
+        rm -f "$k_kept" "$k_mark"
     done
     rmdir "$k_parked" 2>/dev/null || :
 }
 
-# k_bounce MANIFEST SECONDS PID…: waits, for that long at most, until one of the processes has ended.
-k_bounce() {
-    k_manifest=$1
-    k_tenths=$(($2 * 10))
-    shift 2
-    trap k_unpark EXIT
-    trap 'exit 1' HUP INT TERM PIPE
-    mkdir -p "$k_parked" && printf '%s\n' "$k_manifest" >"$k_parked/${k_manifest##*/}.home" || return
-    sync "$k_parked/${k_manifest##*/}.home" 2>/dev/null
-    mv "$k_manifest" "$k_parked/" || return
-    [ $# -gt 0 ] || { sleep 2; return; }
-    while [ "$k_tenths" -gt 0 ]; do
-        for k_pid; do [ -d "/proc/$k_pid" ] || return 0; done
-        sleep 0.2 2>/dev/null || { sleep 1; k_tenths=$((k_tenths - 8)); }
-        k_tenths=$((k_tenths - 2))
-    done
-    echo "the process did not end when its manifest was moved away; is the kubelet running?"
-    return 1
+# k_park MANIFEST. If kubepki ends without returning it, a watcher on the node does.
+k_park() {
+    k_mark=$k_parked/${1##*/}.home
+    mkdir -p "$k_parked" && printf '%s\n' "$1" >"$k_mark" || return
+    sync "$k_mark" 2>/dev/null
+    mv "$1" "${1%/*}/.${1##*/}.parked" || return
+    (
+        trap '' HUP INT PIPE
+        while kill -0 "${KUBEPKI_OWNER:?}"; do
+            [ -e "$k_mark" ] || exit
+            sleep 1
+        done
+        k_unpark
+    ) </dev/null >/dev/null 2>&1 &
 }

@@ -8,6 +8,7 @@ use super::journal::Journal;
 use super::transaction::Share;
 use super::{all, transaction, undo};
 use crate::Sources;
+use crate::config::path;
 use crate::error::{Error, Result};
 use crate::home::{HOME, PARKED, PENDING_JOURNAL};
 use crate::snapshot::{Entry, Want};
@@ -30,6 +31,14 @@ pub enum Recovery {
         /// The change's [title](crate::Plan::title).
         title: String,
     },
+    /// Someone had changed one of its files on a node since, so that node's files were left as they are.
+    #[non_exhaustive]
+    NodeLeftAlone {
+        /// The node.
+        node: String,
+        /// The file that was changed.
+        path: String,
+    },
     /// A manifest that was moved away for a restart was put back.
     #[non_exhaustive]
     ManifestRestored {
@@ -43,6 +52,10 @@ impl fmt::Display for Recovery {
         match self {
             Recovery::Finished { title } => write!(f, "an interrupted {title} was finished"),
             Recovery::Undone { title } => write!(f, "an interrupted {title} was undone"),
+            Recovery::NodeLeftAlone { node, path } => write!(
+                f,
+                "{node}:{path} was changed after a change was interrupted, so the files of {node} stay as they are; `kubepki repair` mends what is left"
+            ),
             Recovery::ManifestRestored { node } => {
                 write!(f, "a manifest on {node} was put back after an interrupted restart")
             }
@@ -62,7 +75,7 @@ pub(super) fn pending(sources: &Sources) -> Result<Vec<(&Handle, Journal)>> {
 /// Finishes or undoes whatever an earlier run left half done, and says which.
 ///
 /// # Errors
-/// If a node of that change is not given or cannot be written, or something else has changed its files since.
+/// If a node of that change is not given or cannot be written. The message says how to go on without it.
 pub fn recover(sources: &Sources) -> Result<Vec<Recovery>> {
     let mut done: Vec<_> = sources
         .each(&sources.handles, |handle| unpark(sources, handle))
@@ -83,35 +96,64 @@ pub fn recover(sources: &Sources) -> Result<Vec<Recovery>> {
         }
     }
     for shares in changes.into_values() {
-        let first = &shares[0].journal;
-        let others = first.others(shares.iter().map(|share| &share.journal));
-        let need = |_| {
-            Error::refused(format!(
-                "an interrupted {} also touched {}; give those nodes too",
+        done.extend(recover_change(sources, shares)?);
+    }
+    Ok(done)
+}
+
+fn recover_change(sources: &Sources, shares: Vec<Share>) -> Result<Vec<Recovery>> {
+    let first = shares[0].journal.clone();
+    let way_out = format!(
+        "to go on with the files as they are, move {PENDING_JOURNAL} out of its folder on {}",
+        some_of(shares.iter().map(|share| &share.handle.name))
+    );
+    let others = first.others(shares.iter().map(|share| &share.journal));
+    let mut is_closed_somewhere = false;
+    for node in &others {
+        let Ok(handle) = sources.handle(node) else {
+            return Err(Error::refused(format!(
+                "an interrupted {} also touched {}; give those nodes too, or {way_out}",
                 first.title,
                 some_of(&others)
-            ))
+            )));
         };
-        let mut closed = 0;
-        for node in &others {
-            closed += usize::from(matches!(
-                sources.handle(node).map_err(need)?.entry(&first.archive_path())?,
-                Entry::File(_)
-            ));
-        }
-        all(sources, &shares, |share| share.require_untouched())?;
-        let forward = if others.is_empty() || closed > 0 {
-            Some(all(sources, &shares, |share| share.settle(true)))
-        } else {
-            None
-        };
-        done.push(match forward {
-            Some(Ok(())) => all(sources, &shares, |share| share.close())
-                .map(|()| Recovery::Finished { title: first.title.clone() })?,
-            Some(Err(error)) if closed > 0 => return Err(error),
-            _ => undo(sources, &shares).map(|()| Recovery::Undone { title: first.title.clone() })?,
-        });
+        is_closed_somewhere |= matches!(handle.entry(&first.archive_path())?, Entry::File(_));
     }
+    let (mut done, mut untouched, mut touched) = (Vec::new(), Vec::new(), Vec::new());
+    for share in shares {
+        match share.changed_by_hand()? {
+            Some(path) => {
+                done.push(Recovery::NodeLeftAlone { node: share.handle.name.to_string(), path: path.to_string() });
+                touched.push(share);
+            }
+            None => untouched.push(share),
+        }
+    }
+    let settle = || {
+        all(sources, &touched, |share| share.abandon())?;
+        if others.is_empty() || is_closed_somewhere {
+            match all(sources, &untouched, |share| share.settle(true)) {
+                Ok(()) => {
+                    all(sources, &untouched, |share| share.close())?;
+                    all(sources, &touched, |share| share.close())?;
+                    return Ok(Recovery::Finished { title: first.title.clone() });
+                }
+                Err(error) if is_closed_somewhere => return Err(error),
+                Err(_) => {}
+            }
+        }
+        undo(sources, &untouched)?;
+        all(sources, &touched, |share| share.forget())?;
+        Ok(Recovery::Undone { title: first.title.clone() })
+    };
+    let stuck = |error: Error| {
+        Error::new(
+            error.kind(),
+            format!("an interrupted {} can be neither finished nor undone: {error}; {way_out}", first.title),
+        )
+        .after_writing()
+    };
+    done.insert(0, settle().map_err(stuck)?);
     Ok(done)
 }
 
@@ -136,16 +178,21 @@ fn unpark(sources: &Sources, handle: &Handle) -> Result<Option<Recovery>> {
             Err(Error::io(format_args!("{}:{PARKED}", handle.name), printed))
         };
     }
-    for name in
-        names.iter().filter_map(|name| name.strip_suffix(".home")).filter(|name| names.iter().any(|own| own == name))
-    {
-        if let Entry::File(home) = handle.entry(&format!("{PARKED}/{name}.home"))? {
-            handle.perform(&[
-                Op::Rename(format!("{PARKED}/{name}"), home.content.text().trim().into()),
-                Op::Remove(format!("{PARKED}/{name}.home")),
-                Op::SyncFolder(HOME.into()),
-            ])?;
+    for name in names.iter().filter_map(|name| name.strip_suffix(".home")) {
+        let mark = format!("{PARKED}/{name}.home");
+        let Entry::File(home) = handle.entry(&mark)? else { continue };
+        let home = home.content.text().trim().to_string();
+        let exists = |path: &str| handle.entry(path).map(|entry| !matches!(entry, Entry::Absent));
+        for parked in [format!("{}/.{name}.parked", path::parent(&home)), format!("{PARKED}/{name}")] {
+            if exists(&parked)? {
+                handle.perform(&[if exists(&home)? {
+                    Op::Remove(parked)
+                } else {
+                    Op::Rename(parked, home.clone())
+                }])?;
+            }
         }
+        handle.perform(&[Op::Remove(mark), Op::SyncFolder(HOME.into())])?;
     }
     Ok(Some(Recovery::ManifestRestored { node: handle.name.to_string() }))
 }

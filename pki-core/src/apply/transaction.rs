@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::journal::Journal;
 use crate::config::path::{self, file_name, parent};
 use crate::error::{Error, Result};
-use crate::home::{HISTORY, HOME, PENDING_JOURNAL};
+use crate::home::{DUE, HISTORY, HOME, PENDING_JOURNAL};
 use crate::plan::{State, Write};
 use crate::snapshot::{Content, Entry, File, MAX_FILE_BYTES, Node, Stat, Want};
 use crate::source::{Handle, Op};
@@ -127,9 +127,25 @@ impl Share<'_> {
             Op::Rename(NEW_JOURNAL.into(), PENDING_JOURNAL.into()),
             Op::SyncFolder(HOME.into()),
         ];
+        ops.extend(self.mark_restarts());
         ops.extend(self.make_folders());
         ops.extend(self.writes.iter().filter_map(|write| stage(write, &write.old, &write.new)));
         self.handle.perform(&ops)
+    }
+
+    /// Each mark holds the change's identifier. One that an earlier change left stays as it is.
+    fn mark_restarts(&self) -> Vec<Op> {
+        let mut ops = Vec::new();
+        for restart in self.journal.restarts() {
+            let path = path::join(DUE, &restart.component);
+            if !matches!(self.handle.entry(&path), Ok(Entry::File(_))) {
+                let content = Content::new(self.journal.id.as_str());
+                ops.push(Op::MakeFolder(DUE.into(), 0o700));
+                ops.push(Op::Create { path, content, stat: None, label_from: None });
+                ops.push(Op::SyncFolder(DUE.into()));
+            }
+        }
+        ops
     }
 
     fn make_folders(&self) -> impl Iterator<Item = Op> {
@@ -158,24 +174,29 @@ impl Share<'_> {
             .map(|folder| Op::SyncFolder(folder.into()))
     }
 
-    /// Fails if any file is in neither of the journal's states. One that is written in place may be torn.
-    pub fn require_untouched(&self) -> Result<()> {
+    /// A file that is in neither of the journal's states. One that is written in place may be torn.
+    pub fn changed_by_hand(&self) -> Result<Option<Arc<str>>> {
         let is_ours = |(write, entry): &(&Write, Entry)| {
             is(entry, &write.old, &write.path)
                 || is(entry, &write.new, &write.path)
                 || is_in_place(&write.old, &write.new)
         };
-        self.writes
-            .iter()
-            .zip(self.current()?)
-            .find(|pair| !is_ours(pair))
-            .map_or(Ok(()), |(write, _)| Err(self.changed(&write.path)))
+        let mut files = self.writes.iter().zip(self.current()?);
+        Ok(files.find(|pair| !is_ours(pair)).map(|(write, _)| write.path.clone()))
+    }
+
+    /// Clears the temporary files away, and leaves the real ones as they are.
+    pub fn abandon(&self) -> Result<()> {
+        self.handle.perform(&self.writes.iter().map(|write| Op::Remove(staged(&write.path))).collect::<Vec<_>>())
     }
 
     /// Brings every file to its new state, or its old one, from wherever an interruption left it.
     pub fn settle(&self, is_forward: bool) -> Result<()> {
         let mut ops: Vec<_> = self.writes.iter().map(|write| Op::Remove(staged(&write.path))).collect();
-        ops.extend(self.make_folders().filter(|_| is_forward));
+        if is_forward {
+            ops.extend(self.mark_restarts());
+            ops.extend(self.make_folders());
+        }
         for (write, entry) in self.writes.iter().zip(self.current()?) {
             let (from, to) = if is_forward { (&write.old, &write.new) } else { (&write.new, &write.old) };
             if !is(&entry, to, &write.path)
@@ -201,6 +222,12 @@ impl Share<'_> {
     }
 
     pub fn forget(&self) -> Result<()> {
+        for restart in self.journal.restarts() {
+            let path = path::join(DUE, &restart.component);
+            if self.handle.entry(&path)?.content().is_some_and(|mark| mark.text() == self.journal.id) {
+                self.handle.perform(&[Op::Remove(path)])?;
+            }
+        }
         self.handle.perform(&[
             Op::Remove(NEW_JOURNAL.into()),
             Op::Remove(PENDING_JOURNAL.into()),

@@ -5,12 +5,14 @@ use std::sync::{Arc, OnceLock};
 use super::census::Census;
 use super::draft::{Amendment, Draft, Remedy};
 use super::judge::{Cause, Refusal};
-use crate::cluster::{Cluster, Credential, Demand, FileUse, Identity, Link, LinkKind, Server};
+use super::misnamed::Paths;
+use crate::cluster::{Cluster, Credential, Demand, FileUse, Holds, Identity, Link, LinkKind, Server};
 use crate::config::origin::Origin;
 use crate::config::path::file_name;
+use crate::config::settings::Word;
 use crate::config::url::Url;
 use crate::layout::Role;
-use crate::text::{join, some_of};
+use crate::text::{join, shell_word, some_of};
 use crate::x509::{Certificate, Go, Host, NameFault, Rejection, Usage};
 use crate::{Rule, Time};
 
@@ -22,6 +24,7 @@ pub(crate) struct Blame<'a> {
     pub now: Time,
     pub(super) trusted: Option<usize>,
     pub(super) authorities: OnceLock<Vec<Certificate>>,
+    pub(super) paths: Paths,
 }
 
 impl Rejection {
@@ -47,7 +50,12 @@ impl Rejection {
 
 impl<'a> Blame<'a> {
     pub fn new(cluster: &'a Cluster<'a>, now: Time, trusted: Option<usize>) -> Blame<'a> {
-        Blame { cluster, census: Census::new(cluster, trusted), now, trusted, authorities: OnceLock::new() }
+        Blame::knowing(Paths::default(), cluster, now, trusted)
+    }
+
+    pub(super) fn knowing(paths: Paths, cluster: &'a Cluster<'a>, now: Time, trusted: Option<usize>) -> Blame<'a> {
+        let census = Census::new(cluster, trusted, paths.wrong_uses());
+        Blame { cluster, census, now, trusted, authorities: OnceLock::new(), paths }
     }
 
     pub(super) fn assign(&self, link: &Link, cause: &Cause) -> Vec<Draft> {
@@ -93,34 +101,7 @@ impl<'a> Blame<'a> {
                     .healed_by(Remedy::Reissue(credential.clone(), Amendment::Name(Host::Ip(*source))))
             }
             (Cause::NotAllowed { credential, list, is_host, on }, _) => {
-                let own = credential
-                    .leaf()
-                    .map(|leaf| if *is_host { some_of(leaf.hosts()) } else { leaf.subject_name().common_name().into() })
-                    .unwrap_or_default();
-                let first = list.list().next().unwrap_or_default();
-                let amendment =
-                    if *is_host { Amendment::Name(Host::parse(first)) } else { Amendment::CommonName(first.into()) };
-                let message = format!(
-                    "{} is for {own}, a name that {} does not allow",
-                    file_name(&credential.cert.path),
-                    self.cluster.machines[*on].name
-                );
-                let draft = Draft::at(
-                    Rule::NameNotAllowed,
-                    if *is_host { "host-name" } else { "common-name" },
-                    &credential.cert,
-                    message,
-                );
-                let draft = draft
-                    .fact("allowed", format!("{} ({})", list.text, self.setting(*on, &list.origin)))
-                    .healed_by(Remedy::Reissue(credential.clone(), amendment));
-                match link.kind {
-                    LinkKind::FrontProxy => draft.logging(
-                        "Unauthorized",
-                        format!("x509: subject with cn={own} is not in the allowed list: [{}]", list.text),
-                    ),
-                    _ => draft.logging(BAD_CERTIFICATE, "client certificate authentication failed"),
-                }
+                self.not_allowed(link, credential, list, *is_host, *on)
             }
             (Cause::Revoked(credential, list), _) => {
                 let serial = credential.leaf().map(|leaf| crate::text::hex(leaf.serial(), "")).unwrap_or_default();
@@ -201,25 +182,25 @@ impl<'a> Blame<'a> {
 
     pub(super) fn unusable(&self, file: &Arc<FileUse>) -> Option<Draft> {
         let problem = file.problem.as_ref()?;
-        if let Some(draft) = self.misnamed_kind(file).or_else(|| self.mistyped(file)) {
-            return Some(draft);
-        }
+
         let mut draft = Draft::of_problem(file.node, problem);
         if problem.path == file.path {
             draft.real = file.real.clone();
             let can_write = problem.severity == crate::Severity::Error
                 && problem.detail != "not-a-file"
-                && file.holds != crate::cluster::Holds::Crl;
-            draft.remedies.extend(can_write.then(|| Remedy::Restore(file.clone())));
+                && file.holds != Holds::Crl;
+            if file.holds == Holds::Key && file.material.has_encrypted_key() {
+                draft = draft.advising(format!("decrypt it with `openssl pkey -in {}`; if the passphrase is lost, move the file away, and `kubepki repair` makes a new key", shell_word(&file.path)));
+            } else if can_write {
+                draft = draft.healed_by(Remedy::Restore(file.clone()));
+            }
         }
         Some(if file.is_optional { draft.capped(crate::Severity::Warning) } else { draft })
     }
 
     pub(super) fn wrong_key(&self, credential: &Arc<Credential>) -> Draft {
         let (cert, key) = (&credential.cert, &credential.key);
-        if let Some(draft) = self.misnamed_pair(credential) {
-            return draft;
-        }
+
         if credential.is_out_of_order() {
             let message =
                 format!("{} starts with a CA, and Go takes the first certificate for the leaf", file_name(&cert.path));
@@ -261,9 +242,6 @@ impl<'a> Blame<'a> {
     }
 
     fn rejected(&self, link: &Link, refusal: &Refusal) -> Vec<Draft> {
-        if refusal.credential.has_wrong_key() && self.misnamed_pair(&refusal.credential).is_some() {
-            return Vec::new();
-        }
         let (rule, detail) = refusal.rejection.rule();
         let drafts = match &refusal.trust {
             Some(verifier) if rule == Rule::UnknownAuthority => self.unchained(link, refusal, verifier),
@@ -336,8 +314,7 @@ impl<'a> Blame<'a> {
             Rejection::Usage(_, usage) => {
                 let draft = at(format!("does not allow {usage}")).fact("allows", some_of(cert.usage_names()));
                 if Some(cert) == leaf {
-                    self.misnamed_usage(credential, *usage)
-                        .unwrap_or_else(|| draft.healed_by(reissue(Amendment::Usage(*usage))))
+                    draft.healed_by(reissue(Amendment::Usage(*usage)))
                 } else {
                     draft.advising("have the CA issued again with that usage")
                 }
@@ -359,6 +336,53 @@ impl<'a> Blame<'a> {
             }
             _ => at(format!("is one that {} refuses", refusal.go)).healed_by(renewal),
         }
+    }
+
+    fn not_allowed(&self, link: &Link, credential: &Arc<Credential>, list: &Word, is_host: bool, on: usize) -> Draft {
+        let name =
+            |leaf: &Certificate| if is_host { some_of(leaf.hosts()) } else { leaf.subject_name().common_name().into() };
+        let own = credential.leaf().map(name).unwrap_or_default();
+        let detail = if is_host { "host-name" } else { "common-name" };
+        let draft = if !is_host && self.is_mistyped_list(link, credential, list) {
+            let message = format!("{} allows no name that is in use, such as {own}", list.origin.name());
+            Draft::at_setting(Rule::NameNotAllowed, detail, on, &list.origin, message)
+                .fact("allowed", &list.text)
+                .advising(format!("write {own} in {}", list.origin.name()))
+        } else {
+            let first = list.list().next().unwrap_or_default();
+            let amendment =
+                if is_host { Amendment::Name(Host::parse(first)) } else { Amendment::CommonName(first.into()) };
+            let message = format!(
+                "{} is for {own}, a name that {} does not allow",
+                file_name(&credential.cert.path),
+                self.cluster.machines[on].name
+            );
+            Draft::at(Rule::NameNotAllowed, detail, &credential.cert, message)
+                .fact("allowed", format!("{} ({})", list.text, self.setting(on, &list.origin)))
+                .healed_by(Remedy::Reissue(credential.clone(), amendment))
+        };
+        match link.kind {
+            LinkKind::FrontProxy => draft.logging(
+                "Unauthorized",
+                format!("x509: subject with cn={own} is not in the allowed list: [{}]", list.text),
+            ),
+            _ => draft.logging(BAD_CERTIFICATE, "client certificate authentication failed"),
+        }
+    }
+
+    /// The list lets nobody in, and the name that it refuses is the role's own, or one that another server allows.
+    fn is_mistyped_list(&self, link: &Link, credential: &Credential, list: &Word) -> bool {
+        let allows = |list: &Word, credential: &Credential| {
+            credential.leaf().is_some_and(|leaf| list.list().any(|name| name == leaf.subject_name().common_name()))
+        };
+        let alike = || self.cluster.links.iter().filter(|other| other.kind == link.kind);
+        let is_usual = self.cluster.machines[credential.cert.node]
+            .subject(credential.role)
+            .is_some_and(|(name, _)| allows(&list.with_text(name), credential));
+        let mut other_lists = alike().filter_map(|other| other.server()?.allowed_names.as_ref());
+        list.origin.as_written().is_some()
+            && !alike().filter_map(|other| other.client.credential.as_ref()).any(|other| allows(list, other))
+            && (is_usual && link.kind == LinkKind::FrontProxy || other_lists.any(|other| allows(other, credential)))
     }
 
     fn identity(&self, link: &Link, credential: &Arc<Credential>, wanted: &Identity) -> Draft {

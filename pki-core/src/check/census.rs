@@ -48,6 +48,8 @@ pub(crate) struct Census<'a> {
     cluster: &'a Cluster<'a>,
     /// The node whose word settles a tie.
     trusted: Option<usize>,
+    /// Files that a setting names by mistake have no vote.
+    misnamed: Vec<Arc<FileUse>>,
     polls: OnceLock<BTreeMap<Domain, Poll>>,
     keys: OnceLock<HashMap<PublicKey, PrivateKey>>,
 }
@@ -65,14 +67,22 @@ pub(crate) fn anchor<'p>(pool: &'p [Certificate], chain: &[Certificate]) -> Opti
 }
 
 impl<'a> Census<'a> {
-    pub fn new(cluster: &'a Cluster<'a>, trusted: Option<usize>) -> Census<'a> {
-        Census { cluster, trusted, polls: OnceLock::new(), keys: OnceLock::new() }
+    pub fn new(cluster: &'a Cluster<'a>, trusted: Option<usize>, misnamed: Vec<Arc<FileUse>>) -> Census<'a> {
+        Census { cluster, trusted, misnamed, polls: OnceLock::new(), keys: OnceLock::new() }
+    }
+
+    pub fn has_vote(&self, file: &Arc<FileUse>) -> bool {
+        file.problem.is_none() && !self.is_misnamed(file)
+    }
+
+    fn is_misnamed(&self, file: &Arc<FileUse>) -> bool {
+        self.misnamed.iter().any(|own| Arc::ptr_eq(own, file))
     }
 
     pub fn polls(&self) -> &BTreeMap<Domain, Poll> {
         self.polls.get_or_init(|| {
             let mut found: BTreeMap<Domain, (BTreeMap<Place, Arc<FileUse>>, Poll)> = BTreeMap::new();
-            for link in &self.cluster.links {
+            for link in self.cluster.links.iter().filter(|link| !link.is_foreign()) {
                 let of_server = (Usage::Server, link.client.trust.file(), link.server_credential());
                 let of_client = (
                     Usage::Client,
@@ -83,12 +93,16 @@ impl<'a> Census<'a> {
                     let (voters, poll) = found.entry(Domain::of(link, side)).or_default();
                     voters.extend(
                         trust
-                            .filter(|file| file.problem.is_none() && link.weight != Weight::Optional)
+                            .filter(|file| self.has_vote(file) && link.weight != Weight::Optional)
                             .map(|file| (file.place(), file.clone())),
                     );
                     // The gateway and a server that nobody verifies say nothing about who should have signed.
                     let counts = side == Usage::Client || !matches!(link.client.trust, crate::cluster::Trust::Anything);
-                    poll.credentials.extend(credential.filter(|_| counts).map(|own| (own.cert.place(), own.clone())));
+                    poll.credentials.extend(
+                        credential
+                            .filter(|own| counts && !self.is_misnamed(&own.cert))
+                            .map(|own| (own.cert.place(), own.clone())),
+                    );
                 }
             }
             found
@@ -136,6 +150,12 @@ impl<'a> Census<'a> {
             keys
         };
         self.keys.get_or_init(gather).get(public)
+    }
+
+    /// The polls in which `pool` votes.
+    pub fn polls_trusting(&self, pool: &FileUse) -> impl Iterator<Item = &Poll> {
+        let is_it = move |voter: &Arc<FileUse>| voter.is_at(pool) && voter.origin == pool.origin;
+        self.polls().values().filter(move |poll| poll.parties.iter().flat_map(|party| &party.files).any(is_it))
     }
 
     /// The domains in which `credential` is presented.

@@ -1,7 +1,10 @@
 //! Findings in the making, each with the change that would heal it.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use super::misnamed::WRONG_FILE;
 
 use crate::cluster::{Credential, FileUse, Identity, Problem};
 use crate::config::origin::Origin;
@@ -164,6 +167,16 @@ impl Draft {
 }
 
 impl Remedy {
+    /// The uses for whose sake it writes.
+    pub fn files(&self) -> Vec<&Arc<FileUse>> {
+        match self {
+            Remedy::Reissue(credential, _) => vec![&credential.cert],
+            Remedy::RestoreKey(credential) => vec![&credential.cert, &credential.key],
+            Remedy::Restore(file) | Remedy::Trust { file, .. } | Remedy::TokenKey(file, _) => vec![file],
+            Remedy::Extend(_) => Vec::new(),
+        }
+    }
+
     fn is_like(&self, other: &Remedy) -> bool {
         match (self, other) {
             (Remedy::Reissue(a, one), Remedy::Reissue(b, two)) => {
@@ -182,15 +195,26 @@ impl Remedy {
     }
 }
 
-/// One draft for each rule, node and file.
+/// One draft for each rule, node and file, and one for each setting that names the wrong file.
 #[derive(Default)]
-pub(super) struct Drafts(BTreeMap<(usize, Arc<str>, Rule), Draft>);
+pub(super) struct Drafts(BTreeMap<(usize, Arc<str>, Subject), Draft>);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    Rule(Rule),
+    Setting(String),
+}
 
 impl Drafts {
     pub fn add(&mut self, draft: Draft) {
-        match self.0.get_mut(&(draft.node, draft.real.clone(), draft.rule)) {
-            Some(known) => known.absorb(draft),
-            None => drop(self.0.insert((draft.node, draft.real.clone(), draft.rule), draft)),
+        let subject = if draft.detail == WRONG_FILE {
+            Subject::Setting(draft.origin.to_string())
+        } else {
+            Subject::Rule(draft.rule)
+        };
+        match self.0.entry((draft.node, draft.real.clone(), subject)) {
+            Entry::Occupied(mut known) => known.get_mut().absorb(draft),
+            Entry::Vacant(place) => drop(place.insert(draft)),
         }
     }
 
@@ -230,6 +254,8 @@ fn explains(root: &Draft, other: &Draft) -> bool {
         _ => false,
     };
     root.severity >= other.severity
+        && root.detail != WRONG_FILE
+        && other.detail != WRONG_FILE
         && match (root.rule, other.rule) {
             (Rule::CaMismatch, Rule::CaMismatch) => {
                 other.foreign.iter().any(|ca| root.foreign.iter().any(|own| own.is_same_authority(ca)))

@@ -7,7 +7,7 @@ use super::census::anchor;
 use super::draft::{Draft, Drafts, Remedy};
 use crate::cluster::{Demand, FileUse, Holds, Machine, Program};
 use crate::config::path::{file_name, key_beside};
-use crate::home::PENDING_JOURNAL;
+use crate::home::{DUE, PENDING_JOURNAL};
 use crate::layout::Role;
 use crate::snapshot::{Entry, Node, Stat};
 use crate::text::some_of;
@@ -47,7 +47,9 @@ impl Blame<'_> {
                 .chain(self.front_proxy_ca(machine))
                 .chain(self.strays(machine, node, horizon))
                 .chain(state(machine, node, usual_offset.unwrap_or(0)));
-            found.for_each(|draft| drafts.add(draft));
+            for draft in found {
+                drafts.add(self.reconsider(draft, &[]));
+            }
         }
         self.cluster.problems.iter().for_each(|(node, problem)| drafts.add(Draft::of_problem(*node, problem)));
     }
@@ -257,6 +259,13 @@ fn state(machine: &Machine, node: &Node, usual_offset: i64) -> Vec<Draft> {
             &PENDING_JOURNAL.into(),
             "a change to this node was begun and not finished",
         ));
+    }
+    for name in &machine.due_restarts {
+        let message = format!("the files of {name} were changed, and its restart was not finished");
+        let draft =
+            Draft::new(Rule::InterruptedChange, "restart", machine.index, &format!("{DUE}/{name}").into(), message);
+        let advice = "run `kubepki repair --apply --restart`; or restart it yourself, and delete this file";
+        found.push(draft.advising(advice).capped(Severity::Warning));
     }
     found
 }

@@ -61,7 +61,7 @@ pub(crate) fn apply(report: &mut Report, ignores: &[Ignore]) {
     });
     report.findings.extend(warnings.collect::<Vec<_>>());
     report.findings.retain(|finding| !ignores.iter().any(|ignore| ignore.matches(finding)));
-    report.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    report.sort_findings();
 }
 
 impl Finding {

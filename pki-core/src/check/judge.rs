@@ -97,7 +97,7 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn connection(&mut self) {
         let client = &*self.link.client;
-        if let Some(kubeconfig) = &client.broken {
+        if let Some(kubeconfig) = client.broken_kubeconfig() {
             self.loads(kubeconfig);
             return;
         }
@@ -253,6 +253,7 @@ impl Judge<'_> {
             }));
             match rejection {
                 Rejection::Unverifiable(_) => self.lacks(|| rejection.go_error(go, now)),
+                Rejection::Name(_, host, _) if !host.is_valid() => self.lacks(|| format!("what {host} stands for")),
                 Rejection::Name(_, host, _) if is_guess => {
                     self.lacks(|| format!("whether {host} is really the address dialled"));
                     self.outcome.doubts.push(cause);

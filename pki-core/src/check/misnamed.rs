@@ -1,116 +1,205 @@
-//! A setting that names a sound file which has another job. The setting is at fault, and the file must not be touched.
+//! A setting that names the wrong file is at fault, and the file must not be touched.
 
 use std::sync::Arc;
 
 use super::blame::Blame;
-use super::draft::Draft;
-use crate::Rule;
-use crate::cluster::{Credential, FileUse, Holds};
+use super::draft::{Amendment, Draft, Remedy};
+use super::failures::Failures;
+use super::judge::Outcome;
+use super::usual::{Usual, UsualPaths};
+use super::wrong_path::{self, WrongPath, may_be_a_slip};
+use crate::cluster::{Cluster, FileUse, Holds, Purpose};
 use crate::config::path::{file_name, key_beside};
 use crate::layout::Role;
-use crate::snapshot::Node;
-use crate::x509::{Certificate, Usage};
+use crate::text::join;
+use crate::{Rule, Severity, Time};
 
-/// `None` where no file holds the setting, as with an installer's convention.
-fn at_setting(rule: Rule, file: &FileUse, what: &str) -> Option<Draft> {
-    let (label, is_written) = (file.origin.name(), file.origin.as_written().is_some() && file.field.is_none());
-    let message = format!("{label} names {}, which is {what}", file_name(&file.path));
-    let draft = Draft::at_setting(rule, "wrong-file", file.node, &file.origin, message)
-        .advising(format!("point {label} at the right file"));
-    is_written.then(|| if file.is_optional { draft.capped(crate::Severity::Warning) } else { draft })
+pub(super) const WRONG_FILE: &str = "wrong-file";
+
+/// What the verdicts say about the paths in the settings.
+#[derive(Default)]
+pub(super) struct Paths {
+    failures: Failures,
+    usual: UsualPaths,
+    wrong: Vec<WrongPath>,
 }
 
-fn is_whole(node: &Node, cert: &str, key: &str) -> bool {
-    let material = |path| node.file(path).map(|file| file.content.material());
-    let certified = material(cert).and_then(|own| own.certificates().next()).map(Certificate::public_key);
-    material(key).and_then(|own| own.key().ok()).is_some_and(|key| Some(key.public_key()) == certified)
-}
+impl Paths {
+    pub fn examine(cluster: &Cluster, outcomes: &[Outcome], now: Time) -> Paths {
+        let failures = Failures::of(cluster, outcomes);
+        if failures.is_empty() {
+            return Paths::default();
+        }
+        let usual = UsualPaths::of(cluster, &failures);
+        Paths { wrong: wrong_path::find(cluster, &failures, &usual, now), failures, usual }
+    }
 
-/// The certificate that is named like the key file `key`, and belongs to it.
-fn certificate_of<'n>(node: &'n Node, key: &str) -> Option<&'n str> {
-    node.present().map(|(path, _)| &**path).find(|path| key_beside(path) == key && is_whole(node, path, key))
+    /// The uses whose content says nothing about the cluster.
+    pub fn wrong_uses(&self) -> Vec<Arc<FileUse>> {
+        self.wrong.iter().flat_map(|wrong| &wrong.redirects).map(|redirect| redirect.setting.clone()).collect()
+    }
+
+    fn wrong_path_of(&self, file: &FileUse) -> Option<&WrongPath> {
+        self.wrong.iter().find(|wrong| wrong.covers(file.node, &file.origin))
+    }
 }
 
 impl Blame<'_> {
-    /// A file that holds what its name says, where its reader wants the other kind.
-    pub(super) fn misnamed_kind(&self, file: &FileUse) -> Option<Draft> {
-        let is_named_as_key = file.path.ends_with(".key") || file.path.ends_with("-key.pem");
-        let has_certificate = file.material.certificates().next().is_some();
-        match (file.holds, is_named_as_key) {
-            (Holds::Key, false) if has_certificate && file.path.ends_with(".crt") && !self.is_combined(file) => {
-                at_setting(Rule::FileMalformed, file, "a certificate")
-            }
-            (Holds::Chain | Holds::Pool | Holds::StrictPool, true) if file.material.has_key() && !has_certificate => {
-                at_setting(Rule::FileMalformed, file, "a private key")
-            }
-            _ => None,
+    /// Moves a finding from a file to a setting, if that names the wrong file. `involved` have a part in its cause.
+    pub(super) fn reconsider(&self, draft: Draft, involved: &[&Arc<FileUse>]) -> Draft {
+        let mut files = involved.iter().copied().chain(draft.remedies.iter().flat_map(Remedy::files));
+        let wrong = files.find_map(|file| self.paths.wrong_path_of(file)).or_else(|| {
+            let is_of_setting = |wrong: &&WrongPath| wrong.covers(draft.node, &draft.origin);
+            self.paths.wrong.iter().find(is_of_setting)
+        });
+        let replacement = match wrong {
+            Some(wrong) => Some(self.with_right_path(wrong, draft.rule)),
+            None => draft.remedies.iter().find_map(|remedy| self.without_right_path(remedy, draft.rule)),
+        };
+        match replacement {
+            Some(replacement) => Draft { logs: draft.logs, links: draft.links, ..replacement.capped(draft.severity) },
+            None => draft,
         }
     }
 
-    /// A pair's setting names a file that is not there, while the other half's own partner is.
-    pub(super) fn mistyped(&self, file: &FileUse) -> Option<Draft> {
-        let (machine, node) = (&self.cluster.machines[file.node], &self.cluster.snapshot.nodes[file.node]);
-        let pair = machine.credentials.iter().find(|own| own.cert.is_at(file) || own.key.is_at(file))?;
-        let meant = match file.holds {
-            _ if file.problem.as_ref()?.detail != "missing" => None,
-            Holds::Chain => certificate_of(node, &pair.key.path).map(String::from),
-            Holds::Key => Some(key_beside(&pair.cert.path)).filter(|key| is_whole(node, &pair.cert.path, key)),
-            _ => None,
-        }?;
-        Some(
-            at_setting(Rule::FileMissing, file, "not there")?
-                .advising(format!("point {} at {meant}", file.origin.name())),
-        )
+    /// What a person must do, if the setting behind `file`, or its partner, names the wrong file.
+    pub(crate) fn wrong_path_advice(&self, file: &FileUse) -> Option<String> {
+        let pair = self.cluster.machines[file.node].credential_of(file);
+        let mut halves = [file].into_iter().chain(pair.into_iter().flat_map(|pair| [&*pair.cert, &*pair.key]));
+        halves.find_map(|half| self.paths.wrong_path_of(half)).map(advice)
     }
 
-    /// A certificate that has another job, while an unused pair from the same CA allows `usage`.
-    pub(super) fn misnamed_usage(&self, credential: &Credential, usage: Usage) -> Option<Draft> {
-        let (file, leaf) = (&credential.cert, credential.leaf()?);
-        let (machine, node) = (&self.cluster.machines[file.node], &self.cluster.snapshot.nodes[file.node]);
-        machine.credentials.iter().find(|other| other.cert.is_at(file) && !other.role.usages().contains(&usage))?;
-        let fits = |cert: &Certificate| {
-            !cert.is_ca()
-                && cert.allows(usage)
-                && cert.is_valid_at(self.now)
-                && cert.issuer_name() == leaf.issuer_name()
+    fn with_right_path(&self, wrong: &WrongPath, seen_as: Rule) -> Draft {
+        let file = wrong.file();
+        let pair = self.cluster.machines[file.node].credential_of(file);
+        let (rule, what) = match (&file.problem, file.holds, pair) {
+            (Some(problem), ..) if problem.path == file.path => (problem.rule, problem.message.clone()),
+            (Some(problem), ..) => (problem.rule, "no volume brings into the container".into()),
+            (_, Holds::Key, Some(pair)) if pair.has_wrong_key() => {
+                (Rule::KeyMismatch, format!("is not the key of {}", file_name(&pair.cert.path)))
+            }
+            (_, _, Some(pair)) if pair.has_wrong_key() => {
+                (Rule::KeyMismatch, format!("is not the certificate of {}", file_name(&pair.key.path)))
+            }
+            (_, Holds::Pool | Holds::StrictPool, _) => (Rule::CaMismatch, "is not the CA for this purpose".into()),
+            _ => (seen_as, "is not the one for this purpose".into()),
         };
-        let is_spare = |path: &&Arc<str>| {
-            is_whole(node, path, &key_beside(path))
-                && node.file(path).and_then(|own| own.content.material().certificates().next()).is_some_and(fits)
+        let what = self.other_purpose(file).map_or(what, |other| format!("is {other}"));
+        let draft = at_setting(rule, file, &what).advising(advice(wrong));
+        wrong.redirects.iter().fold(draft, |draft, redirect| draft.fact("would work", &*redirect.to))
+    }
+
+    /// No file of the node would work, but the remedy would take this one away from another purpose.
+    fn without_right_path(&self, remedy: &Remedy, rule: Rule) -> Option<Draft> {
+        let only_adds = match remedy {
+            Remedy::Reissue(_, Amendment::None) => rule != Rule::UnknownAuthority,
+            Remedy::Reissue(_, Amendment::Name(_) | Amendment::Usage(_)) | Remedy::Trust { keep: true, .. } => true,
+            _ => false,
         };
-        let spare = machine.others.iter().find(is_spare)?.to_string();
-        Some(at_setting(Rule::EkuMissing, file, "the certificate for another purpose")?.fact("unused", spare))
+        for file in remedy.files().into_iter().filter(|_| !only_adds) {
+            let (machine, file) = (&self.cluster.machines[file.node], self.kubeconfig_around(file).unwrap_or(file));
+            if may_be_a_slip(file)
+                && self.paths.usual.rank(machine, file, &file.path) < Usual::OnOtherNodes
+                && let Some(other) = self.other_purpose(file)
+            {
+                let advice = format!(
+                    "point {} at a file of its own; if that is lost, `kubepki repair` then makes it",
+                    file.origin.name()
+                );
+                return Some(at_setting(rule, file, &format!("is {other}")).advising(advice));
+            }
+        }
+        None
     }
 
-    fn is_combined(&self, file: &FileUse) -> bool {
-        self.cluster.machines[file.node].credentials.iter().any(|own| own.cert.is_at(file) && own.key.is_at(file))
-            && self.cluster.snapshot.nodes[file.node].file(&key_beside(&file.path)).is_none()
-    }
-
-    pub(super) fn misnamed_pool(&self, file: &FileUse) -> Option<Draft> {
-        let mut leaves = self.cluster.machines[file.node].credentials.iter().filter(|own| own.role != Role::Ca);
-        leaves.find(|own| own.cert.is_at(file) && own.leaf().is_some_and(|leaf| !leaf.is_self_issued()))?;
-        at_setting(Rule::CaMismatch, file, "a component's own certificate, not a CA")
-    }
-
-    /// The two settings of a pair name halves of two different pairs, each of which is whole.
-    pub(super) fn misnamed_pair(&self, credential: &Credential) -> Option<Draft> {
-        let (cert, key, node) = (&credential.cert, &credential.key, &self.cluster.snapshot.nodes[credential.cert.node]);
-        let owner = certificate_of(node, &key.path)?;
-        let is_named_elsewhere = |path: &str, own: &FileUse| {
-            self.cluster.machines[cert.node]
-                .files
-                .iter()
-                .any(|other| *other.path == *path && other.origin != own.origin)
+    fn kubeconfig_around(&self, embedded: &FileUse) -> Option<&Arc<FileUse>> {
+        let is_around = |whole: &&Arc<FileUse>| {
+            matches!(whole.holds, Holds::Kubeconfig(_))
+                && whole.real == embedded.real
+                && whole.reader.as_ref().map(Arc::as_ptr) == embedded.reader.as_ref().map(Arc::as_ptr)
         };
-        match is_named_elsewhere(&cert.path, cert) && !is_named_elsewhere(owner, key) {
-            true => at_setting(Rule::KeyMismatch, cert, &format!("not the certificate of {}", file_name(&key.path))),
-            false => at_setting(Rule::KeyMismatch, key, &format!("the key of {}", file_name(owner))),
+        self.cluster.machines[embedded.node].uses().find(is_around).filter(|_| embedded.field.is_some())
+    }
+
+    /// The purpose that owns the file, if this use does not work with it. The words follow "is".
+    pub(crate) fn borrowed_from(&self, file: &Arc<FileUse>) -> Option<String> {
+        let file = self.kubeconfig_around(file).filter(|whole| self.other_purpose(whole).is_some()).unwrap_or(file);
+        self.other_purpose(file).filter(|_| !self.serves_rightly(file))
+    }
+
+    /// What else the file is, rightly, than what this use wants it for. The words follow "is".
+    fn other_purpose(&self, file: &FileUse) -> Option<String> {
+        let machine = &self.cluster.machines[file.node];
+        let (purpose, is_whole) =
+            (machine.purpose_of(file), file.field.is_none() || matches!(file.holds, Holds::Kubeconfig(_)));
+        if !matches!((purpose, file.holds), (Purpose::Authority(_), Holds::Key))
+            && let Some(ca) = self.ca_whose_key_is_at(file.node, &file.real)
+        {
+            return Some(format!("the key of the CA in {}", file_name(&ca.path)));
+        }
+        for other in machine.uses().filter(|other| other.real == file.real) {
+            let is_comparable = if is_whole { other.field.is_none() } else { other.field == file.field };
+            if is_comparable && machine.purpose_of(other) != purpose && self.serves_rightly(other) {
+                return Some(machine.purpose_of(other).to_string());
+            }
+        }
+        let configures = |program: &&Arc<crate::cluster::Program>| {
+            program.settings.iter().any(|(_, value)| value.origin.is_in(&file.path))
+        };
+        machine.programs.iter().find(configures).map(|program| format!("the configuration of {}", program.name))
+    }
+
+    /// The CA file in use beside which this file lies, if it holds that CA's key.
+    pub(crate) fn ca_whose_key_is_at(&self, node: usize, real: &str) -> Option<&Arc<FileUse>> {
+        let machine = &self.cluster.machines[node];
+        let is_ca = |file: &&Arc<FileUse>| {
+            file.field.is_none()
+                && file.holds != Holds::Key
+                && matches!(machine.purpose_of(file), Purpose::Authority(_))
+        };
+        machine.files.iter().filter(is_ca).find(|file| {
+            let beside =
+                self.cluster.snapshot.nodes[node].file(&key_beside(&file.path)).filter(|key| *key.real == *real);
+            let key = beside.and_then(|key| key.content.material().key().ok());
+            key.is_some_and(|key| {
+                file.material.certificates().any(|ca| ca.is_ca() && ca.public_key() == key.public_key())
+            })
+        })
+    }
+
+    /// A node that agrees only with itself does not serve rightly: the cluster must agree too.
+    fn serves_rightly(&self, file: &FileUse) -> bool {
+        let machine = &self.cluster.machines[file.node];
+        if !self.paths.failures.spare(file) || self.paths.wrong_path_of(file).is_some() {
+            return false;
+        }
+        match (machine.purpose_of(file), machine.credential_of(file)) {
+            (Purpose::Kubeconfig(_) | Purpose::Revocations, _) => true,
+            (Purpose::Tokens, _) => self.token_majority().iter().any(|key| file.public_keys().contains(key)),
+            (_, Some(pair)) => {
+                let is_self_made = matches!(pair.role, Role::KubeletServer | Role::ComponentServer);
+                pair.role != Role::Ca
+                    && self.paths.failures.spare(&pair.cert)
+                    && (is_self_made || self.vouches_for(pair, &pair.cert.certificates()))
+            }
+            (_, None) => {
+                let mut polls = self.census.polls_trusting(file).peekable();
+                polls.peek().is_some() && polls.all(|poll| file.material.certificates().any(|ca| poll.accepts(ca)))
+            }
         }
     }
+}
 
-    pub(super) fn misnamed_token_key(&self, file: &FileUse) -> Option<Draft> {
-        self.cluster.machines[file.node].credentials.iter().find(|own| own.key.is_at(file) && !own.has_wrong_key())?;
-        at_setting(Rule::SaKeyMismatch, file, "a certificate's key")
-    }
+fn at_setting(rule: Rule, file: &FileUse, what: &str) -> Draft {
+    let message = format!("{} names {}, which {what}", file.origin.name(), file_name(&file.path));
+    let draft = Draft::at_setting(rule, WRONG_FILE, file.node, &file.origin, message).fact("names", &*file.path);
+    if file.is_optional { draft.capped(Severity::Warning) } else { draft }
+}
+
+fn advice(wrong: &WrongPath) -> String {
+    let steps = wrong.redirects.iter().map(|redirect| {
+        let inside = redirect.setting.reader.as_ref().and_then(|reader| reader.inside_path(&redirect.to));
+        format!("{} at {}", redirect.setting.origin.name(), inside.as_deref().unwrap_or(&redirect.to))
+    });
+    format!("point {}", join(steps, ", and "))
 }

@@ -57,23 +57,13 @@ impl Analysis<'_> {
                 observed: None,
             });
         }
-        let nodes = cluster.machines.iter().zip(&cluster.snapshot.nodes).map(|(machine, node)| NodeSummary {
-            name: machine.name.to_string(),
-            installer: machine
-                .layouts
-                .first()
-                .filter(|layout| !layout.markers.is_empty())
-                .map(|layout| layout.name.into()),
-            components: machine.programs.iter().map(|program| program.name.to_string()).collect(),
-            reachable: node.facts.unreachable.is_none(),
-        });
         Report {
             at: self.blame.now,
             complete: cluster.is_complete(),
             live: false,
             findings: self.drafts.iter().map(|draft| self.finding(draft, &numbers)).collect(),
             links,
-            nodes: nodes.collect(),
+            nodes: node_summaries(cluster),
             members: Vec::new(),
             assumptions: self.assumptions(),
             next_expiry: self.next_expiry(),
@@ -194,6 +184,16 @@ impl Analysis<'_> {
             leaves.chain(pools).filter(|(end, _)| *end >= self.blame.now).min_by_key(|(end, _)| *end)?;
         Some(Expiry { node: cluster.machines[file.node].name.to_string(), path: self.shown(Some(file))?, not_after })
     }
+}
+
+pub(super) fn node_summaries(cluster: &cluster::Cluster) -> Vec<NodeSummary> {
+    let nodes = cluster.machines.iter().zip(&cluster.snapshot.nodes).map(|(machine, node)| NodeSummary {
+        name: machine.name.to_string(),
+        installer: machine.layouts.first().filter(|layout| !layout.markers.is_empty()).map(|layout| layout.name.into()),
+        components: machine.programs.iter().map(|program| program.name.to_string()).collect(),
+        reachable: node.facts.unreachable.is_none(),
+    });
+    nodes.collect()
 }
 
 fn describe(remedies: &[Remedy]) -> String {

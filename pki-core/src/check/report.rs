@@ -37,6 +37,11 @@ impl Report {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
 
+    /// Gravest first, but a doubt about the clock before all, since every date depends on it.
+    pub(crate) fn sort_findings(&mut self) {
+        self.findings.sort_by_key(|finding| (!super::clock::is_doubt(finding), std::cmp::Reverse(finding.severity)));
+    }
+
     /// Without their links, which mean nothing outside the report.
     pub(crate) fn into_errors(self) -> Vec<Finding> {
         let errors = self.findings.into_iter().filter(|finding| finding.severity == Severity::Error);

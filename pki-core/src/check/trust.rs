@@ -5,12 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::blame::Blame;
-use super::census::{Domain, Poll, anchor};
+use super::census::{Domain, anchor};
 use super::draft::{Amendment, Draft, Remedy};
 use super::judge::Refusal;
 use crate::Rule;
 use crate::cluster::{Credential, FileUse, Link, Server};
 use crate::config::path::file_name;
+use crate::layout::Role;
 use crate::text::{count, some_of};
 use crate::x509::{Certificate, PublicKey};
 
@@ -39,8 +40,7 @@ impl Blame<'_> {
                 vec![self.tie(verifier, &party.files[0]), self.tie(&party.files[0], verifier)]
             }
             _ => vec![
-                self.orphaned_pool(verifier, domain, &chain)
-                    .unwrap_or_else(|| self.odd_leaf(link, refusal, verifier, poll)),
+                self.orphaned_pool(verifier, domain, &chain).unwrap_or_else(|| self.odd_leaf(link, refusal, verifier)),
             ],
         }
     }
@@ -52,9 +52,6 @@ impl Blame<'_> {
         right: &[Certificate],
         lacking: Option<&Certificate>,
     ) -> Draft {
-        if let Some(draft) = self.misnamed_pool(file) {
-            return draft;
-        }
         let (own, name) = (file.certificates(), file_name(&file.path));
         let poll = self.census.poll(domain);
         if let Some(lacking) = lacking
@@ -68,24 +65,6 @@ impl Blame<'_> {
                 format!("{name} lacks a CA that the rest of the cluster trusts"),
             );
             return draft.fact("holds", labels(&own)).fact("lacks", lacking.label()).healed_by(remedy);
-        }
-        let has_other_job = |(other, poll): (&Domain, &Poll)| {
-            let is_voter = poll
-                .parties
-                .iter()
-                .flat_map(|party| &party.files)
-                .any(|voter| voter.is_at(file) && voter.origin != file.origin);
-            other.kind != domain.kind
-                && is_voter
-                && own.iter().any(|ca| poll.accepts(ca))
-                && poll.presenters(&own) > 0
-                && own.iter().all(|ca| right.iter().all(|other| other.subject_name() != ca.subject_name()))
-        };
-        if file.origin.as_written().is_some() && self.census.polls().iter().any(has_other_job) {
-            let message = format!("{} names {name}, which is the CA for another purpose", file.origin.name());
-            let draft = Draft::at_setting(Rule::CaMismatch, "wrong-file", file.node, &file.origin, message);
-            let advice = format!("point {} at the file that holds {}", file.origin.name(), labels(right));
-            return draft.fact("holds", labels(&own)).fact("needed", labels(right)).advising(advice);
         }
         let draft = Draft::at(
             Rule::CaMismatch,
@@ -151,7 +130,7 @@ impl Blame<'_> {
         }
     }
 
-    fn odd_leaf(&self, link: &Link, refusal: &Refusal, verifier: &FileUse, poll: &Poll) -> Draft {
+    fn odd_leaf(&self, link: &Link, refusal: &Refusal, verifier: &FileUse) -> Draft {
         let credential = &refusal.credential;
         let (chain, pool) = (credential.cert.certificates(), verifier.certificates());
         let mut all = self.census.polls().values().flat_map(|poll| &poll.parties);
@@ -162,9 +141,7 @@ impl Blame<'_> {
             None => issuer.clone(),
         };
         let trusted = labels(&pool) + namesake_note(&pool, [issuer].into_iter());
-        if let Some(draft) = self.misplaced(credential, poll) {
-            return draft.fact("issued by", issued_by).fact("trusted", trusted);
-        }
+
         let is_cut = self.authorities().iter().any(|ca| {
             !ca.is_self_issued()
                 && chain.last().is_some_and(|top| top.is_issued_by(ca))
@@ -182,24 +159,32 @@ impl Blame<'_> {
         draft.healed_by(Remedy::Reissue(credential.clone(), Amendment::None))
     }
 
-    /// A setting that names a certificate which is sound, and in use, for something else.
-    fn misplaced(&self, credential: &Credential, here: &Poll) -> Option<Draft> {
-        let (file, chain) = (&credential.cert, credential.cert.certificates());
-        let mut elsewhere = self.census.domains_of(credential).filter(|(_, poll)| !std::ptr::eq(*poll, here));
-        elsewhere.find(|(_, poll)| {
-            let other = &poll.credentials[&file.place()];
-            other.role != credential.role
-                && other.cert.origin != file.origin
-                && poll.balance(|pool| anchor(pool, &chain).is_some()).is_gt()
-        })?;
-        let message = format!(
-            "{} names {}, which is the certificate for another purpose",
-            file.origin.name(),
-            file_name(&file.path)
-        );
-        let draft = Draft::at_setting(Rule::UnknownAuthority, "wrong-file", file.node, &file.origin, message);
-        Some(draft.advising(format!("point {} and its key at the right pair", file.origin.name())))
-            .filter(|_| file.origin.as_written().is_some())
+    /// Whether every verifier's majority trusts the CA that signed `credential`.
+    pub(crate) fn vouches_for(&self, credential: &Credential, chain: &[Certificate]) -> bool {
+        let mut polls =
+            self.census.domains_of(credential).map(|(_, poll)| poll).filter(|poll| !poll.parties.is_empty()).peekable();
+        let Some(top) = chain.last() else { return false };
+        // An intermediate that the file leaves out still counts.
+        let whole: Vec<_> =
+            chain.iter().chain(self.authorities().iter().filter(|ca| top.is_issued_by(ca))).cloned().collect();
+        if polls.peek().is_none() {
+            let own = &self.cluster.machines[credential.cert.node].files;
+            return own.iter().any(|file| file.is_pool() && anchor(&file.certificates(), &whole).is_some());
+        }
+        polls.all(|poll| poll.balance(|pool| anchor(pool, &whole).is_some()).is_ge())
+    }
+
+    /// The CA whose key this is. A leaf that merely calls itself a CA is none.
+    pub(crate) fn ca_with_key(&self, key: &PublicKey) -> Option<&Certificate> {
+        let ca = self.authorities().iter().find(|ca| ca.public_key() == key)?;
+        let leaves = || self.cluster.credentials().filter(|own| own.role != Role::Ca).filter_map(|own| own.leaf());
+        let is_trusted = self
+            .cluster
+            .files()
+            .any(|file| file.is_pool() && file.material.certificates().any(|own| own.is_same_authority(ca)));
+        let is_ca =
+            is_trusted || leaves().all(|leaf| leaf != ca) || leaves().any(|leaf| leaf != ca && leaf.is_issued_by(ca));
+        is_ca.then_some(ca)
     }
 
     /// Every CA certificate on any node, used or not.
@@ -234,9 +219,15 @@ impl Blame<'_> {
                 .token_signers
                 .iter()
                 .filter_map(|signer| signer.token_key.as_ref())
+                .filter(|file| self.census.has_vote(file))
                 .flat_map(|file| file.public_keys())
                 .collect();
-            let accepts = machine.api.iter().flat_map(|api| &api.server.token_keys).flat_map(|file| file.public_keys());
+            let accepts = machine
+                .api
+                .iter()
+                .flat_map(|api| &api.server.token_keys)
+                .filter(|file| self.census.has_vote(file))
+                .flat_map(|file| file.public_keys());
             // A private key counts for more: its public half can be made from it, and not the reverse.
             for (keys, share) in [(signs, 3), (accepts.collect(), 2)] {
                 keys.into_iter()
@@ -268,9 +259,6 @@ impl Blame<'_> {
             return vec![logging(draft.advising("decide which node is right, then run `kubepki repair --trust NODE`"))];
         };
         let odd = |file: &Arc<FileUse>, detail, message: &str| {
-            if let Some(draft) = self.misnamed_token_key(file) {
-                return logging(draft);
-            }
             let draft = Draft::at(Rule::SaKeyMismatch, detail, file, format!("{} {message}", file_name(&file.path)));
             logging(
                 draft

@@ -24,9 +24,20 @@ impl<'a> Router<'a> {
         };
         let core =
             clients().filter(|(client, _, weight)| is_core(client) || client.has_token && *weight == Weight::Listed);
-        let shared: HashSet<&Url> = core.filter_map(|(_, dial, _)| Some(&dial.as_ref()?.url)).collect();
+        let mut shared: HashSet<&Url> = HashSet::new();
+        for (client, dial, _) in core {
+            if let Some(dial) =
+                dial.as_ref().filter(|dial| !shared.contains(&dial.url) && !self.is_foreign(client, dial, &apis))
+            {
+                shared.insert(&dial.url);
+            }
+        }
         for (client, dial, weight) in clients() {
             let (targets, dial) = match dial {
+                Some(dial) if !shared.contains(&dial.url) && self.is_foreign(client, dial, &apis) => {
+                    let foreign = Dial { is_foreign: true, ..(**dial).clone() };
+                    (vec![self.absent(client.node, &dial.url.host)], Some(foreign.into()))
+                }
                 Some(dial) => self.route(client.node, dial, &apis, shared.contains(&dial.url)),
                 None => (apis.iter().map(|api| Target::Known(api.server.clone())).collect(), None),
             };
@@ -52,6 +63,32 @@ impl<'a> Router<'a> {
                 }
             }
         }
+    }
+
+    /// A person's kubeconfig may be for any cluster. It is for this one if its address or its certificates say so.
+    fn is_foreign(&self, client: &Client, dial: &Dial, apis: &[&ApiServer]) -> bool {
+        let is_of_person = client.kubeconfig.as_ref().is_some_and(|file| file.reader.is_none());
+        let host = &dial.url.host;
+        if !is_of_person
+            || apis.is_empty()
+            || self.owner(client.node, host).is_some()
+            || self.balancer_at(client.node, &dial.url).is_some()
+        {
+            return false;
+        }
+        let Some(trusted) = client.trust.file().filter(|file| file.problem.is_none()) else { return false };
+        let is_tied_to = |api: &&ApiServer| {
+            let Some(served) = api.server.credential_for(Some(host)).and_then(|own| own.leaf()) else { return true };
+            let client_cas = api.server.trust.file().map(|file| file.certificates()).unwrap_or_default();
+            let login = client.credential.as_ref().and_then(|own| own.leaf());
+            served.hosts().contains(host)
+                || trusted
+                    .material
+                    .certificates()
+                    .any(|ca| served.is_issued_by(ca) || client_cas.iter().any(|own| own.is_same_authority(ca)))
+                || login.is_some_and(|login| client_cas.iter().any(|ca| login.is_issued_by(ca)))
+        };
+        !apis.iter().any(is_tied_to)
     }
 
     fn route(

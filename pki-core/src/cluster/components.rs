@@ -311,7 +311,7 @@ impl Machine {
         let is_open = trust.file().is_none() && settings.switch("anonymous-auth") != Some(false);
         let port = settings.text("port").and_then(|port| port.parse().ok()).unwrap_or(10250);
         let server = Server {
-            listens: vec![Url::https(Host::parse("0.0.0.0"), port)],
+            listens: vec![Url::https(Host::parse(settings.text("address").unwrap_or("0.0.0.0")), port)],
             credential,
             ..Server::new(self.index, program, if is_open { Demand::Never } else { Demand::Request }, trust)
         };

@@ -20,6 +20,14 @@ pub(super) struct Opener<'a> {
     pub files: Vec<Arc<FileUse>>,
     pub credentials: Vec<Arc<Credential>>,
     pub is_optional: bool,
+    pub redirects: &'a [Redirect],
+}
+
+/// Supposes that a setting named another file.
+#[derive(Clone, Debug)]
+pub(crate) struct Redirect {
+    pub setting: Arc<FileUse>,
+    pub to: Arc<str>,
 }
 
 const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
@@ -78,8 +86,14 @@ impl Opener<'_> {
     }
 
     fn locate(&self, program: Option<&Arc<Program>>, name: &Word, holds: Holds, reloads: bool) -> FileUse {
-        let host_path =
+        let mut host_path =
             program.map_or_else(|| Some(path::join("/", &name.text)), |program| program.host_path(&name.text));
+        let named = host_path.as_deref().unwrap_or(&name.text);
+        let is_redirected =
+            |redirect: &&Redirect| redirect.setting.origin == name.origin && *redirect.setting.path == *named;
+        if let Some(redirect) = self.redirects.iter().find(is_redirected) {
+            host_path = Some(redirect.to.to_string());
+        }
         let path: Arc<str> = host_path.as_deref().unwrap_or(&name.text).into();
         let entry = if host_path.is_some() { self.view.entry(&path) } else { Entry::Absent };
         let problem = match host_path {
@@ -123,6 +137,7 @@ impl Opener<'_> {
             Holds::Pool | Holds::StrictPool => file.material.pool(file.holds == Holds::StrictPool).err(),
             Holds::PublicKeys => file.material.public_keys().err(),
             Holds::Crl => file.crl_flaw(),
+            Holds::Kubeconfig(_) => None,
         };
         let flaw = flaw.map(|flaw| match file.field {
             Some(field) => Flaw { message: format!("has a {} that {}", field.data_key(), flaw.message), ..flaw },
@@ -136,7 +151,7 @@ impl Opener<'_> {
 
     /// The client that a kubeconfig's current context describes, and where it dials.
     pub fn kubeconfig(&mut self, program: Option<&Arc<Program>>, name: &Word, role: Role) -> (Client, Option<Dial>) {
-        let mut whole = self.locate(program, name, Holds::Chain, READ_AT_START);
+        let mut whole = self.locate(program, name, Holds::Kubeconfig(role), READ_AT_START);
         let go = program.map_or(Go::ASSUMED, |program| program.go());
         let mut client = Client::new(
             self.node,
@@ -157,7 +172,7 @@ impl Opener<'_> {
                 whole.field = Some(Field::Certificate);
                 let whole = self.keep(whole);
                 self.credential(role, whole.clone(), whole.clone());
-                return (Client { broken: Some(whole), ..client }, None);
+                return (Client { kubeconfig: Some(whole), ..client }, None);
             }
         };
         let [authority, cert, key] = Field::ALL.map(|field| {
@@ -178,6 +193,7 @@ impl Opener<'_> {
         client.server_name = context.cluster.get("tls-server-name").text().map(Host::parse);
         let server = context.cluster.get("server");
         let url = server.text().and_then(Url::parse);
-        (client, url.map(|url| Dial::new(url, &Origin::written(&whole.path, server.span, "server"))))
+        let dial = url.map(|url| Dial::new(url, &Origin::written(&whole.path, server.span, "server")));
+        (Client { kubeconfig: Some(whole.into()), ..client }, dial)
     }
 }

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::discover::Discovery;
-use super::files::Opener;
+use super::files::{Opener, Redirect};
 use super::{Machine, presets};
 use crate::config::kubeadm::Topology;
+use crate::config::kubeconfig::Field;
 use crate::config::origin::Origin;
 use crate::config::settings::Word;
 use crate::config::{balancer, hosts, path};
-use crate::home::PENDING_JOURNAL;
+use crate::home::{DUE, PENDING_JOURNAL};
 use crate::layout::{Kind, Role};
 use crate::snapshot::View;
 use crate::x509::Host;
@@ -32,20 +33,27 @@ const BALANCER_FILES: [&str; 8] = [
 impl Machine {
     /// Reading through `view` is also how a source learns which files matter.
     pub fn read(view: &View, index: usize, topology: &Topology) -> Machine {
+        Machine::read_redirected(view, index, topology, &[])
+    }
+
+    pub(super) fn read_redirected(view: &View, index: usize, topology: &Topology, redirects: &[Redirect]) -> Machine {
         let mut machine = Machine::identify(view, index, topology);
         if view.node.facts.unreachable.is_some() {
             return machine;
         }
         view.entry(PENDING_JOURNAL);
+        machine.due_restarts = view.list(DUE).into_iter().map(Arc::from).collect();
         machine.read_setup(view);
 
-        let mut opener = Opener { view, node: index, files: Vec::new(), credentials: Vec::new(), is_optional: false };
+        let mut opener =
+            Opener { view, node: index, files: Vec::new(), credentials: Vec::new(), is_optional: false, redirects };
         for program in machine.programs.clone() {
             machine.add_program(&program, &mut opener);
         }
         machine.scan(view, &opener);
         machine.add_known_kubeconfigs(view, &mut opener);
         (machine.files, machine.credentials) = (opener.files, opener.credentials);
+        machine.read_unused_kubeconfigs(view);
         machine.learn_addresses();
         machine.problems.extend(super::unlisted::problems(view.node));
         if view.node.facts.is_live && machine.programs.iter().any(|program| program.user.is_some()) {
@@ -108,11 +116,8 @@ impl Machine {
             .iter()
             .flat_map(|layout| layout.folders.iter().map(|folder| (layout.expand(folder), SCAN_DEPTH)));
         let loose = view.node.mounts.iter().map(|(inside, _)| (inside.clone(), SCAN_DEPTH));
-        let beside = opener
-            .files
-            .iter()
-            .filter(|file| file.is_pool() && file.field.is_none())
-            .map(|file| path::parent(&file.path));
+        // Where a setting names the wrong file, the right one usually lies beside those of the other settings.
+        let beside = opener.files.iter().filter(|file| file.field.is_none()).map(|file| path::parent(&file.path));
         let beside = beside
             .filter(|folder| !["/etc/ssl/certs", "/etc/pki/tls/certs", "/"].contains(folder))
             .map(|folder| (folder.into(), 0));
@@ -163,6 +168,17 @@ impl Machine {
                     !view.node.is_loose() && (role == Role::User || self.api.is_none() && role != Role::Proxy);
                 self.add_kubeconfig(None, &Word { text: file.clone(), origin: Origin::Found }, role, opener);
                 self.others.retain(|other| **other != *file);
+            }
+        }
+    }
+
+    /// One of them may be the one that a setting should name, and only the files that it refers to can show that.
+    fn read_unused_kubeconfigs(&self, view: &View) {
+        for name in self.others.iter().filter(|name| name.ends_with(".conf") || name.ends_with("config")) {
+            let Some(content) = view.content(name) else { continue };
+            let Ok(context) = content.kubeconfig() else { continue };
+            for referred in Field::ALL.iter().filter_map(|field| context.path(*field).text()) {
+                view.entry(&path::join(path::parent(name), referred));
             }
         }
     }

@@ -6,10 +6,13 @@ mod discover;
 mod etcd_links;
 mod files;
 mod known;
+mod location;
 mod machine;
+mod membership;
 mod model;
 mod presets;
 mod program;
+mod purpose;
 mod route;
 pub(crate) mod setup;
 mod units;
@@ -20,11 +23,16 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 pub(crate) use api_links::first_address;
+pub(crate) use files::Redirect;
+pub(crate) use location::{LinkId, Location};
+pub(crate) use membership::Membership;
 pub use model::LinkKind;
 pub(crate) use model::{
     Client, Credential, Demand, Dial, FileUse, Holds, Identity, Link, Place, Problem, Server, Target, Trust, Weight,
 };
 pub(crate) use program::{Launch, Program};
+pub(crate) use purpose::Purpose;
+pub use purpose::Realm;
 use rayon::prelude::*;
 #[cfg(feature = "live")]
 pub(crate) use route::is_localhost;
@@ -75,6 +83,8 @@ pub(crate) struct Machine {
     /// Files that may hold certificates or keys, and that no setting names.
     pub others: Vec<Arc<str>>,
     pub problems: Vec<Problem>,
+    /// The programs that an earlier run was to restart, and did not see healthy.
+    pub due_restarts: Vec<Arc<str>>,
 }
 
 #[derive(Debug)]
@@ -107,6 +117,19 @@ impl<'s> Cluster<'s> {
             ..8 => snapshot.nodes.iter().enumerate().map(read).collect(),
             _ => snapshot.nodes.par_iter().enumerate().map(read).collect(),
         };
+        Cluster::link(snapshot, machines)
+    }
+
+    /// The cluster as it would be if some settings of one node named other files.
+    pub fn derive_redirected(snapshot: &'s Snapshot, on: usize, redirects: &[Redirect]) -> Cluster<'s> {
+        let read = |(index, node)| {
+            let redirects = if index == on { redirects } else { &[] };
+            Machine::read_redirected(&View::new(node, None), index, &snapshot.topology, redirects)
+        };
+        Cluster::link(snapshot, snapshot.nodes.iter().enumerate().map(read).collect())
+    }
+
+    fn link(snapshot: &'s Snapshot, machines: Vec<Machine>) -> Cluster<'s> {
         let mut router = route::Router::new(snapshot, &machines);
         router.link_etcd();
         router.link_kubernetes();

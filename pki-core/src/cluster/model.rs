@@ -79,7 +79,7 @@ impl Problem {
 }
 
 /// What a file's reader expects of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Holds {
     Chain,
     Key,
@@ -88,6 +88,7 @@ pub(crate) enum Holds {
     StrictPool,
     PublicKeys,
     Crl,
+    Kubeconfig(Role),
 }
 
 /// The same bytes on the same node, however they are named.
@@ -228,28 +229,32 @@ pub(crate) struct Client {
     /// It signs in with a token or the like, which files cannot judge.
     pub has_token: bool,
     pub token_key: Option<Arc<FileUse>>,
-    /// The kubeconfig that its program cannot load.
-    pub broken: Option<Arc<FileUse>>,
+    /// The kubeconfig that describes it, as a whole.
+    pub kubeconfig: Option<Arc<FileUse>>,
     /// Where its settings are written.
     pub origin: Origin,
 }
 
 impl Client {
     pub fn new(node: usize, name: impl Into<Arc<str>>, go: Go, trust: Trust, origin: Origin) -> Client {
-        let (credential, identity, server_name, token_key, broken) = Default::default();
         Client {
             node,
             name: name.into(),
             go,
             trust,
-            credential,
-            identity,
-            server_name,
+            credential: None,
+            identity: Identity::Anyone,
+            server_name: None,
             has_token: false,
-            token_key,
-            broken,
+            token_key: None,
+            kubeconfig: None,
             origin,
         }
+    }
+
+    /// Its kubeconfig, if its program cannot load that.
+    pub fn broken_kubeconfig(&self) -> Option<&Arc<FileUse>> {
+        self.kubeconfig.as_ref().filter(|file| file.problem.is_some())
     }
 }
 
@@ -411,19 +416,33 @@ pub(crate) struct Dial {
     /// The address that the connection comes from, where the server minds.
     pub source: Option<IpAddr>,
     pub is_balanced: bool,
+    /// Nothing ties the address or its CA to this cluster: a kubeconfig's current context is for another one.
+    pub is_foreign: bool,
     /// The setting of a balancer that decrypts on the way.
     pub ended_by: Option<(usize, Origin)>,
 }
 
 impl Dial {
     pub fn new(url: Url, origin: &Origin) -> Dial {
-        Dial { url, origin: origin.clone(), is_guess: false, source: None, is_balanced: false, ended_by: None }
+        Dial {
+            url,
+            origin: origin.clone(),
+            is_guess: false,
+            source: None,
+            is_balanced: false,
+            is_foreign: false,
+            ended_by: None,
+        }
     }
 }
 
 impl Link {
     pub fn server(&self) -> Option<&Arc<Server>> {
         if let Target::Known(server) = &self.target { Some(server) } else { None }
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.dial.as_ref().is_some_and(|dial| dial.is_foreign)
     }
 
     /// The name that the client verifies.

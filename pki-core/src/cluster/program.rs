@@ -98,6 +98,7 @@ const KUBELET_FILE: KeyMap = &[
     ("rotateCertificates", "rotate-certificates"),
     ("staticPodPath", "pod-manifest-path"),
     ("clusterDomain", "cluster-domain"),
+    ("address", "address"),
     ("port", "port"),
 ];
 
@@ -253,6 +254,15 @@ impl Program {
         let behind =
             mounts.iter().filter_map(|(mount, outside)| Some((mount.len(), outside, path::below(&inside, mount)?)));
         behind.max_by_key(|(depth, ..)| *depth).map(|(_, outside, rest)| path::join("/", &format!("{outside}{rest}")))
+    }
+
+    /// What this program would call the host's file `outside`; `None` if no mount leads there.
+    pub fn inside_path(&self, outside: &str) -> Option<String> {
+        let Some(mounts) = &self.mounts else { return Some(outside.into()) };
+        let mut names = mounts
+            .iter()
+            .filter_map(|(mount, source)| Some(path::join("/", &format!("{mount}{}", path::below(outside, source)?))));
+        names.find(|inside| self.host_path(inside).as_deref() == Some(outside))
     }
 
     pub fn go(&self) -> Go {

@@ -144,7 +144,8 @@ impl Explainer {
         let is_later = |leaf: &crate::Certificate| (then.plus_seconds(1)..=now).contains(&leaf.not_before());
         let is_outdated = cluster.credentials().filter_map(|own| own.leaf()).any(is_later)
             && ranked.first().is_some_and(|first| first.causes != [Rule::NotYetValid]);
-        let analysis = Analysis::new(&cluster, &CheckOptions::at(if is_outdated { now } else { then }), None)?;
+        let options = CheckOptions { trust_clock: true, ..CheckOptions::at(if is_outdated { now } else { then }) };
+        let analysis = Analysis::new(&cluster, &options, None)?;
         Ok(self.assemble(&ranked, |sighting, failure| {
             failure.facts.extend(is_outdated.then(|| Fact::new("files", "some are newer than the log, so they are judged as of today")));
             match join::select(&analysis, sighting, around) {

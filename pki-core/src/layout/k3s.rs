@@ -10,7 +10,8 @@ const PRESETS: &[Preset] = &[
     Preset::new(
         Kind::ApiServer,
         SERVER,
-        "secure-port={port} tls-cert-file={tls}/serving-kube-apiserver.crt tls-private-key-file={tls}/serving-kube-apiserver.key
+        "bind-address={bound} secure-port={port}
+         tls-cert-file={tls}/serving-kube-apiserver.crt tls-private-key-file={tls}/serving-kube-apiserver.key
          client-ca-file={tls}/client-ca.crt kubelet-certificate-authority={tls}/server-ca.crt
          kubelet-client-certificate={tls}/client-kube-apiserver.crt kubelet-client-key={tls}/client-kube-apiserver.key
          proxy-client-cert-file={tls}/client-auth-proxy.crt proxy-client-key-file={tls}/client-auth-proxy.key
@@ -26,8 +27,12 @@ const PRESETS: &[Preset] = &[
     ),
     Preset::new(Kind::ApiServer, &["/etc/rancher/{product}/config.yaml#tls-san"], "")
         .reading(Format::Yaml(&[("tls-san", "tls-san")])),
-    Preset::new(Kind::ControllerManager, SERVER, "kubeconfig={data}/server/cred/controller.kubeconfig root-ca-file={tls}/server-ca.crt")
-        .restarted_by("systemctl restart {server-unit}"),
+    Preset::new(
+        Kind::ControllerManager,
+        SERVER,
+        "kubeconfig={data}/server/cred/controller.kubeconfig root-ca-file={tls}/server-ca.crt",
+    )
+    .restarted_by("systemctl restart {server-unit}"),
     Preset::new(Kind::Scheduler, SERVER, "kubeconfig={data}/server/cred/scheduler.kubeconfig")
         .restarted_by("systemctl restart {server-unit}"),
     Preset::new(
@@ -73,6 +78,7 @@ const fn layout(name: &'static str, variables: &'static [(&'static str, &'static
             api_names_in: Some("tls-san in /etc/rancher/{product}/config.yaml"),
             ..ANYONE
         },
+        backdates_leaves: true,
         ..EMPTY
     }
 }
@@ -87,12 +93,14 @@ pub(super) static K3S: Layout = Layout {
             ("{product}", "k3s"),
             ("{server-unit}", "k3s"),
             ("{port}", "6444"),
+            ("{bound}", "127.0.0.1"),
         ],
     )
 };
 
 pub(super) static RKE2: Layout = Layout {
     manifest_folders: &["{data}/agent/pod-manifests"],
+    supervises: true,
     ..layout(
         "RKE2",
         &[
@@ -101,6 +109,7 @@ pub(super) static RKE2: Layout = Layout {
             ("{product}", "rke2"),
             ("{server-unit}", "rke2-server"),
             ("{port}", "6443"),
+            ("{bound}", "0.0.0.0"),
         ],
     )
 };

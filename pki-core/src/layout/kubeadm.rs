@@ -78,5 +78,6 @@ pub(crate) static LAYOUT: Layout = Layout {
         ),
         ..ANYONE
     },
+    backdates_leaves: true,
     ..EMPTY
 };

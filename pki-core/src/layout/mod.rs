@@ -59,6 +59,10 @@ pub(crate) struct Layout {
     pub shared_keys: &'static [Role],
     /// The installer signs for etcd and Kubernetes with one CA, and offers no other way.
     pub has_one_ca: bool,
+    /// Some version of it starts each leaf when its CA starts, so a leaf's dates do not show the lifetime meant.
+    pub backdates_leaves: bool,
+    /// One unit runs the kubelet and the container runtime, so its restart may take every pod of the node along.
+    pub supervises: bool,
     pub owner: Owner,
 }
 
@@ -99,6 +103,8 @@ const EMPTY: Layout = Layout {
     subjects: &[],
     shared_keys: &[],
     has_one_ca: false,
+    backdates_leaves: false,
+    supervises: false,
     owner: ANYONE,
 };
 

@@ -23,7 +23,7 @@ pub fn confirm(plan: &Plan, sources: &Sources, options: &LiveOptions) -> Result<
     let snapshot = sources.read()?;
     let (before, after) = (Cluster::derive(&snapshot), Cluster::derive(plan.snapshot_after()));
     let (old, new) = (Reach::new(sources, &before, options.timeout), Reach::new(sources, &after, options.timeout));
-    let readers = restarts::readers(&after, &plan.writes);
+    let readers = restarts::needs(&after, &plan.writes);
     let issuer = |dialler: &Dialler| {
         (
             dialler.roots.clone(),
@@ -42,8 +42,7 @@ pub fn confirm(plan: &Plan, sources: &Sources, options: &LiveOptions) -> Result<
         .filter(|(_, was, is)| issuer(was) != issuer(is))
         .collect();
     let is_contradicted = |(_, was, is): &(_, Dialler, Dialler)| {
-        was.get("/version").works()
-            && Some(is.get("/version")).is_some_and(|later| later.was_answered() && !later.works())
+        was.greet().works() && Some(is.greet()).is_some_and(|later| later.was_answered() && !later.works())
     };
     match changed.iter().zip(sources.each(&changed, is_contradicted)).find(|(_, is_so)| *is_so) {
         Some(((link, was, _), _)) => Err(Error::refused(format!(

@@ -40,20 +40,55 @@ pub(super) fn status(dialler: &Dialler) -> Result<Status, String> {
     })
 }
 
+/// An entry of etcd's own list of members.
+#[derive(Clone, serde::Deserialize)]
+pub(super) struct Seat {
+    pub id: u64,
+    #[serde(default)]
+    pub name: String,
+    #[serde(rename = "peerURLs")]
+    pub peer_urls: Vec<String>,
+    #[serde(default, rename = "clientURLs")]
+    pub client_urls: Vec<String>,
+    #[serde(default, rename = "isLearner")]
+    pub is_learner: bool,
+}
+
+/// The peer port tells the list even without a quorum.
+pub(super) fn seats_by_peer_port(dialler: &Dialler) -> Option<Vec<Seat>> {
+    serde_json::from_slice(&dialler.get("/members").body).ok()
+}
+
+pub(super) fn seats(dialler: &Dialler) -> Result<Vec<Seat>, String> {
+    Ok(list(dialler)?.1)
+}
+
 pub(super) fn members(dialler: &Dialler) -> Result<Vec<Member>, String> {
+    let (cluster, seats) = list(dialler)?;
+    let member = |seat: Seat| Member {
+        name: seat.name,
+        id: format!("{:x}", seat.id),
+        cluster_id: format!("{cluster:x}"),
+        peer_urls: seat.peer_urls,
+        client_urls: seat.client_urls,
+        version: None,
+        is_leader: false,
+    };
+    Ok(seats.into_iter().map(member).collect())
+}
+
+/// The cluster's identifier, and its members.
+fn list(dialler: &Dialler) -> Result<(u64, Vec<Seat>), String> {
     with_client(dialler, dialler.timeout, async |client| {
         let reply = client.member_list().await?;
-        let cluster_id = format!("{:x}", reply.header().map_or(0, |header| header.cluster_id()));
-        let member = |member: &etcd_client::Member| Member {
+        let member = |member: &etcd_client::Member| Seat {
+            id: member.id(),
             name: member.name().into(),
-            id: format!("{:x}", member.id()),
-            cluster_id: cluster_id.clone(),
             peer_urls: member.peer_urls().into(),
             client_urls: member.client_urls().into(),
-            version: None,
-            is_leader: false,
+            is_learner: member.is_learner(),
         };
-        Ok(reply.members().iter().map(member).collect())
+        Ok((reply.header().map_or(0, |header| header.cluster_id()), reply.members().iter().map(member).collect()))
     })
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustls::{AlertDescription, ClientConnection, StreamOwned};
 
+use super::etcd;
 use super::socket::{NoConnection, Socket, Via};
 use super::tls::{self, Pair, Recorder, Seen};
 use crate::Time;
@@ -71,6 +72,23 @@ impl<'a> Dialler<'a> {
 
     pub fn get(&self, path: &str) -> Exchange {
         self.request("GET", path, "", b"")
+    }
+
+    /// Asks for the server's version, over gRPC if the port speaks nothing else.
+    pub fn greet(&self) -> Exchange {
+        let exchange = self.get("/version");
+        let is_admitted = exchange.has_shaken_hands || !self.url.tls;
+        if !is_admitted || !matches!(exchange.stop, Some(Stop::Closed | Stop::Foreign(_))) {
+            return exchange;
+        }
+        // The certificate has been judged already.
+        match etcd::status(&Dialler { roots: None, ..self.clone() }) {
+            Ok(status) => {
+                let body = serde_json::json!({ "etcdserver": status.version }).to_string().into_bytes();
+                Exchange { stop: None, status: 200, body, ..exchange }
+            }
+            Err(_) => exchange,
+        }
     }
 
     /// `headers` are whole lines. HTTP/1.0 spares the reader chunked replies.

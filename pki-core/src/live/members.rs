@@ -18,11 +18,12 @@ pub(super) fn list(reach: &Reach, findings: &mut Vec<Finding>) -> Vec<Member> {
         let dialler = pairs
             .by_ref()
             .map(|pair| Dialler { pair, ..dialler.clone() })
-            .map(|own| (own.get("/version"), own))
+            .map(|own| (own.greet(), own))
             .take_while(|(exchange, _)| exchange.was_answered())
             .find(|(exchange, _)| exchange.works())?
             .1;
-        Some((etcd::status(&dialler).ok()?, etcd::members(&dialler).ok()?))
+        // A learner does not tell the list.
+        Some((etcd::status(&dialler).ok()?, etcd::members(&dialler).unwrap_or_default()))
     };
     let answers = parallel::map(&known, 16, ask);
     let mut all: Vec<Member> = Vec::new();

@@ -14,10 +14,13 @@ mod kubernetes;
 mod members;
 mod observe;
 mod probe;
+mod process;
+mod quorum;
 mod reach;
 mod restart;
 mod restarter;
 mod rotation;
+mod situation;
 mod socket;
 mod tls;
 
@@ -30,7 +33,7 @@ pub use discover::discover;
 pub use kubernetes::audit_requests;
 pub use observe::check;
 pub use probe::{Attempt, Probe, ProbeStep, probe};
-pub use restart::{RestartOptions, apply_and_restart};
+pub use restart::{RestartOptions, apply_and_restart, schedule};
 pub use rotation::{RotateOptions, RotationReport, plan_rotation, rotate};
 
 pub use crate::plan::rotate::RotationStep;

@@ -9,7 +9,7 @@ use super::diagnose::Diagnosis;
 use super::exchange::{Dialler, Exchange};
 use super::reach::Reach;
 use crate::check::judge::Cause;
-use crate::check::{Analysis, apply_ignores};
+use crate::check::{Analysis, apply_ignores, several};
 use crate::cluster::{Cluster, Link, Server};
 use crate::error::Result;
 use crate::x509::{Certificate, Usage};
@@ -30,10 +30,15 @@ use crate::{
 /// # Errors
 /// If the snapshot holds no certificate and no component.
 pub fn check(sources: &Sources, snapshot: &Snapshot, check: &CheckOptions, options: &LiveOptions) -> Result<Report> {
-    let cluster = Cluster::derive(snapshot);
-    let analysis = Analysis::new(&cluster, check, None)?;
+    let mut report = several::judge_each(snapshot, |cluster| check_cluster(sources, cluster, check, options))?;
+    apply_ignores(&mut report, &check.ignore);
+    Ok(report)
+}
+
+fn check_cluster(sources: &Sources, cluster: &Cluster, check: &CheckOptions, options: &LiveOptions) -> Result<Report> {
+    let analysis = Analysis::new(cluster, check, None)?;
     let (reach, mut report) =
-        (Reach::new(sources, &cluster, options.timeout), Report { live: true, ..analysis.report() });
+        (Reach::new(sources, cluster, options.timeout), Report { live: true, ..analysis.report() });
     let listed: Vec<_> =
         cluster.links.iter().zip(&analysis.outcomes).filter(|(link, _)| link.weight.is_listed()).collect();
     let done = AtomicUsize::new(0);
@@ -41,7 +46,7 @@ pub fn check(sources: &Sources, snapshot: &Snapshot, check: &CheckOptions, optio
         let tried = reach
             .link(link)
             .filter(|_| link.client.credential.is_some() || !link.client.has_token)
-            .map(|dialler| (dialler.get("/version"), dialler));
+            .map(|dialler| (dialler.greet(), dialler));
         options.counted(done.fetch_add(1, Ordering::Relaxed) + 1, listed.len());
         tried
     };
@@ -78,8 +83,7 @@ pub fn check(sources: &Sources, snapshot: &Snapshot, check: &CheckOptions, optio
         report.findings.extend(judge_server(&reach, server, &attempts));
     }
     report.members = super::members::list(&reach, &mut report.findings);
-    report.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    apply_ignores(&mut report, &check.ignore);
+    report.sort_findings();
     Ok(report)
 }
 

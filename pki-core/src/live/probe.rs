@@ -112,7 +112,7 @@ pub(super) fn urls(endpoints: &[&str], access: &Access) -> Result<Result<Vec<Url
 }
 
 pub(super) fn endpoint(dialler: &Dialler, faults: &[FileFault], uses_plugin: bool, connections: usize) -> Vec<Attempt> {
-    let (started, first) = (Instant::now(), dialler.get("/version"));
+    let (started, first) = (Instant::now(), dialler.greet());
     let later = Dialler { timeout: dialler.timeout.saturating_sub(started.elapsed()), ..dialler.clone() };
     // etcd is seldom behind a balancer, and logs each refusal.
     let repeats = if matches!(dialler.url.port, 2379 | 2380) || later.timeout < dialler.timeout / 2 {
@@ -121,7 +121,7 @@ pub(super) fn endpoint(dialler: &Dialler, faults: &[FileFault], uses_plugin: boo
         connections.saturating_sub(1)
     };
     let mut groups: Vec<(Exchange, usize)> = Vec::new();
-    for exchange in [first].into_iter().chain(parallel::map(&vec![(); repeats], 16, |()| later.get("/version"))) {
+    for exchange in [first].into_iter().chain(parallel::map(&vec![(); repeats], 16, |()| later.greet())) {
         match groups.iter_mut().find(|(known, _)| {
             (&known.seen.chain, &known.stop, known.status) == (&exchange.seen.chain, &exchange.stop, exchange.status)
         }) {
@@ -136,10 +136,7 @@ pub(super) fn endpoint(dialler: &Dialler, faults: &[FileFault], uses_plugin: boo
         let steps = |diagnosis: &mut Diagnosis| {
             let later = Dialler { timeout: dialler.timeout.saturating_sub(started.elapsed()), ..dialler.clone() };
             diagnosis.of(dialler, &seen, || {
-                Dialler { url: Url { tls: true, ..dialler.url.clone() }, ..later.clone() }
-                    .get("/version")
-                    .version
-                    .is_some()
+                Dialler { url: Url { tls: true, ..dialler.url.clone() }, ..later.clone() }.greet().version.is_some()
             });
             if diagnosis.steps.iter().all(|step| step.passed) && is_uniform && !uses_plugin {
                 real_request(&later, exchange, diagnosis);

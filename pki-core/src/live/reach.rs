@@ -1,6 +1,6 @@
 //! How to try a link of a cluster for real, and as whom.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::exchange::Dialler;
@@ -39,7 +39,7 @@ impl<'a> Reach<'a> {
     }
 
     /// A way to connect from `node`. ssh reports a forbidden forwarding like a closed port, so its own port is tried first.
-    fn from(&self, node: usize) -> Option<Via<'a>> {
+    pub fn from(&self, node: usize) -> Option<Via<'a>> {
         let handle = self.handle(node)?;
         let try_forwarding = || {
             let (_, connection) = handle.shell("echo ${SSH_CONNECTION:-$(tr '\\0' '\\n' </proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ | sed -n 's/^SSH_CONNECTION=//p')}").ok()?;
@@ -56,10 +56,6 @@ impl<'a> Reach<'a> {
             .then_some(Via::Node(handle))
     }
 
-    pub fn connects_from(&self, node: usize) -> bool {
-        self.from(node).is_some()
-    }
-
     /// An address at which others reach the server.
     fn outer_url(&self, server: &Server, port: u16) -> Option<Url> {
         let machine = &self.cluster.machines[server.node];
@@ -71,11 +67,17 @@ impl<'a> Reach<'a> {
     /// `None` if the link cannot be tried so that the outcome would be the client's own.
     pub fn link(&self, link: &Link) -> Option<Dialler<'a>> {
         let (server, dial, client) = (link.server()?, link.dial.as_ref()?, &link.client);
-        let via = self.from(client.node);
+        let mut via = self.from(client.node);
         let is_direct =
             !dial.is_balanced && link.kind != LinkKind::Kubelet && (via.is_some() || !is_localhost(&dial.url.host));
         let mut url = if is_direct {
             dial.url.clone()
+        } else if let Some(inner) =
+            self.server(server).filter(|_| server.listens.iter().all(|url| url.host.is_loopback()))
+        {
+            // As k3s's API server, behind its supervisor: only its own node reaches it.
+            via = Some(inner.via);
+            Url { tls: dial.url.tls, ..inner.url }
         } else {
             Url { tls: dial.url.tls, ..self.outer_url(server, server.listens.first()?.port)? }
         };
@@ -109,6 +111,7 @@ impl<'a> Reach<'a> {
                 Some(Dialler::new(via, Url { host: Host::parse("localhost"), ..listener.clone() }, self.timeout))
             }
             Some(via) => Some(Dialler::new(via, listener.clone(), self.timeout)),
+            None if server.listens.iter().all(|url| url.host.is_loopback()) => None,
             None => Some(Dialler::new(Via::Here, self.outer_url(server, listener.port)?, self.timeout)),
         }
     }
@@ -125,7 +128,8 @@ impl<'a> Reach<'a> {
         let mut credentials: Vec<_> =
             self.cluster.links.iter().filter(is_to_it).filter_map(|link| link.client.credential.as_ref()).collect();
         credentials.sort_by_key(|own| (own.cert.node != server.node, own.role != crate::layout::Role::EtcdClient));
-        credentials.into_iter().take(4).filter_map(|own| pair_of(own)).collect()
+        credentials.dedup_by_key(|own| Arc::as_ptr(own));
+        credentials.into_iter().filter_map(|own| pair_of(own)).take(4).collect()
     }
 
     /// The end of a component's log, from the journal or from its pod.

@@ -1,19 +1,19 @@
 //! Applies a plan to running nodes: what must restart, and what the cluster looks like afterwards.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::health::Health;
-use super::reach::Reach;
-use super::restarter::{Component, Restarter};
+use super::restarter::Restarter;
+use super::situation::Situation;
 use super::{LiveOptions, observe};
-use crate::apply::Locks;
-use crate::check::Analysis;
-use crate::cluster::{Cluster, Program};
+use crate::apply::{DueRestart, Locks};
+use crate::cluster::{Cluster, Membership};
 use crate::error::{Error, Result};
 use crate::layout::Kind;
-use crate::plan::{Write, restarts};
-use crate::{CheckOptions, LinkKind, Plan, Report, Rule, Severity, Sources, Time};
+use crate::plan::Write;
+use crate::plan::schedule::{self, Need, State};
+use crate::snapshot::Node;
+use crate::{CheckOptions, Fact, Plan, Report, Rule, Severity, Snapshot, Sources, Time};
 
 /// How to restart.
 #[derive(Clone, Debug)]
@@ -31,8 +31,22 @@ impl Default for RestartOptions {
     }
 }
 
-/// [Confirms](super::confirm) a plan, applies it to running nodes, restarts what needs it, and ends with a live check. A component that was
-/// silent before the change, for no PKI reason, is only a warning in that report.
+/// The plan, with [waves](Plan::waves) that rest on the health of the running cluster. It only reads.
+///
+/// # Errors
+/// If a node is a copy, or cannot be read.
+pub fn schedule(plan: &Plan, sources: &Sources, restart: &RestartOptions, options: &LiveOptions) -> Result<Plan> {
+    let waves = with_situations(plan, &plan.writes, sources, restart, options, |situations| {
+        Ok(situations.iter().flat_map(|situation| situation.roster.waves()).collect())
+    })?;
+    let mut scheduled = Plan { observed: true, ..plan.clone() };
+    scheduled.set_waves(waves);
+    Ok(scheduled)
+}
+
+/// [Confirms](super::confirm) a plan, applies it to running nodes, restarts what needs it, and ends with a live check.
+/// It also finishes the restarts that an earlier call left due. A component that was silent before the change, for no
+/// PKI reason, or that waits for nodes that were not given, is only a warning in the report.
 ///
 /// ```no_run
 /// # let sources = pki_core::Sources::new();
@@ -63,78 +77,140 @@ pub(super) fn carry_out(
     restart: &RestartOptions,
     options: &LiveOptions,
 ) -> Result<Report> {
+    let excuses = with_situations(plan, changed, sources, restart, options, |situations| {
+        for situation in situations {
+            situation.require_possible(restart)?;
+            require_as_announced(plan, situation)?;
+        }
+        plan.apply_before(sources, &due_restarts(situations))?;
+        let mut excuses = Excuses::new();
+        for situation in situations {
+            let state =
+                restart_cluster(sources, situation, restart, options).map_err(|error| unfinished(plan, error))?;
+            excuses.extend(excuses_in(situation, &state));
+            if state.waits_for_others() {
+                options
+                    .say("this is all that can be done here: etcd will serve once its other members are repaired too");
+            }
+        }
+        Ok(excuses)
+    })?;
+    options.say("checking the running cluster");
+    let check = || observe::check(sources, &sources.read()?, &CheckOptions::at(Time::now()), options);
+    let mut report = check().map_err(|error| if plan.is_empty() { error } else { error.after_writing() })?;
+    for finding in report.findings.iter_mut().filter(|finding| finding.rule == Rule::Unreachable) {
+        if let Some(excuse) = excuses.get(&(finding.node.clone(), finding.component.clone().unwrap_or_default())) {
+            finding.severity = finding.severity.min(Severity::Warning);
+            finding.evidence.push(Fact::new("not awaited", *excuse));
+        }
+    }
+    report.sort_findings();
+    Ok(report)
+}
+
+/// Observes each cluster among the plan's nodes.
+fn with_situations<T>(
+    plan: &Plan,
+    changed: &[Write],
+    sources: &Sources,
+    restart: &RestartOptions,
+    options: &LiveOptions,
+    work: impl FnOnce(&[Situation]) -> Result<T>,
+) -> Result<T> {
     if let Some(copy) = sources.handles.iter().find(|handle| !handle.facts.is_live) {
         return Err(Error::refused(format!(
             "{} is a copy, so nothing can be restarted: give ssh://HOST or an inventory, or run kubepki on the node",
             copy.name
         )));
     }
-    let (snapshot, check) = (sources.read()?, CheckOptions::at(Time::now()));
-    let (before, after) = (Cluster::derive(&snapshot), Cluster::derive(plan.snapshot_after()));
-    let (earlier, reach) =
-        (Reach::new(sources, &before, options.timeout), Reach::new(sources, &after, options.timeout));
-    let (analysis, readers) = (Analysis::new(&before, &check, None)?, restarts::readers(&after, changed));
-    let programs: Vec<_> = after
-        .machines
-        .iter()
-        .flat_map(|machine| machine.programs.iter().map(|program| (machine.index, &**program)))
-        .filter(|(_, program)| program.kind != Kind::EtcdClient)
-        .collect();
-    let has_pki_reason = |node: usize, program: &Program| {
-        let is_upstream = |link: &crate::cluster::Link| {
-            program.kind != Kind::Kubelet && matches!(link.kind, LinkKind::EtcdPeer | LinkKind::EtcdClient)
-                || link.client.node == node
+    let (present, planned) = (sources.read()?, plan.snapshot_after());
+    let by_name: BTreeMap<&str, &Node> = present.nodes.iter().map(|node| (&*node.name, node)).collect();
+    let mut snapshots = Vec::new();
+    for nodes in Membership::of(&Cluster::derive(planned)).clusters {
+        let after = planned.only(&nodes);
+        let as_it_is = |node: &Node| {
+            by_name
+                .get(&*node.name)
+                .map_or_else(|| Node { name: node.name.clone(), ..Node::default() }, |own| (*own).clone())
         };
-        analysis
-            .errors()
-            .any(|draft| draft.node == node || draft.links.iter().any(|link| is_upstream(&before.links[*link])))
-    };
-    let component = |(node, program): &(usize, &'_ Program)| {
-        let was_silent =
-            before.machines.get(*node).is_none() || earlier.health(*node, program, Some(&reach)) == Health::Down;
-        (was_silent, !was_silent || program.kind != Kind::Kubelet && has_pki_reason(*node, program))
-    };
-    let states = sources.each(&programs, component).into_iter().zip(&programs);
-    let components: Vec<_> = states
-        .map(|((was_silent, is_awaited), (node, program))| {
-            let reader = readers.get(&(program.kind, *node, &*program.name));
-            Component {
-                node: *node,
-                program,
-                is_touched: reader.is_some(),
-                must_restart: reader.is_some_and(|(_, must)| *must),
-                was_silent,
-                is_awaited,
-            }
-        })
-        .collect();
-    let restarter = Restarter { reach: &reach, earlier: &earlier, restart, options };
-    restarter.require_possible(&components)?;
-    plan.apply(sources)?;
-    let touched: BTreeMap<_, _> = components
+        snapshots.push((
+            Snapshot { nodes: after.nodes.iter().map(as_it_is).collect(), topology: present.topology.clone() },
+            after,
+        ));
+    }
+    let clusters: Vec<_> =
+        snapshots.iter().map(|(before, after)| (Cluster::derive(before), Cluster::derive(after))).collect();
+    let situations: Vec<_> = clusters
         .iter()
-        .filter(|own| own.is_touched)
-        .filter_map(|own| Some((own.node, reach.handle(own.node)?)))
+        .map(|(before, after)| Situation::observe(sources, before, after, changed, restart, options))
         .collect();
-    let locks = Locks::take(sources, touched.into_values().collect())?;
-    restarter.run(&components).map_err(|error| error.within("the files are changed, but"))?;
-    drop(locks);
+    work(&situations)
+}
 
-    options.say("checking the running cluster");
-    let mut report = observe::check(sources, &sources.read()?, &CheckOptions::at(Time::now()), options)?;
-    for own in components.iter().filter(|own| !own.is_awaited) {
-        let is_about_it = |finding: &&mut crate::Finding| {
-            finding.rule == Rule::Unreachable
-                && finding.node == *after.machines[own.node].name
-                && finding.component.as_deref() == Some(&own.program.name)
-        };
-        for finding in report.findings.iter_mut().filter(is_about_it) {
-            finding.severity = Severity::Warning;
-            finding
-                .evidence
-                .push(crate::Fact::new("before", "it did not answer before the change either, and was not awaited"));
+fn require_as_announced(plan: &Plan, situation: &Situation) -> Result<()> {
+    let announced: BTreeSet<_> = plan.waves.iter().flat_map(|wave| &wave.costs).collect();
+    let costs = situation.roster.waves().into_iter().flat_map(|wave| wave.costs);
+    match costs.filter(|_| plan.observed).find(|cost| !announced.contains(cost)) {
+        Some(cost) => Err(Error::refused(format!(
+            "nothing is changed, since the cluster's health has changed since the plan was made: {}; run this again",
+            cost.warning()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn due_restarts<'s>(situations: &'s [Situation]) -> Vec<(&'s str, DueRestart)> {
+    let (mut due, mut number) = (Vec::new(), 0);
+    for Situation { roster, .. } in situations {
+        for wave in schedule::schedule(roster.state.clone()).iter().filter(|wave| !wave.renewed.is_empty()) {
+            number += 1;
+            for process in wave.renewed.iter().filter(|process| roster.state.processes[**process].is_due()) {
+                let component = roster.programs[*process].name.to_string();
+                due.push((&*roster.machine(*process).name, DueRestart { wave: number, component }));
+            }
         }
     }
-    report.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    Ok(report)
+    due
+}
+
+fn restart_cluster(
+    sources: &Sources,
+    situation: &Situation,
+    restart: &RestartOptions,
+    options: &LiveOptions,
+) -> Result<State> {
+    let touched = situation.roster.state.processes.iter().filter(|process| process.need != Need::Nothing);
+    let nodes: BTreeSet<usize> = touched.map(|process| process.node).collect();
+    let _locks =
+        Locks::take(sources, nodes.into_iter().filter_map(|node| situation.observer.reach.handle(node)).collect())?;
+    Restarter::new(situation, restart, options)?.run()
+}
+
+fn unfinished(plan: &Plan, error: Error) -> Error {
+    let error = Error::new(error.kind(), format!("{error}. The same command, run again, finishes the restarts"));
+    if plan.is_empty() { error } else { error.within("the files are changed, but").after_writing() }
+}
+
+/// Why a component may be silent, by node and name.
+type Excuses = BTreeMap<(String, String), &'static str>;
+
+fn excuses_in(situation: &Situation, last: &State) -> Excuses {
+    let mut excuses = Excuses::new();
+    for (index, first) in situation.roster.state.processes.iter().enumerate() {
+        let is_untouched_agent = first.kind == Kind::Kubelet && first.need == Need::Nothing;
+        let excuse = if last.waits_for_others() && first.kind != Kind::Kubelet {
+            "it waits for etcd members on nodes that were not given"
+        } else if is_untouched_agent {
+            "the change did not touch it"
+        } else if !first.is_awaited {
+            "it did not answer before the change either"
+        } else {
+            continue;
+        };
+        excuses.insert(
+            (situation.roster.machine(index).name.to_string(), situation.roster.programs[index].name.to_string()),
+            excuse,
+        );
+    }
+    excuses
 }

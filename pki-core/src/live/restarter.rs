@@ -1,284 +1,294 @@
-//! Restarts components in order, without taking away what the cluster needs.
+//! Carries a schedule out. Each wave is worked out afresh, from the health that the one before left.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::exchange::Dialler;
-use super::health::Health;
-use super::reach::Reach;
+use super::process::until;
+use super::situation::Situation;
 use super::{LiveOptions, RestartOptions};
-use crate::LinkKind;
-use crate::apply::PARKING;
-use crate::cluster::{Launch, Program};
+use crate::cluster::Launch;
+use crate::config::path;
 use crate::error::{Error, ErrorKind, Result};
+use crate::home::DUE;
 use crate::layout::Kind;
+use crate::plan::schedule::{Cost, Health, Need, Scheduler, State, Step, Wave, schedule};
+use crate::source::Op;
 use crate::text::{join, shell_word};
 
-/// A kubelet that was silent before may have other troubles, and nothing waits on its port.
-const KUBELET_GRACE: Duration = Duration::from_secs(10);
-
-pub(super) struct Component<'a> {
-    pub node: usize,
-    pub program: &'a Program,
-    pub is_touched: bool,
-    pub must_restart: bool,
-    pub was_silent: bool,
-    pub is_awaited: bool,
-}
+/// As long as the kubelet gives a pod to end.
+const GRACE: Duration = Duration::from_secs(30);
+/// An API server that has closed its port waits up to a minute for watches that never end.
+const DRAIN: Duration = Duration::from_secs(5);
+/// A kubelet that started while no API server answered never stops a pod whose manifest is gone.
+const KUBELET_REACTION: Duration = Duration::from_secs(10);
+/// The kubelet's first back-off is ten seconds, and the later ones grow to five minutes.
+const BACK_OFF: Duration = Duration::from_secs(15);
 
 pub(super) struct Restarter<'a> {
-    pub reach: &'a Reach<'a>,
-    pub earlier: &'a Reach<'a>,
-    pub restart: &'a RestartOptions,
-    pub options: &'a LiveOptions,
+    situation: &'a Situation<'a>,
+    restart: &'a RestartOptions,
+    options: &'a LiveOptions,
+    /// The processes of each static pod that started before the files changed.
+    stale: HashMap<usize, Vec<u32>>,
+    /// When each node's kubelet was last restarted.
+    kubelet_starts: Mutex<HashMap<usize, Instant>>,
 }
 
-impl Restarter<'_> {
-    /// Refuses, before anything is written, what could only end half done or take a sound etcd down.
-    pub fn require_possible(&self, components: &[Component]) -> Result<()> {
-        for own in components.iter().filter(|own| own.is_touched) {
-            let (is_etcd, machine) = (own.program.kind == Kind::Etcd, &self.reach.cluster.machines[own.node]);
-            let is_due = own.must_restart || is_etcd && self.needs_restart(own, components);
-            let is_ours = is_due && self.restart.command.is_none();
-            let has_twin = machine.problems.iter().any(|problem| {
-                problem.detail == "duplicate-pod" && own.program.launch == Launch::StaticPod(problem.path.clone())
-            });
-            let why = if is_ours && own.program.launch == Launch::Unmanaged {
-                "nothing says how it is started; give --restart-command"
-            } else if is_ours && has_twin {
-                "two manifests define its pod; move one away"
-            } else if is_etcd
-                && is_due
-                && self.peer_links(own).count() == 1
-                && self.earlier.health(own.node, own.program, Some(self.reach)) == Health::Serving
+impl<'a> Restarter<'a> {
+    /// Call this once the files are written.
+    pub fn new(situation: &'a Situation<'a>, restart: &'a RestartOptions, options: &'a LiveOptions) -> Result<Self> {
+        let mut stale = HashMap::new();
+        for (index, program) in situation.roster.programs.iter().enumerate() {
+            if matches!(program.launch, Launch::StaticPod(_))
+                && situation.roster.state.processes[index].need != Need::Nothing
             {
-                "it is one of two members, and quorum needs both; apply without --restart, and restart them when a pause suits you"
-            } else if is_etcd
-                && !own.is_awaited
-                && !self.reach.connects_from(own.node)
-                && !self.reach.processes(own.node, own.program).is_empty()
-            {
-                "it runs, and cannot be reached from here to see whether it serves; let ssh forward ports, or apply without --restart"
-            } else {
-                continue;
-            };
-            return Err(Error::refused(format!(
-                "nothing is changed, since {} could not be restarted safely: {why}",
-                self.name(own)
-            )));
-        }
-        Ok(())
-    }
-
-    pub fn run(&self, components: &[Component]) -> Result<()> {
-        let of_kind = |kind| components.iter().filter(move |own| own.program.kind == kind).collect::<Vec<_>>();
-        // No static pod moves without its kubelet. Pods go on running while a kubelet restarts.
-        let kubelets: Vec<_> = of_kind(Kind::Kubelet)
-            .into_iter()
-            .filter(|own| own.must_restart && !self.shares_process(own, components))
-            .collect();
-        self.together(&kubelets)?;
-        let mut clusters: BTreeMap<usize, Vec<&Component>> = BTreeMap::new();
-        of_kind(Kind::Etcd).into_iter().for_each(|member| {
-            clusters
-                .entry(self.peer_links(member).next().map_or(member.node, |link| link.group))
-                .or_default()
-                .push(member)
-        });
-        let mut restarted = Vec::new();
-        for members in clusters.values() {
-            restarted.extend(self.etcd(members, components)?);
-        }
-        for kind in [Kind::ApiServer, Kind::ControllerManager, Kind::Scheduler, Kind::Proxy] {
-            let mut all = of_kind(kind);
-            // Those that are down go first, so that the last one serving is never the first to go.
-            all.sort_by_cached_key(|own| self.health(own));
-            for own in all {
-                let is_done = restarted.iter().any(|other: &&Component| is_same_process(other, own));
-                if !is_done
-                    && (self.needs_restart(own, components) || own.is_touched && self.health(own) < Health::Serving)
-                {
-                    self.together(&[own])?;
-                    restarted.push(own);
-                } else {
-                    self.wait(own)?;
-                }
+                stale.insert(index, situation.control(index)?.pids()?);
             }
         }
-        Ok(())
+        Ok(Restarter { situation, restart, options, stale, kubelet_starts: Mutex::default() })
     }
 
-    /// k3s runs everything in one process, which must restart as carefully as its etcd.
-    fn shares_process(&self, own: &Component, all: &[Component]) -> bool {
-        self.reach.cluster.machines[own.node].is_control_plane()
-            && all
-                .iter()
-                .any(|other| matches!(other.program.kind, Kind::Etcd | Kind::ApiServer) && is_same_process(other, own))
+    /// The state that the last wave left.
+    pub fn run(&self) -> Result<State> {
+        let mut state = self.situation.roster.state.clone();
+        let announced: Vec<Cost> = schedule(state.clone()).into_iter().flat_map(|wave| wave.costs).collect();
+        let mut scheduler = Scheduler::new(&state);
+        let servers: Vec<usize> = (0..state.processes.len()).filter(|index| !scheduler.is_agent(*index)).collect();
+        loop {
+            let mut next = None;
+            let surprise = |wave: &Option<Wave>| {
+                wave.iter().flat_map(|wave| &wave.costs).copied().find(|cost| !announced.contains(cost))
+            };
+            until(self.restart.patience / 3, || {
+                self.situation.look_at(&servers, &mut state);
+                next = scheduler.next(&state);
+                Ok(surprise(&next).is_none())
+            })?;
+            if let Some(cost) = surprise(&next) {
+                let names = next.iter().flat_map(|wave| &wave.renewed).map(|process| self.situation.name(*process));
+                return Err(Error::refused(format!("{} must wait: {}", join(names, " and "), cost.warning())));
+            }
+            let Some(wave) = next else { break };
+            self.carry_out(&wave, &state)?;
+            self.clear_marks(&wave.renewed)?;
+            scheduler.record(&wave, &mut state);
+        }
+        // What is still marked has recovered by itself, and reloads its files.
+        let recovered = (0..state.processes.len()).filter(|index| state.processes[*index].need != Need::Nothing);
+        self.clear_marks(&recovered.collect::<Vec<_>>())?;
+        Ok(state)
     }
 
-    fn needs_restart(&self, own: &Component, all: &[Component]) -> bool {
-        own.must_restart || all.iter().any(|other| other.must_restart && is_same_process(other, own))
+    fn carry_out(&self, wave: &Wave, state: &State) -> Result<()> {
+        for cost in &wave.costs {
+            self.options.say(&format!("warning: {}", cost.warning()));
+        }
+        let outcome = wave.steps.iter().try_for_each(|step| self.take(step, wave, state));
+        // Whatever went wrong, no manifest stays parked.
+        if let (Err(_), Some(Step::Hold(server))) = (&outcome, wave.steps.first()) {
+            self.situation.control(*server)?.unpark()?;
+        }
+        outcome
     }
 
-    fn peer_links<'l>(&'l self, member: &'l Component) -> impl Iterator<Item = &'l crate::cluster::Link> {
-        self.reach.cluster.links.iter().filter(|link| {
-            link.kind == LinkKind::EtcdPeer
-                && link.weight.is_listed()
-                && link.client.node == member.node
-                && link.client.name == member.program.name
+    fn take(&self, step: &Step, wave: &Wave, state: &State) -> Result<()> {
+        let not_restarted = |process: usize, error: Error| {
+            error.within(format!("{} could not be restarted", self.situation.name(process)))
+        };
+        match step {
+            Step::Hold(server) => self.hold(*server).map_err(|error| not_restarted(*server, error)),
+            Step::Release(server) => {
+                self.options.say(&format!("starting {} again", self.situation.name(*server)));
+                self.situation.control(*server)?.unpark().map_err(|error| not_restarted(*server, error))
+            }
+            Step::Restart(all) => self.each(all, |process| {
+                let is_awaited = wave.awaited().any(|own| own == process);
+                self.restart(process, state.processes[process].health, is_awaited)
+                    .map_err(|error| not_restarted(process, error))
+            }),
+            Step::Await(all) => self.each(all, |process| self.await_health(process, state)),
+        }
+    }
+
+    fn each(&self, processes: &[usize], work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+        self.situation.observer.reach.sources.each(processes, |process| work(*process)).into_iter().collect()
+    }
+
+    fn hold(&self, server: usize) -> Result<()> {
+        let control = self.situation.control(server)?;
+        let Launch::StaticPod(manifest) = &control.program.launch else { return Ok(()) };
+        self.options.say(&format!("holding {} down while its etcd restarts", self.situation.name(server)));
+        let old = control.pids()?;
+        control.park(manifest)?;
+        if !until(KUBELET_REACTION, || Ok(self.situation.sight(server).health != Health::Serving))? {
+            control.signal(&old, "TERM")?;
+        }
+        self.await_end(server, &old)
+    }
+
+    fn restart(&self, process: usize, health: Health, is_awaited: bool) -> Result<()> {
+        let control = self.situation.control(process)?;
+        let (machine, program) = (self.situation.roster.machine(process), control.program);
+        self.options.say(&format!("restarting {}", self.situation.name(process)));
+        let mut old = control.pids()?;
+        let command = match (&self.restart.command, &program.launch) {
+            (Some(command), _) => {
+                command.replace("{component}", &shell_word(&program.name)).replace("{node}", &shell_word(&machine.name))
+            }
+            (_, Launch::StaticPod(_)) => {
+                // One that the kubelet has started since the change has the new files.
+                old.retain(|pid| self.stale.get(&process).is_none_or(|stale| stale.contains(pid)));
+                control.signal(&old, "TERM")?;
+                self.await_end(process, &old)?;
+                return self.await_start(process, &old, health, is_awaited);
+            }
+            // Without a process to watch, only systemd knows when the old one is gone.
+            (_, Launch::Unit(unit)) if old.is_empty() && health == Health::Serving => restart_unit(unit, ""),
+            // A member without quorum never reports that it has started.
+            (_, Launch::Unit(unit)) => restart_unit(unit, "--no-block "),
+            (_, Launch::Command(command)) => command.clone(),
+            (_, Launch::Unmanaged) => {
+                return Err(Error::refused("nothing says how it is started; give --restart-command"));
+            }
+        };
+        let limit = if is_awaited { self.restart.patience } else { self.restart.patience.min(GRACE) };
+        if !control.run(&command, limit)? && (is_awaited || health.may_serve()) {
+            return Err(late(format!("`{command}` has not ended"), limit));
+        }
+        if program.kind == Kind::Kubelet {
+            self.kubelet_starts.lock().unwrap_or_else(PoisonError::into_inner).insert(machine.index, Instant::now());
+        }
+        if old.is_empty() {
+            return Ok(());
+        }
+        // Another member on the same node may be among the old ones.
+        if !until(self.restart.patience, || control.pids().map(|now| old.iter().any(|pid| !now.contains(pid))))? {
+            return Err(late(format!("process {} still runs", join(&old, ", ")), self.restart.patience));
+        }
+        self.await_start(process, &old, health, is_awaited)
+    }
+
+    fn await_end(&self, process: usize, old: &[u32]) -> Result<()> {
+        let control = self.situation.control(process)?;
+        let has_ended = || control.is_any_running(old).map(|is_running| !is_running);
+        let is_draining =
+            || control.program.kind == Kind::ApiServer && self.situation.sight(process).health == Health::Down;
+        until(GRACE, || Ok(has_ended()? || is_draining()))?;
+        if !until(DRAIN, has_ended)? {
+            control.signal(old, "KILL")?;
+        }
+        if until(self.restart.patience, has_ended)? {
+            Ok(())
+        } else {
+            Err(late(format!("process {} still runs", join(old, ", ")), self.restart.patience))
+        }
+    }
+
+    /// Where no port can be asked, a new process is the only sign that a component is back.
+    fn await_start(&self, process: usize, old: &[u32], health: Health, is_awaited: bool) -> Result<()> {
+        let control = self.situation.control(process)?;
+        let must_start = is_awaited || health.may_serve();
+        let limit = if must_start { self.restart.patience } else { self.restart.patience.min(GRACE) };
+        // One that was failing is in a back-off already.
+        let mut absence = Absence { allowed: if health.may_serve() { BACK_OFF } else { Duration::ZERO }, since: None };
+        let has_started = until(limit, || {
+            let pids = control.pids()?;
+            self.end_back_off(process, absence.is_too_long(&pids))?;
+            Ok(pids.iter().any(|pid| !old.contains(pid)))
+        })?;
+        if must_start && !has_started { Err(late("no new process has started".into(), limit)) } else { Ok(()) }
+    }
+
+    fn await_health(&self, process: usize, state: &State) -> Result<()> {
+        let control = self.situation.control(process)?;
+        let (mut absence, mut words) = (Absence { allowed: BACK_OFF, since: None }, String::new());
+        let mut next_count = Instant::now() + BACK_OFF;
+        let is_done = until(self.restart.patience, || {
+            let sighting = self.situation.sight(process);
+            if sighting.health == Health::Serving {
+                return Ok(true);
+            }
+            words = sighting.words;
+            self.end_back_off(process, absence.is_too_long(&control.pids()?))?;
+            // A member that was down could not tell who the others are.
+            if control.program.kind == Kind::Etcd
+                && state.processes[process].health != Health::Serving
+                && Instant::now() > next_count
+            {
+                next_count = Instant::now() + BACK_OFF;
+                return Ok(self.waits_for_others(state));
+            }
+            Ok(false)
+        })?;
+        if is_done {
+            return Ok(());
+        }
+        let (name, seconds) = (self.situation.name(process), self.restart.patience.as_secs());
+        let message =
+            format!("{name} does not serve after {seconds} s: it {words}; `kubepki check --live` reads its log");
+        Err(Error::new(ErrorKind::Io, message))
+    }
+
+    fn waits_for_others(&self, state: &State) -> bool {
+        let members: Vec<usize> =
+            state.etcd.iter().flat_map(|etcd| &etcd.members).map(|member| member.process).collect();
+        let mut now = state.clone();
+        self.situation.look_at(&members, &mut now);
+        now.waits_for_others()
+    }
+
+    /// The kubelet keeps a pod's back-off in memory only, and pods run on while it restarts.
+    fn end_back_off(&self, process: usize, is_overdue: bool) -> Result<()> {
+        let (machine, control) = (self.situation.roster.machine(process), self.situation.control(process)?);
+        let kubelet = machine.kubelet.as_ref().map(|kubelet| &kubelet.server.program.launch);
+        let (Launch::StaticPod(_), Some(Launch::Unit(unit))) = (&control.program.launch, kubelet) else {
+            return Ok(());
+        };
+        let mut starts = self.kubelet_starts.lock().unwrap_or_else(PoisonError::into_inner);
+        if !is_overdue
+            || self.restart.command.is_some()
+            || starts.get(&machine.index).is_some_and(|start| start.elapsed() < GRACE)
+        {
+            return Ok(());
+        }
+        starts.insert(machine.index, Instant::now());
+        drop(starts);
+        self.options.say(&format!(
+            "restarting the kubelet on {}, which is slow to start {}",
+            machine.name, control.program.name
+        ));
+        control.run(&restart_unit(unit, "--no-block "), GRACE).map(drop)
+    }
+
+    fn clear_marks(&self, processes: &[usize]) -> Result<()> {
+        self.each(processes, |process| {
+            let control = self.situation.control(process)?;
+            control.handle.perform(&[Op::Remove(path::join(DUE, &control.program.name))])
         })
     }
+}
 
-    fn etcd<'c>(&self, members: &[&'c Component<'c>], all: &[Component]) -> Result<Vec<&'c Component<'c>>> {
-        let (serving, ailing): (Vec<&Component>, Vec<&Component>) =
-            members.iter().partition(|member| self.health(member) >= Health::Serving);
-        let due: Vec<_> = ailing.iter().copied().filter(|member| member.is_touched).collect();
-        // These serve nobody, so nothing is lost by restarting them at once; without quorum, none could be awaited alone.
-        self.reach.sources.each(&due, |member| self.bounce(member)).into_iter().collect::<Result<()>>()?;
-        let rolling: Vec<_> = serving.into_iter().filter(|member| self.needs_restart(member, all)).collect();
-        let is_alone_of_many =
-            self.peer_links(members[0]).any(|link| link.server().is_none()) && ailing.len() == members.len();
-        if is_alone_of_many {
-            self.options.say("etcd has no quorum yet; it will form once the other members are repaired too");
-            return Ok(due);
+/// How long a component has had no process.
+struct Absence {
+    allowed: Duration,
+    since: Option<Instant>,
+}
+
+impl Absence {
+    fn is_too_long(&mut self, pids: &[u32]) -> bool {
+        if !pids.is_empty() {
+            self.since = None;
+            return false;
         }
-        ailing.iter().try_for_each(|member| self.wait(member))?;
-        for member in &rolling {
-            self.require_quorum_without(member, members)?;
-            self.together(&[member])?;
-        }
-        Ok([due, rolling].concat())
-    }
-
-    fn require_quorum_without(&self, member: &Component, members: &[&Component]) -> Result<()> {
-        let unseen: Vec<_> = self
-            .peer_links(member)
-            .filter(|link| link.server().is_none())
-            .filter_map(|link| link.dial.as_ref())
-            .collect();
-        let answers = |url: &crate::config::url::Url| {
-            self.reach
-                .local_port(member.node, url.port)
-                .is_some_and(|own| Dialler { url: url.clone(), ..own }.get("/version").was_answered())
-        };
-        let (size, deadline) = (members.len() + unseen.len(), Instant::now() + self.restart.patience / 6);
-        loop {
-            let serving = members
-                .iter()
-                .filter(|other| other.node != member.node && self.health(other) == Health::Serving)
-                .count();
-            let others = serving + unseen.iter().filter(|dial| answers(&dial.url)).count();
-            // A lone member has no quorum to keep: its restart is the price of the change.
-            if size == 1 || others > size / 2 {
-                return Ok(());
-            }
-            if Instant::now() > deadline {
-                return Err(Error::refused(format!(
-                    "{} is not restarted, since only {others} of the other {} members serve and quorum needs it",
-                    self.name(member),
-                    size - 1
-                )));
-            }
-            std::thread::sleep(Duration::from_millis(500));
-        }
-    }
-
-    fn together(&self, components: &[&Component]) -> Result<()> {
-        self.reach.sources.each(components, |own| self.bounce(own).and_then(|()| self.wait(own))).into_iter().collect()
-    }
-
-    fn bounce(&self, own: &Component) -> Result<()> {
-        let failed =
-            |why: &str| Error::new(ErrorKind::Io, format!("{} could not be restarted: {}", self.name(own), why.trim()));
-        let (node, old) = (&self.reach.cluster.machines[own.node].name, self.reach.processes(own.node, own.program));
-        let script = match (&self.restart.command, &own.program.launch) {
-            (Some(command), _) => {
-                command.replace("{component}", &shell_word(&own.program.name)).replace("{node}", &shell_word(node))
-            }
-            // A member without quorum never reports that it has started, so systemd is not waited for.
-            (_, Launch::Unit(unit)) => {
-                format!("systemctl daemon-reload; systemctl restart --no-block {}", shell_word(unit))
-            }
-            (_, Launch::StaticPod(manifest)) => format!(
-                "{PARKING}\nk_bounce {} {} {}",
-                shell_word(manifest),
-                self.restart.patience.as_secs(),
-                join(&old, " ")
-            ),
-            (_, Launch::Command(command)) => command.clone(),
-            (_, Launch::Unmanaged) => return Err(failed("nothing says how it is started; give --restart-command")),
-        };
-        self.options.say(&format!("restarting {}", self.name(own)));
-        let (is_done, printed) =
-            self.reach.handle(own.node).ok_or_else(|| failed("its node cannot be reached"))?.shell(&script)?;
-        let is_replaced = || {
-            let now = self.reach.processes(own.node, own.program);
-            // Where no port can be asked, a new process is the only sign that it is back.
-            let is_back = || now.iter().any(|pid| !old.contains(pid)) || self.health(own) != Health::Unknown;
-            old.is_empty() || old.iter().any(|pid| !now.contains(pid)) && is_back()
-        };
-        match is_done {
-            true if self.until(self.restart.patience, is_replaced) => Ok(()),
-            true => Err(failed("no new process has taken the place of the old one")),
-            false => Err(failed(&printed)),
-        }
-    }
-
-    fn wait(&self, own: &Component) -> Result<()> {
-        let is_serving = || self.health(own) >= Health::Serving;
-        let has_quorum = || {
-            self.reach.cluster.links.iter().all(|link| link.kind != LinkKind::EtcdPeer || link.server().is_some())
-                || !own.was_silent
-        };
-        if own.is_awaited && (has_quorum() || own.program.kind == Kind::Etcd) {
-            let late = || {
-                Error::new(
-                    ErrorKind::Io,
-                    format!(
-                        "{} is not healthy after {} s; `kubepki check --live` reads its log",
-                        self.name(own),
-                        self.restart.patience.as_secs()
-                    ),
-                )
-            };
-            return self.until(self.restart.patience, is_serving).then_some(()).ok_or_else(late);
-        }
-        if own.is_touched
-            && !self.until(
-                if self.reach.processes(own.node, own.program).is_empty() { Duration::ZERO } else { KUBELET_GRACE },
-                is_serving,
-            )
-        {
-            self.options.say(&format!(
-                "warning: {} did not answer before the change either, and is not awaited",
-                self.name(own)
-            ));
-        }
-        Ok(())
-    }
-
-    fn until(&self, patience: Duration, holds: impl Fn() -> bool) -> bool {
-        let deadline = Instant::now() + patience;
-        while !holds() {
-            if Instant::now() >= deadline {
-                return false;
-            }
-            std::thread::sleep(Duration::from_millis(300));
-        }
-        true
-    }
-
-    fn health(&self, own: &Component) -> Health {
-        self.reach.health(own.node, own.program, Some(self.earlier))
-    }
-
-    fn name(&self, own: &Component) -> String {
-        format!("{} on {}", own.program.name, self.reach.cluster.machines[own.node].name)
+        self.since.get_or_insert_with(Instant::now).elapsed() >= self.allowed
     }
 }
 
-fn is_same_process(one: &Component, other: &Component) -> bool {
-    one.node == other.node
-        && matches!(one.program.launch, Launch::Command(_))
-        && one.program.launch == other.program.launch
+fn restart_unit(unit: &str, flags: &str) -> String {
+    format!("systemctl daemon-reload; systemctl restart {flags}{}", shell_word(unit))
+}
+
+fn late(what: String, limit: Duration) -> Error {
+    Error::new(ErrorKind::Io, format!("{what} after {} s", limit.as_secs()))
 }

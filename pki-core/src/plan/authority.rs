@@ -1,10 +1,8 @@
 //! Changes to a CA that keep its key.
 
-use std::sync::Arc;
-
-use super::bench::{Edit, Output, Part};
+use super::edit::{Action, Edit, Proposal};
 use crate::check::blame::Blame;
-use crate::cluster::{FileUse, Holds};
+use crate::cluster::{FileUse, Holds, Location};
 use crate::config::path::key_beside;
 use crate::error::Result;
 use crate::layout::Role;
@@ -13,7 +11,13 @@ use crate::x509::{Authority, Certificate, Template};
 pub(super) const CA_DAYS: u32 = 3650;
 
 /// Issues `ca` again with its key and subject, wherever it is embedded.
-pub(super) fn extend(blame: &Blame, ca: &Certificate, days: Option<u32>, why: &str, output: &mut Output) -> Result<()> {
+pub(super) fn extend(
+    blame: &Blame,
+    ca: &Certificate,
+    days: Option<u32>,
+    why: &str,
+    proposal: &mut Proposal,
+) -> Result<()> {
     let is_fit = |cert: &&Certificate| {
         cert.is_same_authority(ca)
             && cert.is_valid_at(blame.now)
@@ -30,6 +34,9 @@ pub(super) fn extend(blame: &Blame, ca: &Certificate, days: Option<u32>, why: &s
     template = if ca.may_sign() { template } else { template.for_authority() };
     // Certificates that it signed earlier must not start before it.
     template.not_before = template.not_before.min(ca.not_before());
+    if days.is_none() {
+        template.not_after = template.not_after.max(ca.not_after());
+    }
     let parent = blame
         .authorities()
         .iter()
@@ -44,7 +51,7 @@ pub(super) fn extend(blame: &Blame, ca: &Certificate, days: Option<u32>, why: &s
         (_, Some(own), _) => own.reissue_self(&template)?.certificate().clone(),
         (_, _, Some(parent)) => parent.issue(&template, ca.public_key())?,
         _ => {
-            output.note(format!(
+            proposal.note(format!(
                 "{} cannot be extended here, since no node given holds the key that signed it",
                 ca.label()
             ));
@@ -57,7 +64,7 @@ pub(super) fn extend(blame: &Blame, ca: &Certificate, days: Option<u32>, why: &s
         .filter(|file| file.holds != Holds::Key && file.material.certificates().any(|own| own == ca))
     {
         let all = file.material.certificates().map(|own| if own == ca { &renewed } else { own }).cloned().collect();
-        output.edits.push(Edit::at(file, Part::Certificates(all), why));
+        proposal.add(Edit::new(file.location(), Action::SetCertificates(all), why));
     }
     Ok(())
 }
@@ -65,24 +72,32 @@ pub(super) fn extend(blame: &Blame, ca: &Certificate, days: Option<u32>, why: &s
 /// A node that kept the key of the CA which `file` held gets the key of the one that it is to hold.
 pub(super) fn follow_with_key(
     blame: &Blame,
-    file: &Arc<FileUse>,
+    file: &FileUse,
     pool: &[Certificate],
     why: &str,
-    output: &mut Output,
-) {
+    proposal: &mut Proposal,
+) -> Option<Edit> {
     let (path, cluster) = (key_beside(&file.path), blame.cluster);
-    let Some(held) = cluster.snapshot.nodes[file.node].file(&path).filter(|_| file.field.is_none()) else { return };
+    let held = cluster.snapshot.nodes[file.node].file(&path).filter(|_| file.field.is_none())?;
     if cluster.machines[file.node].credentials.iter().any(|own| own.role != Role::Ca && own.key.real == held.real) {
-        return;
+        return None;
     }
-    if held.content.material().keys().any(|key| pool.iter().any(|ca| ca.public_key() == key.public_key())) {
-        return;
+    let material = held.content.material();
+    if material.has_encrypted_key()
+        || material.keys().any(|key| pool.iter().any(|ca| ca.public_key() == key.public_key()))
+    {
+        return None;
     }
     match pool.iter().find_map(|ca| blame.census.key_for(ca.public_key())).filter(|key| key.has_secret()) {
         Some(key) if cluster.machines[file.node].is_control_plane() => {
-            output.edits.push(Edit::new(file.node, &path, Part::Key(key.clone()), why))
+            Some(Edit::new(Location::file(file.node, &path), Action::SetKey(key.clone()), why))
         }
-        _ => output
-            .note(format!("{} is the key of a CA that is no longer used; delete it", cluster.locate(file.node, &path))),
+        _ => {
+            proposal.note(format!(
+                "{} is the key of a CA that is no longer used; delete it",
+                cluster.locate(file.node, &path)
+            ));
+            None
+        }
     }
 }

@@ -1,79 +1,26 @@
 //! A copy of the cluster in memory, on which a plan is tried before it is anyone's concern.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use zeroize::Zeroizing;
-
-use super::SigningRequest;
-use crate::cluster::FileUse;
-use crate::config::kubeconfig::Field;
-use crate::config::{path, yaml};
+use super::edit::Edit;
+use super::guard::{RealFile, Review};
+use super::{RefusedEdit, SigningRequest};
+use crate::config::path;
 use crate::snapshot::{Content, Entry, File, Node, Snapshot, Stat};
-use crate::x509::{Certificate, Item, Material, PrivateKey, pem};
 
-const USER_KUBECONFIG: &str = "/root/.kube/config";
-
-#[derive(Clone, Debug)]
-pub(super) enum Part {
-    /// In place of the file's certificates. Text and keys around them stay.
-    Certificates(Vec<Certificate>),
-    Key(PrivateKey),
-    Whole(Arc<Content>),
-    Removed,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Edit {
-    pub node: usize,
-    pub path: Arc<str>,
-    pub field: Option<Field>,
-    pub part: Part,
-    pub why: String,
-    /// The file is meant to hold both the certificate and its key.
-    pub is_combined: bool,
-}
-
-impl Edit {
-    pub fn at(file: &FileUse, part: Part, why: impl Into<String>) -> Edit {
-        Edit { field: file.field, ..Edit::new(file.node, &file.path, part, why) }
-    }
-
-    pub fn new(node: usize, path: &str, part: Part, why: impl Into<String>) -> Edit {
-        Edit { node, path: path.into(), field: None, part, why: why.into(), is_combined: false }
-    }
-}
-
-/// What planning has decided, apart from the files.
-#[derive(Debug, Default)]
-pub(super) struct Output {
-    pub edits: Vec<Edit>,
-    pub notes: BTreeSet<String>,
-    pub requests: BTreeMap<String, SigningRequest>,
-}
-
-impl Output {
-    pub fn note(&mut self, note: String) {
-        self.notes.insert(note);
-    }
-}
-
+#[derive(Default)]
 pub(super) struct Bench {
     pub snapshot: Snapshot,
-    /// By node and real path.
-    pub reasons: BTreeMap<(usize, Arc<str>), Vec<String>>,
+    pub reasons: BTreeMap<RealFile, Vec<String>>,
     pub notes: BTreeSet<String>,
     pub requests: BTreeMap<String, SigningRequest>,
+    pub refused: BTreeSet<RefusedEdit>,
 }
 
 impl Bench {
     pub fn new(snapshot: &Snapshot) -> Bench {
-        Bench {
-            snapshot: snapshot.clone(),
-            reasons: BTreeMap::new(),
-            notes: BTreeSet::new(),
-            requests: BTreeMap::new(),
-        }
+        Bench { snapshot: snapshot.clone(), ..Bench::default() }
     }
 
     /// The index of the node `name`, which is added if it is new.
@@ -85,50 +32,37 @@ impl Bench {
         })
     }
 
-    /// Whether any file changed.
-    pub fn apply(&mut self, output: Output) -> bool {
-        self.notes.extend(output.notes);
-        self.requests.extend(output.requests);
-        let mut followers: HashMap<usize, Vec<Edit>> = HashMap::new();
-        for edit in &output.edits {
-            followers.entry(edit.node).or_default().extend(self.follower(edit));
-        }
-        output.edits.iter().chain(followers.values().flatten()).filter(|edit| self.edit(edit)).count() > 0
-    }
-
-    /// root's kubeconfig follows the one that it was copied from.
-    fn follower(&self, edit: &Edit) -> Option<Edit> {
-        let node = &self.snapshot.nodes[edit.node];
-        let value =
-            |path: &str, field| Some(node.file(path)?.content.kubeconfig().ok()?.data(field).text()?.to_string());
-        let is_same = |field| value(USER_KUBECONFIG, field).is_some_and(|own| Some(own) == value(&edit.path, field));
-        let is_copy = &*edit.path != USER_KUBECONFIG && is_same(Field::Certificate) && is_same(edit.field?);
-        is_copy.then(|| Edit {
-            path: USER_KUBECONFIG.into(),
-            why: format!("is a copy of {}", edit.path),
-            ..edit.clone()
-        })
-    }
-
-    fn edit(&mut self, edit: &Edit) -> bool {
-        let node = &mut self.snapshot.nodes[edit.node];
-        let old = node.file(&edit.path).cloned();
-        let bytes = old.as_ref().map_or(&[][..], |file| file.content.bytes());
-        let context = old.as_ref().and_then(|file| file.content.kubeconfig().ok().filter(|_| edit.field.is_some()));
-        let content = match (&edit.part, edit.field.zip(context)) {
-            (Part::Removed, _) => return self.remove(edit),
-            (Part::Whole(content), None) => content.clone(),
-            (_, None) => Content::new(&splice(bytes, edit)[..]),
-            (_, Some((field, context))) => {
-                let inner = pem::from_base64(context.data(field).text().unwrap_or("").as_bytes()).unwrap_or_default();
-                Content::new(yaml::replace(
-                    bytes,
-                    &[(context.data(field), &Zeroizing::new(pem::to_base64(&splice(&inner, edit))))],
-                ))
+    /// The files that changed.
+    pub fn apply(&mut self, review: Review) -> BTreeSet<RealFile> {
+        let mut changed = BTreeSet::new();
+        for edit in review.approved() {
+            let Some(real) = self.edit(edit) else { continue };
+            let file = (edit.location.node, real);
+            let reasons = self.reasons.entry(file.clone()).or_default();
+            if !reasons.contains(&edit.reason) {
+                reasons.push(edit.reason.clone());
             }
+            changed.insert(file);
+        }
+        self.notes.extend(review.notes);
+        self.refused.extend(review.refused);
+        for request in review.requests {
+            self.requests.insert(request.file_name.clone(), request);
+        }
+        changed
+    }
+
+    /// The real path of the file, if it changed.
+    fn edit(&mut self, edit: &Edit) -> Option<Arc<str>> {
+        let (node, path) = (&mut self.snapshot.nodes[edit.location.node], &edit.location.path);
+        let old = node.file(path).cloned();
+        let Some(content) = edit.result(old.as_ref().map(|file| &*file.content)) else {
+            let real = old?.real;
+            node.files.retain(|_, entry| !matches!(entry, Entry::File(file) if file.real == real));
+            return Some(real);
         };
-        if old.is_some() && content.bytes() == bytes {
-            return false;
+        if old.as_ref().is_some_and(|old| old.content.bytes() == content.bytes()) {
+            return None;
         }
         let file = match old {
             Some(old) if content.is_secret() && !old.content.is_secret() => {
@@ -150,37 +84,29 @@ impl Bench {
                 _ => {}
             }
         }
-        list(node, &edit.path);
-        node.files.insert(edit.path.clone(), Entry::File(file.clone()));
-        self.record(edit, file.real)
-    }
-
-    fn remove(&mut self, edit: &Edit) -> bool {
-        let node = &mut self.snapshot.nodes[edit.node];
-        let Some(real) = node.file(&edit.path).map(|file| file.real.clone()) else { return false };
-        node.files.retain(|_, entry| !matches!(entry, Entry::File(file) if file.real == real));
-        self.record(edit, real)
-    }
-
-    fn record(&mut self, edit: &Edit, real: Arc<str>) -> bool {
-        let reasons = self.reasons.entry((edit.node, real)).or_default();
-        reasons.extend(Some(edit.why.clone()).filter(|why| !reasons.contains(why)));
-        true
+        list(node, path);
+        node.files.insert(path.clone(), Entry::File(file.clone()));
+        Some(file.real)
     }
 }
 
 /// A new file belongs to whoever owns its neighbours.
 fn new_file(node: &Node, edit: &Edit, content: Arc<Content>) -> File {
-    let folder = path::parent(&edit.path);
+    let folder = path::parent(&edit.location.path);
     let neighbour = node
         .present()
         .find(|(path, file)| path::parent(path) == folder && path::file_name(path) == path::file_name(&file.real))
         .map(|(_, file)| file);
-    let real = match node.entry(&edit.path) {
+    let real = match node.entry(&edit.location.path) {
         Entry::Dangling(target) => target.clone(),
         // The kubelet cannot rotate this file unless it is a symlink.
-        _ if edit.path.ends_with("-current.pem") => edit.path.replace("-current.pem", "-restored.pem").into(),
-        _ => path::join(neighbour.map_or(folder, |file| path::parent(&file.real)), path::file_name(&edit.path)).into(),
+        _ if edit.location.path.ends_with("-current.pem") => {
+            edit.location.path.replace("-current.pem", "-restored.pem").into()
+        }
+        _ => {
+            path::join(neighbour.map_or(folder, |file| path::parent(&file.real)), path::file_name(&edit.location.path))
+                .into()
+        }
     };
     let mode = if content.is_secret() || edit.is_combined { 0o600 } else { 0o644 };
     File { real, content, stat: Stat { mode, hard_link: None, ..neighbour.map(|file| file.stat).unwrap_or_default() } }
@@ -197,35 +123,4 @@ fn list(node: &mut Node, file: &str) {
         }
         (folder, name) = (path::parent(folder), format!("{}/", path::file_name(folder)));
     }
-}
-
-fn splice(old: &[u8], edit: &Edit) -> Zeroizing<Vec<u8>> {
-    let (new, is_own): (Zeroizing<String>, fn(&Item) -> bool) = match &edit.part {
-        Part::Certificates(all) => (all.iter().map(Certificate::to_pem).collect::<String>().into(), |item| {
-            matches!(item, Item::Certificate(_))
-        }),
-        Part::Key(key) => (key.expose_pem().into(), |item| matches!(item, Item::Key(_))),
-        Part::Whole(content) => return content.bytes().to_vec().into(),
-        Part::Removed => return Zeroizing::default(),
-    };
-    let material = Material::parse(old);
-    let mut out = Zeroizing::new(Vec::with_capacity(old.len() + new.len()));
-    let mut own = material.items.iter().filter(|(item, _)| is_own(item)).map(|(_, span)| span).peekable();
-    if material.damage().is_some() || own.peek().is_none() {
-        // Nothing of a damaged file is worth keeping but the other half of a pair.
-        let others = material.items.iter().filter(|(item, _)| edit.is_combined && !is_own(item));
-        let others: Vec<&[u8]> = others.map(|(_, span)| &old[span.clone()]).collect();
-        let (before, after) =
-            if matches!(edit.part, Part::Key(_)) { (&others[..], &[][..]) } else { (&[][..], &others[..]) };
-        before.iter().chain([&new.as_bytes()]).chain(after).for_each(|block| out.extend_from_slice(block));
-        return out;
-    }
-    let mut from = 0;
-    for span in own {
-        out.extend_from_slice(&old[from..span.start]);
-        out.extend_from_slice(if from == 0 { new.as_bytes() } else { &[] });
-        from = span.end;
-    }
-    out.extend_from_slice(&old[from..]);
-    out
 }

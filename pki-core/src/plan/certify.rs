@@ -6,18 +6,21 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::SigningRequest;
-use super::bench::{Edit, Output, Part};
+use super::edit::{Action, Edit, Group, Proposal};
 use crate::check::blame::Blame;
 use crate::check::census::anchor;
 use crate::check::draft::Amendment;
-use crate::cluster::{Credential, FileUse, Place};
+use crate::cluster::{Credential, FileUse, Location, Place};
 use crate::error::Result;
 use crate::home::REQUESTS;
 use crate::layout::Role;
+use crate::time::DAY;
 use crate::x509::{Authority, Certificate, Host, Material, PrivateKey, Template};
 use crate::{Time, text};
 
 const DEFAULT_DAYS: u32 = 365;
+/// How far newer kubeadm and cfssl, and kubepki itself, start a certificate before they sign it.
+const USUAL_BACKDATING_SECONDS: [i64; 2] = [300, 3600];
 
 #[derive(Clone, Debug)]
 pub(super) struct Job {
@@ -37,7 +40,9 @@ impl Jobs {
             reasons: Vec::new(),
         });
         job.amendments.push(amendment);
-        job.reasons.extend(Some(why.to_string()).filter(|why| !job.reasons.contains(why)));
+        if !job.reasons.iter().any(|known| known == why) {
+            job.reasons.push(why.into());
+        }
     }
 }
 
@@ -62,7 +67,7 @@ pub(super) struct Certifier<'a> {
 }
 
 impl Certifier<'_> {
-    pub fn run(&self, jobs: Jobs, output: &mut Output) -> Result<()> {
+    pub fn run(&self, jobs: Jobs, proposal: &mut Proposal) -> Result<()> {
         // A certificate that the installer shares is issued once, for all who hold it.
         let mut merged: Vec<Job> = Vec::new();
         let mut shared = HashMap::new();
@@ -78,9 +83,7 @@ impl Certifier<'_> {
             }
         }
         for done in merged.par_iter().map(|job| self.certify(job)).collect::<Result<Vec<_>>>()? {
-            output.edits.extend(done.edits);
-            output.notes.extend(done.notes);
-            output.requests.extend(done.requests);
+            proposal.append(done);
         }
         Ok(())
     }
@@ -89,48 +92,30 @@ impl Certifier<'_> {
         self.blame.cluster.machines[credential.cert.node].shares_key(credential.role)
     }
 
-    fn certify(&self, job: &Job) -> Result<Output> {
-        let (credential, cluster, mut output) = (&job.credential, self.blame.cluster, Output::default());
+    fn certify(&self, job: &Job) -> Result<Proposal> {
+        let (credential, cluster, mut proposal) = (&job.credential, self.blame.cluster, Proposal::default());
         let (old, held) = salvage(credential);
-        let place = cluster.locate(credential.cert.node, &credential.cert.path);
-        if [&credential.cert, &credential.key]
-            .iter()
-            .any(|file| file.problem.as_ref().is_some_and(|problem| problem.severity != crate::Severity::Error))
+        let (node, place) = (credential.cert.node, cluster.locate(credential.cert.node, &credential.cert.path));
+        let is_unread =
+            |file: &FileUse| file.problem.as_ref().is_some_and(|problem| problem.severity != crate::Severity::Error);
+        if is_unread(&credential.cert)
+            || is_unread(&credential.key)
             || held.as_ref().is_some_and(|key| !key.has_secret())
         {
-            output.note(format!("{place} is left alone, since its key was not read"));
-            return Ok(output);
+            proposal.note(format!("{place} is left alone, since its key was not read"));
+            return Ok(proposal);
         }
-        let lifetime =
-            old.first().map_or(0, |leaf| (leaf.not_after().unix() - leaf.not_before().unix()) / crate::time::DAY);
-        let days = self.terms.days.unwrap_or_else(|| u32::try_from(lifetime).unwrap_or(0).max(DEFAULT_DAYS));
+        let days = self.terms.days.unwrap_or_else(|| self.meant_lifetime(credential, old.first()));
         let mut profile = self.blame.profile(credential, &old, &job.amendments, self.terms.distrust, self.now, days);
         profile.template.hosts.retain(|host| !self.terms.remove_names.contains(host));
-        output.notes.extend(profile.note);
+        proposal.notes.extend(profile.note);
 
-        let waiting = format!("{REQUESTS}/{}.key", credential.cert.path.trim_start_matches('/').replace('/', "-"));
-        let waiting_key = cluster.snapshot.nodes[credential.cert.node]
-            .file(&waiting)
+        let flat_path = credential.cert.path.trim_start_matches('/').replace('/', "-");
+        let waiting = Location::file(node, &format!("{REQUESTS}/{flat_path}.key"));
+        let waiting_key = cluster.snapshot.nodes[node]
+            .file(&waiting.path)
             .and_then(|file| file.content.material().key().ok().cloned());
-        let is_weak = |key: &PrivateKey| key.public_key().rsa_bits().is_some_and(|bits| bits < 1024);
-        // A key in the wrong file may be a CA's, or another role's.
-        let is_anothers = |key: &PrivateKey| {
-            old.first().is_none_or(|leaf| leaf.public_key() != key.public_key())
-                && (self.blame.authorities().iter().any(|ca| ca.public_key() == key.public_key())
-                    || cluster
-                        .credentials()
-                        .any(|other| other.leaf().is_some_and(|leaf| leaf.public_key() == key.public_key())))
-        };
-        let signs_tokens = |key: &PrivateKey| {
-            cluster.machines[credential.cert.node]
-                .token_signers
-                .iter()
-                .filter_map(|signer| signer.token_key.as_ref()?.key())
-                .any(|own| own.public_key() == key.public_key())
-        };
-        let kept = held.clone().filter(|key| {
-            signs_tokens(key) || !(self.terms.new_keys || profile.needs_own_key || is_weak(key) || is_anothers(key))
-        });
+        let kept = held.clone().filter(|key| self.may_keep(credential, key, old.first(), profile.needs_own_key));
         let model = old.first().map(Certificate::public_key).or(held.as_ref().map(PrivateKey::public_key));
         let key = match kept.clone().or(waiting_key.clone()) {
             Some(key) => key,
@@ -142,50 +127,83 @@ impl Certifier<'_> {
         }
         match self.sign(credential, &old, &profile.template, &key)? {
             Ok(chain) => {
-                let new_key =
-                    (credential.key.key().map(PrivateKey::public_key) != Some(key.public_key())).then_some(key);
-                self.write(credential, chain, new_key, &why, &mut output);
-                output.edits.extend(waiting_key.map(|_| {
-                    Edit::new(credential.cert.node, &waiting, Part::Removed, "its request has been answered")
-                }));
+                let is_new_key = credential.key.key().map(PrivateKey::public_key) != Some(key.public_key());
+                let mut edits = self.pair_edits(credential, chain, is_new_key.then_some(key), &why);
+                if waiting_key.is_some() {
+                    edits.push(Edit::new(waiting, Action::Remove, "its request has been answered"));
+                }
+                proposal.add_together(edits);
             }
             Err(Some(ca)) if ca.is_valid_at(self.now) => {
-                let name = format!(
-                    "{}-{}.csr",
-                    cluster.machines[credential.cert.node].name,
-                    credential.cert.path.trim_start_matches('/')
-                )
-                .replace('/', "-");
-                let pem = format!(
-                    "{}{}\n{}",
-                    super::sign::ISSUER_LINE,
-                    text::hex(&crate::x509::sha256(ca.public_key().der()), ""),
-                    profile.template.request(&key)?
-                );
-                output.edits.extend(kept.is_none().then(|| {
-                    Edit::new(
-                        credential.cert.node,
-                        &waiting,
-                        Part::Key(key),
+                let node = cluster.machines[node].name.to_string();
+                let fingerprint = text::hex(&crate::x509::sha256(ca.public_key().der()), "");
+                let request = SigningRequest {
+                    file_name: format!("{node}-{flat_path}.csr").replace('/', "-"),
+                    node,
+                    path: credential.cert.path.to_string(),
+                    authority: ca.label(),
+                    pem: format!("{}{fingerprint}\n{}", super::sign::ISSUER_LINE, profile.template.request(&key)?),
+                };
+                let mut edits = Vec::new();
+                if kept.is_none() {
+                    edits.push(Edit::new(
+                        waiting,
+                        Action::SetKey(key),
                         format!("a new key for {place}, until its request is signed"),
-                    )
-                }));
-                output.requests.insert(
-                    name.clone(),
-                    SigningRequest {
-                        file_name: name,
-                        node: cluster.machines[credential.cert.node].name.to_string(),
-                        path: credential.cert.path.to_string(),
-                        authority: ca.label(),
-                        pem,
-                    },
-                );
+                    ));
+                }
+                proposal.groups.push(Group { edits, request: Some(request) });
             }
             Err(_) => {
-                output.note(format!("{place} cannot be issued: no valid CA is known that all its verifiers trust"))
+                proposal.note(format!("{place} cannot be issued: no valid CA is known that all its verifiers trust"))
             }
         }
-        Ok(output)
+        Ok(proposal)
+    }
+
+    /// The days that `old` was meant to last, and a year at least.
+    fn meant_lifetime(&self, credential: &Credential, old: Option<&Certificate>) -> u32 {
+        let Some(old) = old.filter(|old| self.blame.ca_with_key(old.public_key()).is_none()) else {
+            return DEFAULT_DAYS;
+        };
+        let span = old.not_after().unix() - old.not_before().unix();
+        let layouts = &self.blame.cluster.machines[credential.cert.node].layouts;
+        let starts_with_ca = |ca: &Certificate| old.not_before() <= ca.not_before() && old.is_issued_by(ca);
+        let is_backdated = layouts.iter().any(|layout| layout.backdates_leaves)
+            && !USUAL_BACKDATING_SECONDS.contains(&(span % DAY))
+            && self.blame.authorities().iter().any(starts_with_ca);
+        // When a backdated certificate was signed is not known, only that it was to last as long as it still has.
+        let seconds = if is_backdated { old.not_after().unix() - self.now.unix() } else { span };
+        u32::try_from(seconds / DAY).unwrap_or(0).max(DEFAULT_DAYS)
+    }
+
+    fn may_keep(
+        &self,
+        credential: &Credential,
+        key: &PrivateKey,
+        old: Option<&Certificate>,
+        needs_own_key: bool,
+    ) -> bool {
+        let (cluster, public) = (self.blame.cluster, key.public_key());
+        let machine = &cluster.machines[credential.cert.node];
+        if self.blame.ca_with_key(public).is_some() {
+            return false;
+        }
+        let mut token_keys = machine.token_signers.iter().filter_map(|signer| signer.token_key.as_ref()?.key());
+        if token_keys.any(|own| own.public_key() == public) {
+            return true;
+        }
+        if self.terms.new_keys || public.rsa_bits().is_some_and(|bits| bits < 1024) {
+            return false;
+        }
+        let is_certified = |other: &Credential| other.leaf().is_some_and(|leaf| leaf.public_key() == public);
+        let shares_file = |other: &Credential| other.key.is_at(&credential.key) && !other.cert.is_at(&credential.cert);
+        if machine.credentials.iter().any(|other| shares_file(other) && is_certified(other)) {
+            return true;
+        }
+        // A key in the wrong file may be another role's.
+        let is_own = old.is_some_and(|leaf| leaf.public_key() == public);
+        !needs_own_key && (is_own || !cluster.credentials().any(|other| is_certified(other)))
     }
 
     /// The new chain; or else the CA that would have to sign.
@@ -260,38 +278,37 @@ impl Certifier<'_> {
         roots
     }
 
-    fn write(
+    /// The pair's edits, and the same on each node that holds a copy of a shared pair.
+    fn pair_edits(
         &self,
         credential: &Credential,
         chain: Vec<Certificate>,
         key: Option<PrivateKey>,
         why: &str,
-        output: &mut Output,
-    ) {
+    ) -> Vec<Edit> {
         let is_combined = credential.cert.is_at(&credential.key);
-        let edit = |file: &FileUse, part| Edit { is_combined, ..Edit::at(file, part, why) };
-        let own: Vec<_> = [edit(&credential.cert, Part::Certificates(chain))]
-            .into_iter()
-            .chain(key.map(|key| edit(&credential.key, Part::Key(key))))
-            .collect();
-        if self.is_shared(credential) {
-            let (cluster, source) = (self.blame.cluster, credential.cert.node);
-            for (index, node) in cluster.snapshot.nodes.iter().enumerate().filter(|(index, _)| *index != source) {
-                if node
-                    .file(&credential.cert.path)
-                    .zip(credential.cert.content.as_ref())
-                    .is_some_and(|(copy, own)| copy.content.bytes() == own.bytes())
-                {
-                    let follows = own.iter().filter(|edit| node.file(&edit.path).is_some());
-                    output.edits.extend(follows.map(|edit| Edit {
-                        node: index,
-                        why: format!("is a copy of the file on {}", cluster.machines[source].name),
-                        ..edit.clone()
-                    }));
-                }
+        let mut own =
+            vec![Edit { is_combined, ..Edit::serving(&credential.cert, Action::SetCertificates(chain), why) }];
+        if let Some(key) = key {
+            own.push(Edit { is_combined, ..Edit::serving(&credential.key, Action::SetKey(key), why) });
+        }
+        let Some(content) = credential.cert.content.as_ref().filter(|_| self.is_shared(credential)) else { return own };
+        let (cluster, source) = (self.blame.cluster, credential.cert.node);
+        let why = format!("is a copy of the file on {}", cluster.machines[source].name);
+        let mut edits = Vec::new();
+        for (index, node) in cluster.snapshot.nodes.iter().enumerate() {
+            if index == source
+                || node.file(&credential.cert.path).is_none_or(|copy| copy.content.bytes() != content.bytes())
+            {
+                continue;
+            }
+            for edit in own.iter().filter(|edit| node.file(&edit.location.path).is_some()) {
+                let location = Location { node: index, ..edit.location.clone() };
+                edits.push(Edit { is_combined, ..Edit::new(location, edit.action.clone(), &why) });
             }
         }
-        output.edits.extend(own);
+        edits.extend(own);
+        edits
     }
 }
 

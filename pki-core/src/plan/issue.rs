@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::bench::{Bench, Edit, Output, Part};
-use super::{Operation, Plan, fresh};
+use super::bench::Bench;
+use super::edit::{Action, Edit, Proposal};
+use super::guard::Guard;
+use super::proof::Proof;
+use super::{Operation, Plan, clusters, fresh};
 use crate::check::Analysis;
 use crate::check::blame::Blame;
 use crate::check::draft::Remedy;
-use crate::cluster::{Cluster, Credential, FileUse, Holds, Machine};
+use crate::cluster::{Cluster, Credential, FileUse, Holds, Location, Machine};
 use crate::config::kubeadm::Topology;
 use crate::config::kubeconfig;
 use crate::config::path::key_beside;
@@ -83,7 +86,7 @@ impl NodeRole {
 /// # Errors
 /// If the topology has no member, or a file would be overwritten.
 pub fn issue_cluster(existing: &Snapshot, topology: &Topology, options: &IssueOptions) -> Result<Plan> {
-    let (mut bench, mut output) = (Bench::new(existing), Output::default());
+    let (mut bench, mut edits) = (Bench::new(existing), Vec::new());
     for (name, files) in fresh::cluster(topology, options, options.at)?.0 {
         let node = bench.node(&name);
         for (path, bytes) in files {
@@ -92,11 +95,21 @@ pub fn issue_cluster(existing: &Snapshot, topology: &Topology, options: &IssueOp
                     "{name}:{path} exists; a new cluster is issued only onto empty nodes"
                 )));
             }
-            output.edits.push(Edit::new(node, &path, Part::Whole(Content::new(bytes)), "new cluster"));
+            edits.push(Edit::new(Location::file(node, &path), Action::SetFile(Content::new(bytes)), "new cluster"));
         }
     }
-    bench.apply(output);
+    try_together(&mut bench, edits, options.at);
     Ok(Plan::unproven(existing, bench, Operation::Issue))
+}
+
+/// Half a node's files are of no use, so the guard takes all or none.
+fn try_together(bench: &mut Bench, edits: Vec<Edit>, now: Time) {
+    let mut proposal = Proposal::default();
+    proposal.add_together(edits);
+    let cluster = Cluster::derive(&bench.snapshot);
+    let analysis = Analysis::of_any(&cluster, &CheckOptions::at(now), None);
+    let review = Guard::new(&analysis).review(proposal);
+    bench.apply(review);
 }
 
 /// Plans the files of a new or re-addressed node, named and laid out like those of the cluster's other nodes.
@@ -120,6 +133,7 @@ pub fn issue_node(
 ) -> Result<Plan> {
     let (address, cluster) = (super::host_named(address)?, Cluster::derive(snapshot));
     super::host_named(name)?;
+    clusters::require_one(snapshot, "a new node")?;
     let analysis = Analysis::new(&cluster, &CheckOptions::at(options.at), None)?;
     let is_sound = |machine: &Machine| analysis.errors().all(|draft| draft.node != machine.index);
     let models = cluster.machines.iter().filter(|machine| role.is_filled_by(machine));
@@ -134,7 +148,7 @@ pub fn issue_node(
     }
     let mut bench = Bench::new(snapshot);
     let copier = Copier { blame: &analysis.blame, model, node: bench.node(name), name, address: &address, options };
-    let (mut output, mut done) = (Output::default(), BTreeSet::new());
+    let (mut edits, mut done) = (Vec::new(), BTreeSet::new());
     let credentials = || model.credentials.iter().filter(|own| role.needs(&own.cert) && own.role != Role::Ca);
     if copier.node != model.index {
         let is_of_leaf = |file: &FileUse| credentials().any(|own| own.cert.is_at(file) || own.key.is_at(file));
@@ -146,7 +160,7 @@ pub fn issue_node(
             });
             let kubeconfig =
                 file.origin.path().map(|path| path.to_string()).filter(|_| file.origin.name().starts_with("client-"));
-            output.edits.extend(
+            edits.extend(
                 own.into_iter()
                     .chain(ca_key)
                     .chain(kubeconfig)
@@ -157,16 +171,16 @@ pub fn issue_node(
     }
     let mut issued = BTreeSet::new();
     for credential in credentials().filter(|own| issued.insert(own.cert.place())) {
-        copier.issue(credential, &mut output)?;
+        copier.issue(credential, &mut edits)?;
     }
     if role != NodeRole::Worker && !model.etcd.is_empty() && copier.node != model.index {
-        output.notes.insert(format!(
+        bench.notes.insert(format!(
             "before etcd starts there, run `etcdctl member add {name} --peer-urls=https://{}`",
             address.with_port(2380)
         ));
     }
-    bench.apply(output);
-    Plan::finish(snapshot, bench, Operation::Issue, options.at, None)
+    try_together(&mut bench, edits, options.at);
+    Proof { operation: Operation::Issue, options: CheckOptions::at(options.at), trusted: None }.finish(snapshot, bench)
 }
 
 struct Copier<'a> {
@@ -195,10 +209,14 @@ impl Copier<'_> {
             text.replace(&format!("//{}", url.address()), &format!("//{}", self.address.with_port(url.port)))
         });
         let content = if content.kubeconfig().is_ok() { Content::new(text) } else { content.clone() };
-        Some(Edit::new(self.node, &self.renamed(path), Part::Whole(content), format!("as on {}", self.model.name)))
+        Some(Edit::new(
+            Location::file(self.node, &self.renamed(path)),
+            Action::SetFile(content),
+            format!("as on {}", self.model.name),
+        ))
     }
 
-    fn issue(&self, credential: &Credential, output: &mut Output) -> Result<()> {
+    fn issue(&self, credential: &Credential, edits: &mut Vec<Edit>) -> Result<()> {
         let chain = credential.cert.certificates();
         let Some(old) = chain.first().filter(|_| self.blame.vouches_for(credential, &chain)) else {
             let is_self_made = credential.role == Role::KubeletServer;
@@ -224,13 +242,11 @@ impl Copier<'_> {
         let ca = issuer(self.blame, old)?;
         let all = [ca.issue(&template, key.public_key())?].into_iter().chain(chain[1..].iter().cloned()).collect();
         let is_combined = credential.cert.is_at(&credential.key);
-        let edit = |file: &FileUse, part| Edit {
-            node: self.node,
-            path: self.renamed(&file.path).into(),
-            is_combined,
-            ..Edit::at(file, part, "new identity")
-        };
-        output.edits.extend([edit(&credential.cert, Part::Certificates(all)), edit(&credential.key, Part::Key(key))]);
+        for (file, action) in [(&credential.cert, Action::SetCertificates(all)), (&credential.key, Action::SetKey(key))]
+        {
+            let location = Location { node: self.node, path: self.renamed(&file.path).into(), field: file.field };
+            edits.push(Edit { is_combined, ..Edit::new(location, action, "new identity") });
+        }
         Ok(())
     }
 
@@ -274,12 +290,18 @@ pub fn expose_user_kubeconfig(
     if user.is_empty() {
         return Err(Error::usage("a user needs a name"));
     }
+    clusters::require_one(snapshot, "a new user")?;
     let cluster = Cluster::derive(snapshot);
     let blame = Blame::new(&cluster, options.at, None);
+    let foreign = cluster.foreign_places();
     let clients = cluster.machines.iter().flat_map(|machine| &machine.api_clients);
     let sound = clients
         .filter_map(|(client, dial, _)| Some((client.credential.as_ref()?, dial.as_ref()?, client.trust.file()?)));
-    let sound = sound.filter(|(own, ..)| !own.cert.is_optional && blame.vouches_for(own, &own.cert.certificates()));
+    let sound = sound.filter(|(own, ..)| {
+        !own.cert.is_optional
+            && !foreign.contains(&own.cert.place())
+            && blame.vouches_for(own, &own.cert.certificates())
+    });
     let model = sound.min_by_key(|(own, dial, _)| (dial.url.host.is_loopback(), own.role != Role::Admin));
     let (leaf, dial, trust) = model
         .and_then(|(own, dial, trust)| Some((own.leaf()?, dial, trust)))

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use crate::check::blame::Blame;
-use crate::check::census::anchor;
 use crate::check::draft::Amendment;
 use crate::cluster::{Credential, Identity};
 use crate::config::path::file_name;
@@ -24,21 +23,6 @@ pub(super) struct Profile {
 }
 
 impl Blame<'_> {
-    /// Whether every verifier's majority trusts the CA that signed `credential`.
-    pub(super) fn vouches_for(&self, credential: &Credential, chain: &[Certificate]) -> bool {
-        let mut polls =
-            self.census.domains_of(credential).map(|(_, poll)| poll).filter(|poll| !poll.parties.is_empty()).peekable();
-        let Some(top) = chain.last() else { return false };
-        // An intermediate that the file leaves out still counts.
-        let whole: Vec<_> =
-            chain.iter().chain(self.authorities().iter().filter(|ca| top.is_issued_by(ca))).cloned().collect();
-        if polls.peek().is_none() {
-            let own = &self.cluster.machines[credential.cert.node].files;
-            return own.iter().any(|file| file.is_pool() && anchor(&file.certificates(), &whole).is_some());
-        }
-        polls.all(|poll| poll.balance(|pool| anchor(pool, &whole).is_some()).is_ge())
-    }
-
     /// `distrust` takes the identity from the role even if the old certificate is sound.
     pub(super) fn profile(
         &self,
@@ -57,7 +41,8 @@ impl Blame<'_> {
             other.cert.node != machine.index
                 && other.leaf().is_some_and(|leaf| Some(leaf) == old.first() || Some(leaf.public_key()) == key)
         };
-        let is_vouched = !distrust && self.vouches_for(credential, old);
+        let is_a_ca = old.first().is_some_and(|leaf| self.ca_with_key(leaf.public_key()).is_some());
+        let is_vouched = !distrust && !is_a_ca && self.vouches_for(credential, old);
         let is_suspect = is_renamed || !is_vouched || credential.has_wrong_key();
         // Where every key is replaced anyway, the search through all nodes would tell nothing.
         let is_copy = !is_shared
@@ -205,7 +190,7 @@ impl Blame<'_> {
         let dialling = self.cluster.links.iter().filter(|link| is_it(link.client.credential.as_ref()));
         dialled
             .chain(dialling.filter_map(|link| Some(Host::Ip(link.dial.as_ref()?.source?))))
-            .filter(|host| !host.is_unspecified())
+            .filter(|host| host.is_valid() && !host.is_unspecified())
             .collect()
     }
 }

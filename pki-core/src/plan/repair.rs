@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::bench::{Bench, Edit, Output, Part};
+use super::bench::Bench;
 use super::certify::{Certifier, Jobs, Terms, salvage};
-use super::{Operation, Plan, Realm, authority, rotate};
+use super::edit::{Action, Edit, Proposal};
+use super::guard::{Guard, RealFile, Review};
+use super::proof::Proof;
+use super::{Operation, Plan, authority, clusters, rotate};
 use crate::check::Analysis;
-use crate::check::blame::Blame;
+
 use crate::check::census::anchor;
 use crate::check::draft::{Amendment, Draft, Remedy};
-use crate::cluster::{Cluster, Credential, FileUse, Holds, Target};
+use crate::cluster::{Cluster, Credential, FileUse, Holds, Location, Realm, Target, Trust, Weight};
 use crate::config::kubeconfig::{self, Field};
 use crate::error::{Error, Result};
 use crate::layout::Role;
@@ -21,6 +24,8 @@ use crate::{CheckOptions, LinkKind, Rule, Severity, Snapshot, Time};
 
 /// Each round may uncover the next fault: a CA, then a lost file, then that file's names.
 const MAX_ROUNDS: usize = 8;
+/// Each attempt leaves alone the files on which the one before did not settle.
+const MAX_ATTEMPTS: usize = 4;
 
 /// How to [`repair`].
 #[derive(Clone, Debug)]
@@ -34,12 +39,18 @@ pub struct RepairOptions {
     pub new_cas: Vec<Realm>,
     /// Answers to [`Plan::requests`], each a leaf followed by any intermediates.
     pub signed: Vec<Vec<Certificate>>,
+    /// Go on even if the files suggest that `at` is wrong.
+    pub trust_clock: bool,
 }
 
 impl RepairOptions {
     /// Repairs as of the time `at`.
     pub fn at(at: Time) -> RepairOptions {
-        RepairOptions { at, trust: None, new_cas: Vec::new(), signed: Vec::new() }
+        RepairOptions { at, trust: None, new_cas: Vec::new(), signed: Vec::new(), trust_clock: false }
+    }
+
+    fn check(&self) -> CheckOptions {
+        CheckOptions { trust_clock: self.trust_clock, ..CheckOptions::at(self.at) }
     }
 }
 
@@ -56,64 +67,85 @@ impl RepairOptions {
 /// ```
 ///
 /// # Errors
-/// If the snapshot holds no cluster, a node or needed file could not be read, or the plan would break a working link.
+/// If the snapshot holds no cluster, a node or needed file could not be read, or the plan would add an error.
 pub fn repair(snapshot: &Snapshot, options: &RepairOptions) -> Result<Plan> {
-    let trusted = options.trust.as_deref().map(|name| super::node_named(snapshot, name)).transpose()?;
-    let mut bench = Bench::new(snapshot);
+    if let Some(name) = &options.trust {
+        super::node_named(snapshot, name)?;
+    }
     if !options.new_cas.is_empty() {
-        rotate::rebuild(&mut bench, &options.new_cas, options.at)?;
+        clusters::require_one(snapshot, "a new CA")?;
     }
-    let mut ailing = None;
-    for _ in 0..MAX_ROUNDS {
-        let cluster = Cluster::derive(&bench.snapshot);
-        let analysis = Analysis::new(&cluster, &CheckOptions::at(options.at), trusted)?;
-        let ailing = ailing.get_or_insert_with(|| analysis.errors().map(|draft| draft.node).collect());
-        let output =
-            Round { analysis: &analysis, options, output: Output::default(), jobs: Jobs::default() }.run(ailing)?;
-        if !bench.apply(output) {
-            require_ca_keys_kept(snapshot, &bench.snapshot, options.at)?;
-            return Plan::finish(snapshot, bench, Operation::Repair, options.at, trusted);
-        }
-    }
-    let files = bench.reasons.keys().map(|(node, path)| format!("{}:{path}", snapshot.nodes[*node].name));
-    Err(Error::refused(format!("the repair does not settle: settings contradict each other about {}", some_of(files))))
+    clusters::plan_each(snapshot, Operation::Repair, |nodes| repair_cluster(nodes, options))
 }
 
-/// No repair is worth the last copy of the key of a CA that is still trusted.
-fn require_ca_keys_kept(before: &Snapshot, after: &Snapshot, now: Time) -> Result<()> {
-    let (before, after) = (Cluster::derive(before), Cluster::derive(after));
-    let (old, new) = (Blame::new(&before, now, None), Blame::new(&after, now, None));
-    let mut trusted = after.files().filter(|file| file.is_pool()).flat_map(|file| file.material.certificates());
-    match trusted
-        .find(|ca| old.census.key_for(ca.public_key()).is_some() && new.census.key_for(ca.public_key()).is_none())
-    {
-        Some(ca) => Err(Error::refused(format!(
-            "the plan is refused, since it would overwrite the last copy of the key of {}",
-            ca.label()
-        ))),
-        None => Ok(()),
+fn repair_cluster(snapshot: &Snapshot, options: &RepairOptions) -> Result<Plan> {
+    let trusted = snapshot.node_names().position(|name| Some(name) == options.trust.as_deref());
+    let mut contested = BTreeSet::new();
+    for _ in 0..MAX_ATTEMPTS {
+        let mut bench = Bench::new(snapshot);
+        if !options.new_cas.is_empty() {
+            rotate::rebuild(&mut bench, &options.new_cas, &options.check())?;
+        }
+        let unsettled = settle(&mut bench, options, trusted, &contested)?;
+        if unsettled.is_empty() {
+            return Proof { operation: Operation::Repair, options: options.check(), trusted }.finish(snapshot, bench);
+        }
+        contested.extend(unsettled);
     }
+    let files = contested.iter().map(|(node, path)| format!("{}:{path}", snapshot.nodes[*node].name));
+    Err(Error::refused(format!(
+        "settings contradict each other about {}; give each of them a file of its own",
+        some_of(files)
+    )))
+}
+
+/// Mends until nothing changes. Returns the files that were still changing when the rounds ran out.
+fn settle(
+    bench: &mut Bench,
+    options: &RepairOptions,
+    trusted: Option<usize>,
+    contested: &BTreeSet<RealFile>,
+) -> Result<BTreeSet<RealFile>> {
+    let (mut ailing, mut unsettled) = (None, BTreeSet::new());
+    for number in 1..=MAX_ROUNDS {
+        let cluster = Cluster::derive(&bench.snapshot);
+        let analysis = Analysis::new(&cluster, &options.check(), trusted)?;
+        let ailing = ailing.get_or_insert_with(|| {
+            analysis.errors().filter(|draft| !draft.remedies.is_empty()).map(|draft| draft.node).collect()
+        });
+        let mut guard = Guard::new(&analysis);
+        guard.contested.clone_from(contested);
+        let round = Round { analysis: &analysis, options, proposal: Proposal::default(), jobs: Jobs::default() };
+        let review = round.run(&guard, ailing)?;
+        // What an earlier round was refused, this one has asked for again, or no longer needs.
+        bench.refused.clear();
+        let changed = bench.apply(review);
+        if changed.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        if number + 2 > MAX_ROUNDS {
+            unsettled.extend(changed);
+        }
+    }
+    Ok(unsettled)
 }
 
 struct Round<'a> {
     analysis: &'a Analysis<'a>,
     options: &'a RepairOptions,
-    output: Output,
+    proposal: Proposal,
     jobs: Jobs,
 }
 
 impl Round<'_> {
-    /// A name that only possible clients miss is added where the node needs repair anyway.
-    fn run(mut self, ailing: &BTreeSet<usize>) -> Result<Output> {
+    /// `ailing` are the nodes that had an error to mend when the repair began.
+    fn run(mut self, guard: &Guard, ailing: &BTreeSet<usize>) -> Result<Review> {
         let (analysis, blame) = (self.analysis, &self.analysis.blame);
-        let is_advertised =
-            |draft: &Draft| draft.links.iter().any(|link| &*blame.cluster.links[*link].client.name == "any client");
-        let is_due = |draft: &&Draft| {
-            draft.severity == Severity::Error
-                || draft.rule == Rule::SanMissing && ailing.contains(&draft.node) && is_advertised(draft)
-        };
         let mut extended = Vec::new();
-        for draft in analysis.drafts.iter().filter(is_due) {
+        for draft in &analysis.drafts {
+            if !self.is_due(draft, ailing.contains(&draft.node)) {
+                continue;
+            }
             let why = format!("{}: {}", draft.rule, draft.message);
             for remedy in draft.remedies.iter().filter(|remedy| analysis.owner_command(draft.node, remedy).is_none()) {
                 match remedy {
@@ -125,17 +157,34 @@ impl Round<'_> {
                     Remedy::Extend(ca) if extended.contains(ca) => {}
                     Remedy::Extend(ca) => {
                         extended.push(ca.clone());
-                        authority::extend(blame, ca, None, &why, &mut self.output)?;
+                        authority::extend(blame, ca, None, &why, &mut self.proposal)?;
                     }
                 }
             }
         }
+        let mut review = guard.review(self.proposal);
         // Leaves wait until the CAs are right, since they are issued under those.
-        if self.output.edits.is_empty() {
-            let terms = Terms { signed: &self.options.signed, ..Terms::default() };
-            Certifier { blame, now: self.options.at, terms }.run(self.jobs, &mut self.output)?;
+        if review.approved().is_empty() {
+            let (terms, mut leaves) = (Terms { signed: &self.options.signed, ..Terms::default() }, Proposal::default());
+            Certifier { blame, now: self.options.at, terms }.run(self.jobs, &mut leaves)?;
+            review.append(guard.review(leaves));
         }
-        Ok(self.output)
+        Ok(review)
+    }
+
+    /// A warning is mended where it is one only because the other end cannot be seen.
+    fn is_due(&self, draft: &Draft, is_node_ailing: bool) -> bool {
+        let mut links = draft.links.iter().map(|link| &self.analysis.blame.cluster.links[*link]);
+        draft.severity == Severity::Error
+            || links.any(|link| match (link.weight, link.kind) {
+                // kubeadm's first member names no peer, however many have joined.
+                (Weight::Possible, LinkKind::EtcdPeer) => {
+                    draft.rule == Rule::Expired || is_node_ailing && draft.rule != Rule::Expiring
+                }
+                // The node is being repaired, so add the names that it advertises to clients.
+                (Weight::Possible, _) => is_node_ailing && draft.rule == Rule::SanMissing && link.client.has_token,
+                _ => false,
+            })
     }
 
     fn reissue(&mut self, credential: &Arc<Credential>, amendment: &Amendment, draft: &Draft, why: &str) {
@@ -147,7 +196,7 @@ impl Round<'_> {
             .find(|ca| !ca.is_self_issued() && chain.last().is_some_and(|top| top.is_issued_by(ca)));
         if let Some(ca) = missing.filter(|_| draft.detail == "missing-intermediate") {
             chain.push(ca.clone());
-            return self.output.edits.push(Edit::at(&credential.cert, Part::Certificates(chain), why));
+            return self.proposal.add(Edit::serving(&credential.cert, Action::SetCertificates(chain), why));
         }
         let is_claimed =
             |other: &crate::cluster::Machine| other.index != machine.index && other.node_name == machine.node_name;
@@ -155,7 +204,7 @@ impl Round<'_> {
             && !matches!(draft.rule, Rule::Expired | Rule::NotYetValid)
             && blame.cluster.machines.iter().any(is_claimed)
         {
-            self.output.note(format!(
+            self.proposal.note(format!(
                 "{} calls itself {}, as another node does: give it a host name of its own first",
                 machine.name, machine.node_name
             ));
@@ -186,19 +235,24 @@ impl Round<'_> {
                 && if is_signer {
                     blame.cluster.machines[credential.key.node].api.is_some()
                 } else {
-                    is_own(key) || on_same_path(key)
+                    blame.ca_with_key(key.public_key()).is_none() && (is_own(key) || on_same_path(key))
                 }
         };
         match found.filter(may_hold) {
             Some(key) => {
                 let is_combined = credential.cert.is_at(&credential.key);
-                let parts = [(&credential.cert, Part::Certificates(chain)), (&credential.key, Part::Key(key.clone()))];
+                let parts = [
+                    (&credential.cert, Action::SetCertificates(chain)),
+                    (&credential.key, Action::SetKey(key.clone())),
+                ];
                 let broken = parts.into_iter().filter(|(file, _)| {
                     file.problem.is_some() || file.holds == Holds::Key || credential.is_out_of_order()
                 });
-                self.output.edits.extend(broken.map(|(file, part)| Edit { is_combined, ..Edit::at(file, part, why) }));
+                self.proposal.add_together(
+                    broken.map(|(file, action)| Edit { is_combined, ..Edit::serving(file, action, why) }).collect(),
+                );
             }
-            None if is_signer => self.output.note(format!(
+            None if is_signer => self.proposal.note(format!(
                 "no node given holds the key of the CA in {}",
                 blame.cluster.locate(credential.cert.node, &credential.cert.path)
             )),
@@ -230,7 +284,7 @@ impl Round<'_> {
             }
             _ => Vec::new(),
         };
-        let is_it = |trust: &crate::cluster::Trust| trust.file().is_some_and(|own| own.is_at(file));
+        let is_it = |trust: &Trust| trust.file().is_some_and(|own| own.is_at(file));
         let verified = blame.cluster.links.iter().flat_map(|link| {
             let as_client = link.server_credential().filter(|_| is_it(&link.client.trust));
             as_client.into_iter().chain(
@@ -252,14 +306,14 @@ impl Round<'_> {
                 .map(|other| other.certificates())
         };
         match Some(salvaged).filter(|own| !own.is_empty()).or(by_vote).or_else(by_path) {
-            Some(pool) => self.output.edits.push(Edit::at(
+            Some(pool) => self.proposal.add(Edit::serving(
                 file,
-                Part::Whole(Content::new(pool.iter().map(Certificate::to_pem).collect::<String>())),
+                Action::SetFile(Content::new(pool.iter().map(Certificate::to_pem).collect::<String>())),
                 why,
             )),
-            None => {
-                self.output.note(format!("no node given has a copy of {}", blame.cluster.locate(file.node, &file.path)))
-            }
+            None => self
+                .proposal
+                .note(format!("no node given has a copy of {}", blame.cluster.locate(file.node, &file.path))),
         }
     }
 
@@ -268,18 +322,17 @@ impl Round<'_> {
         let (cluster, file) = (self.analysis.blame.cluster, &lost.cert);
         let machine = &cluster.machines[file.node];
         let clients = [machine].into_iter().chain(&cluster.machines).flat_map(|other| &other.api_clients);
+        let foreign = cluster.foreign_places();
         let sound = clients.filter_map(|(client, dial, _)| {
-            Some((client, dial.as_ref()?, client.trust.file().filter(|own| own.problem.is_none())?))
+            Some((
+                client,
+                dial.as_ref()?,
+                client.trust.file().filter(|own| own.problem.is_none() && !foreign.contains(&own.place()))?,
+            ))
         });
         let model = sound.min_by_key(|(client, ..)| (!client.origin.is_in(&file.path), client.node != file.node));
-        let is_intact = file.content.as_ref().is_some_and(|content| {
-            content.yaml().is_ok_and(|document| {
-                document.get("users").items().len() > 1
-                    || document.get("current-context").text().is_some()
-                        && !document.get("users").items().is_empty()
-                        && file.problem.as_ref().is_some_and(|problem| problem.detail == "ambiguous")
-            })
-        });
+        // Only its owner knows which of two contradicting entries was meant.
+        let is_intact = file.problem.as_ref().is_some_and(|problem| problem.detail == "ambiguous");
         let Some((client, dial, trust)) = model.filter(|_| !is_intact) else { return };
         let is_to_own =
             cluster.machines[client.node].api.as_ref().is_some_and(|api| api.server.advertised.contains(&dial.url))
@@ -298,7 +351,8 @@ impl Round<'_> {
             lost.role.id(),
             [&trust.certificates().iter().map(Certificate::to_pem).collect::<String>(), cert, key],
         );
-        self.output.edits.push(Edit::new(file.node, &file.path, Part::Whole(Content::new(text)), why));
+        let edit = Edit::serving(file, Action::SetFile(Content::new(text)), why);
+        self.proposal.add(Edit { location: Location::file(file.node, &file.path), ..edit });
     }
 
     fn trust(&mut self, file: &Arc<FileUse>, pool: &[Certificate], keep: bool, why: &str) {
@@ -307,19 +361,20 @@ impl Round<'_> {
         }
         let own = file.certificates();
         let all = own.iter().filter(|_| keep).chain(pool).cloned().collect();
-        self.output.edits.push(Edit::at(file, Part::Certificates(all), why));
+        let mut edits = vec![Edit::serving(file, Action::SetCertificates(all), why)];
         if !keep {
-            authority::follow_with_key(&self.analysis.blame, file, pool, why, &mut self.output);
+            edits.extend(authority::follow_with_key(&self.analysis.blame, file, pool, why, &mut self.proposal));
         }
+        self.proposal.add_together(edits);
     }
 
     fn token_key(&mut self, file: &Arc<FileUse>, right: &PublicKey, why: &str) {
         if self.is_outnumbered(file) {
             return;
         }
-        let part = match self.analysis.blame.census.key_for(right).filter(|key| key.has_secret()) {
+        let action = match self.analysis.blame.census.key_for(right).filter(|key| key.has_secret()) {
             Some(key) if file.holds == Holds::Key || file.material.has_key() && key.can_verify_tokens() => {
-                Part::Key(key.clone())
+                Action::SetKey(key.clone())
             }
             // The signing key may be this very file.
             Some(_)
@@ -331,7 +386,7 @@ impl Round<'_> {
                 return;
             }
             None if file.holds == Holds::Key => {
-                return self.output.note("no node given holds the cluster's service-account key".into());
+                return self.proposal.note("no node given holds the cluster's service-account key".into());
             }
             _ => {
                 // A key that no node signs with any more may still verify tokens in use, unless it is this node's stray one.
@@ -343,10 +398,10 @@ impl Round<'_> {
                     .collect();
                 let own = file.public_keys();
                 let kept = own.iter().filter(|key| own.len() > 1 && !stray.contains(key));
-                Part::Whole(Content::new(kept.chain([right]).map(PublicKey::to_pem).collect::<String>()))
+                Action::SetFile(Content::new(kept.chain([right]).map(PublicKey::to_pem).collect::<String>()))
             }
         };
-        self.output.edits.push(Edit::at(file, part, why));
+        self.proposal.add(Edit::serving(file, action, why));
     }
 
     /// What all servers must agree on is not changed by a view of half of them or fewer.
@@ -360,7 +415,7 @@ impl Round<'_> {
             && self.options.trust.is_none()
             && cluster.machines[file.node].is_control_plane();
         if is_so {
-            self.output.note(format!(
+            self.proposal.note(format!(
                 "{} is left alone, since {} must agree on it: give those nodes too",
                 cluster.locate(file.node, &file.path),
                 some_of(unseen)
@@ -380,7 +435,7 @@ pub(super) fn require_whole(cluster: &Cluster, what: &str) -> Result<()> {
     if let Some(node) = cluster.snapshot.nodes.iter().find(|node| node.facts.unreachable.is_some()) {
         return Err(Error::refused(format!("{what} needs every node, and {} cannot be reached", node.name)));
     }
-    let needed = cluster.links.iter().filter(|link| link.weight == crate::cluster::Weight::Listed);
+    let needed = cluster.links.iter().filter(|link| link.weight == Weight::Listed && !link.is_foreign());
     let unseen: BTreeSet<_> =
         needed.filter_map(|link| if let Target::Absent(name) = &link.target { Some(name) } else { None }).collect();
     if unseen.is_empty() {

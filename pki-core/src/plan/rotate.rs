@@ -4,43 +4,23 @@ use std::fmt;
 
 use super::authority::CA_DAYS;
 use super::bench::Bench;
+use super::proof::Proof;
 use super::repair::require_whole;
 use super::{Operation, Plan};
 use crate::check::Analysis;
 use crate::check::census::anchor;
 use crate::check::draft::Remedy;
 use crate::check::judge::judge;
-use crate::cluster::{Cluster, FileUse, Holds, Link};
+use crate::cluster::{Cluster, FileUse, Holds, Link, Realm};
 use crate::config::path::{self};
 use crate::error::{Error, Result};
 use crate::home::ROTATION;
 use crate::x509::{Authority, Certificate, PrivateKey, PublicKey, Template};
-use crate::{CheckOptions, LinkKind, Snapshot, Time, Verdict};
+use crate::{CheckOptions, Snapshot, Time, Verdict};
 
 pub(super) const TOKEN_FILE: &str = "service-account.pem";
 /// Its presence says that the old keys are in hostile hands.
 pub(super) const COMPROMISED_FILE: &str = "compromised.conf";
-/// What a CA is trusted for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Realm {
-    /// etcd's members and clients.
-    Etcd,
-    /// API servers, their clients and kubelets.
-    Kubernetes,
-    /// The API server as a proxy to aggregated APIs.
-    FrontProxy,
-}
-
-impl Realm {
-    fn of(kind: LinkKind) -> Realm {
-        match kind {
-            LinkKind::EtcdPeer | LinkKind::EtcdClient => Realm::Etcd,
-            LinkKind::FrontProxy => Realm::FrontProxy,
-            _ => Realm::Kubernetes,
-        }
-    }
-}
 
 /// The steps of a rotation, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -197,8 +177,9 @@ impl Rotation {
     /// The plan for one step, or with `None`, for clearing the records away.
     pub fn plan(&self, snapshot: &Snapshot, step: Option<RotationStep>, now: Time) -> Result<Plan> {
         let mut bench = Bench::new(snapshot);
-        self.advance(&mut bench, step, now, true)?;
-        let mut plan = Plan::finish(snapshot, bench, Operation::RotateCa, now, None)?;
+        let options = CheckOptions::at(now);
+        self.advance(&mut bench, step, &options, true)?;
+        let mut plan = Proof { operation: Operation::RotateCa, options, trusted: None }.finish(snapshot, bench)?;
         plan.title += &step.map_or(" finish".into(), |step| format!(" {step}"));
         plan.undoing.is_final = step.is_none_or(|step| step == RotationStep::DropOld);
         require_compatible(&Cluster::derive(snapshot), &Cluster::derive(plan.snapshot_after()), now)?;
@@ -226,13 +207,13 @@ fn require_compatible(before: &Cluster, after: &Cluster, now: Time) -> Result<()
 }
 
 /// All three steps at once, for a cluster that is down anyway.
-pub(super) fn rebuild(bench: &mut Bench, realms: &[Realm], now: Time) -> Result<()> {
+pub(super) fn rebuild(bench: &mut Bench, realms: &[Realm], options: &CheckOptions) -> Result<()> {
     let cluster = Cluster::derive(&bench.snapshot);
     require_whole(&cluster, "a new CA")?;
-    let rotation = Rotation::begin(&Analysis::new(&cluster, &CheckOptions::at(now), None)?, realms, &[], false)?;
-    [RotationStep::TrustBoth, RotationStep::Reissue, RotationStep::DropOld]
-        .into_iter()
-        .try_for_each(|step| rotation.advance(bench, Some(step), now, false))?;
+    let rotation = Rotation::begin(&Analysis::new(&cluster, options, None)?, realms, &[], false)?;
+    for step in [RotationStep::TrustBoth, RotationStep::Reissue, RotationStep::DropOld] {
+        rotation.advance(bench, Some(step), options, false)?;
+    }
     bench.notes.insert(
         "downtime: old and new cannot talk to each other, so the cluster is down until everything listed has restarted, and every \
          kubeconfig and pod outside these nodes needs the new CA; on a working cluster, `kubepki rotate-ca` avoids that"
@@ -244,6 +225,7 @@ pub(super) fn rebuild(bench: &mut Bench, realms: &[Realm], now: Time) -> Result<
 /// Fails unless the cluster can take a rotation.
 #[cfg(feature = "live")]
 pub(crate) fn require_fit(analysis: &Analysis) -> Result<()> {
+    super::clusters::require_one(analysis.blame.cluster.snapshot, "a rotation")?;
     require_whole(analysis.blame.cluster, "a rotation")?;
     match analysis.errors().next() {
         Some(first) => Err(Error::refused(format!(

@@ -1,15 +1,20 @@
 //! The edits that each step of a CA rotation makes.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::bench::{Bench, Edit, Output, Part};
+use super::bench::Bench;
 use super::certify::{Certifier, Jobs, Terms};
+use super::edit::{Action, Edit, Proposal, find_in_setting};
+use super::guard::Guard;
 use super::rotate::{COMPROMISED_FILE, Rotation, RotationStep, TOKEN_FILE};
-use crate::Time;
+use crate::CheckOptions;
+use crate::check::Analysis;
 use crate::check::blame::Blame;
 use crate::check::draft::Amendment;
-use crate::cluster::{Cluster, FileUse, Holds};
+use crate::cluster::{Cluster, FileUse, Holds, Location};
+use crate::config::origin::Written;
 use crate::config::path::{self, key_beside};
 use crate::error::{Error, Result};
 use crate::home::ROTATION;
@@ -20,57 +25,79 @@ use crate::x509::{Authority, Certificate, PublicKey};
 const SIGNING_SUFFIX: &str = ".signing";
 
 impl Rotation {
+    /// A step is made whole or not at all: a file that it skipped would break at the next.
     pub(super) fn advance(
         &self,
         bench: &mut Bench,
         step: Option<RotationStep>,
-        now: Time,
+        options: &CheckOptions,
         is_gradual: bool,
     ) -> Result<()> {
         let cluster = Cluster::derive(&bench.snapshot);
-        let (blame, mut output) = (Blame::new(&cluster, now, None), Output::default());
+        let (analysis, mut proposal) = (Analysis::new(&cluster, options, None)?, Proposal::default());
         let why = format!("CA rotation, step {}", step.map_or("finish".into(), |step| step.to_string()));
-        let Some(step) = step else {
-            for (index, node) in bench.snapshot.nodes.iter().enumerate() {
-                output.edits.extend(
-                    node.present()
-                        .filter(|(name, _)| path::parent(name) == ROTATION)
-                        .map(|(name, _)| Edit::new(index, name, Part::Removed, &why)),
-                );
-            }
-            bench.apply(output);
-            return Ok(());
-        };
-        self.change_pools(&cluster, step, &why, &mut output);
-        self.change_token_keys(&cluster, step, &why, &mut output);
-        if is_gradual {
-            self.change_signers(&cluster, step, &why, &mut output)?;
-        }
         match step {
-            RotationStep::TrustBoth if is_gradual => self.keep_records(&cluster, &why, &mut output),
-            RotationStep::Reissue => self.reissue(&blame, &why, &mut output)?,
-            _ => {}
+            None => remove_records(&cluster, &why, &mut proposal),
+            Some(step) => {
+                self.change_pools(&cluster, step, &why, &mut proposal);
+                self.change_token_keys(&cluster, step, &why, &mut proposal);
+                if is_gradual {
+                    self.change_signers(&cluster, step, &why, &mut proposal)?;
+                }
+                match step {
+                    RotationStep::TrustBoth if is_gradual => self.keep_records(&cluster, &why, &mut proposal),
+                    RotationStep::Reissue => self.reissue(&analysis.blame, &why, &mut proposal)?,
+                    RotationStep::TrustBoth | RotationStep::DropOld => {}
+                }
+            }
         }
-        bench.apply(output);
+        let review = Guard::new(&analysis).review(proposal);
+        if let Some(refused) = review.refused.first() {
+            let place = refused.path.as_ref().map_or(refused.node.clone(), |path| format!("{}:{path}", refused.node));
+            return Err(Error::refused(format!(
+                "the CA cannot be replaced: {place}: {}; {}",
+                refused.reason, refused.fix
+            )));
+        }
+        bench.apply(review);
         Ok(())
     }
 
     /// The CA whose key lies beside the file goes first, as kubeadm expects.
-    fn change_pools(&self, cluster: &Cluster, step: RotationStep, why: &str, output: &mut Output) {
+    fn change_pools(&self, cluster: &Cluster, step: RotationStep, why: &str, proposal: &mut Proposal) {
         for file in cluster.files().filter(|file| file.is_pool() && !file.is_optional) {
             let mut pool = Vec::new();
             for own in file.material.certificates() {
                 let turn = match self.pairs.iter().find(|(old, new, _)| old.is_same_authority(own) || new == own) {
                     None => vec![own],
-                    Some((old, new, _)) => [vec![old, new], vec![new, old], vec![new]][step as usize].clone(),
+                    Some((old, new, _)) => {
+                        // The file may hold a later issue of the old CA than the one on record.
+                        let old = file
+                            .material
+                            .certificates()
+                            .filter(|cert| cert.is_same_authority(old))
+                            .max_by_key(|cert| cert.not_after())
+                            .unwrap_or(old);
+                        match step {
+                            RotationStep::TrustBoth => vec![old, new],
+                            RotationStep::Reissue => vec![new, old],
+                            RotationStep::DropOld => vec![new],
+                        }
+                    }
                 };
-                pool.extend(turn.into_iter().filter(|cert| !pool.contains(*cert)).cloned().collect::<Vec<_>>());
+                for cert in turn {
+                    if !pool.contains(cert) {
+                        pool.push(cert.clone());
+                    }
+                }
             }
-            output.edits.extend((pool != file.certificates()).then(|| Edit::at(file, Part::Certificates(pool), why)));
+            if pool != file.certificates() {
+                proposal.add(Edit::new(file.location(), Action::SetCertificates(pool), why));
+            }
         }
     }
 
-    fn change_token_keys(&self, cluster: &Cluster, step: RotationStep, why: &str, output: &mut Output) {
+    fn change_token_keys(&self, cluster: &Cluster, step: RotationStep, why: &str, proposal: &mut Proposal) {
         let Some((old, new)) = &self.token else { return };
         for file in cluster
             .files()
@@ -102,13 +129,13 @@ impl Rotation {
                 (RotationStep::DropOld, true, _) => new.expose_pem() + &others,
                 (RotationStep::DropOld, false, _) => new.public_key().to_pem() + &others,
             };
-            output.edits.push(Edit::at(file, Part::Whole(Content::new(text)), why));
+            proposal.add(Edit::new(file.location(), Action::SetFile(Content::new(text)), why));
         }
     }
 
     /// The controller manager refuses a bundle, so for the duration its flag names a file with one CA.
-    fn change_signers(&self, cluster: &Cluster, step: RotationStep, why: &str, output: &mut Output) -> Result<()> {
-        let mut texts = std::collections::BTreeMap::new();
+    fn change_signers(&self, cluster: &Cluster, step: RotationStep, why: &str, proposal: &mut Proposal) -> Result<()> {
+        let mut settings = Vec::new();
         for file in cluster.credentials().filter(|own| own.role == Role::Ca).map(|own| &own.cert) {
             let Some((old, new, _)) = self
                 .pairs
@@ -118,63 +145,59 @@ impl Rotation {
                 continue;
             };
             let is_pool = cluster.machines[file.node].files.iter().any(|other| other.is_pool() && other.is_at(file));
-            let (name, is_aside) = (path::file_name(&file.path), file.path.ends_with(SIGNING_SUFFIX));
-            let (renamed, edit) = match step {
-                RotationStep::TrustBoth if is_pool => (
-                    format!("{name}{SIGNING_SUFFIX}"),
-                    Edit::new(
-                        file.node,
-                        &format!("{}{SIGNING_SUFFIX}", file.path),
-                        Part::Certificates(vec![old.clone()]),
-                        why,
-                    ),
-                ),
-                RotationStep::DropOld if is_aside => {
-                    (name.trim_end_matches(SIGNING_SUFFIX).into(), Edit::at(file, Part::Removed, why))
+            let name = path::file_name(&file.path);
+            let renamed = match (step, name.strip_suffix(SIGNING_SUFFIX)) {
+                (RotationStep::TrustBoth, _) if is_pool => {
+                    let aside = Location::file(file.node, &format!("{}{SIGNING_SUFFIX}", file.path));
+                    proposal.add(Edit::new(aside, Action::SetCertificates(vec![old.clone()]), why));
+                    format!("{name}{SIGNING_SUFFIX}")
                 }
-                RotationStep::Reissue => {
-                    output.edits.push(Edit::at(file, Part::Certificates(vec![new.clone()]), why));
+                (RotationStep::DropOld, Some(original)) => {
+                    proposal.add(Edit::new(file.location(), Action::Remove, why));
+                    original.into()
+                }
+                (RotationStep::Reissue, _) => {
+                    proposal.add(Edit::new(file.location(), Action::SetCertificates(vec![new.clone()]), why));
                     continue;
                 }
                 _ => continue,
             };
-            let cannot = || {
-                Error::refused(format!(
+            let (old, new) = (format!("/{name}"), format!("/{renamed}"));
+            let is_editable = |written: &&Written| {
+                let source = cluster.snapshot.nodes[file.node].file(&written.path);
+                source.is_some_and(|source| find_in_setting(source.content.bytes(), written.span, &old).is_some())
+            };
+            let Some(written) = file.origin.as_written().filter(is_editable) else {
+                return Err(Error::refused(format!(
                     "cannot point {} elsewhere for the rotation; give it a file of its own",
                     file.origin
-                ))
+                )));
             };
-            let written = file.origin.as_written().ok_or_else(cannot)?;
-            let source = cluster.snapshot.nodes[file.node].file(&written.path).ok_or_else(cannot)?;
-            let text = texts
-                .entry((file.node, written.path.clone()))
-                .or_insert_with(|| String::from_utf8_lossy(source.content.bytes()).into_owned());
-            let flag = text
-                .lines()
-                .enumerate()
-                .filter(|(_, line)| !line.trim_start().starts_with('#'))
-                .find(|(_, line)| line.contains(&written.name))
-                .and_then(|(_, line)| Some(line.as_ptr().addr() - text.as_ptr().addr() + line.find(&written.name)?));
-            let at =
-                flag.and_then(|flag| Some(flag + text[flag..].find(&format!("/{name}"))? + 1)).ok_or_else(cannot)?;
-            text.replace_range(at..at + name.len(), &renamed);
-            output.edits.push(edit);
+            let action = Action::SetSetting { span: written.span, old, new };
+            settings.push((written.span.start, Edit::new(Location::file(file.node, &written.path), action, why)));
         }
-        output.edits.extend(
-            texts.into_iter().map(|((node, file), text)| Edit::new(node, &file, Part::Whole(Content::new(text)), why)),
-        );
+        // From the end of a file to its start, so that no edit moves the span of the next.
+        settings.sort_by_key(|(start, edit)| (edit.location.clone(), Reverse(*start)));
+        settings.dedup_by_key(|(start, edit)| (edit.location.clone(), *start));
+        proposal.add_together(settings.into_iter().map(|(_, edit)| edit).collect());
         Ok(())
     }
 
-    fn keep_records(&self, cluster: &Cluster, why: &str, output: &mut Output) {
+    fn keep_records(&self, cluster: &Cluster, why: &str, proposal: &mut Proposal) {
         let mut record = |node, file: &str, text: String| {
-            output.edits.push(Edit::new(node, &path::join(ROTATION, file), Part::Whole(Content::new(text)), why))
+            proposal.add(Edit::new(
+                Location::file(node, &path::join(ROTATION, file)),
+                Action::SetFile(Content::new(text)),
+                why,
+            ))
         };
         for (old, new, key) in &self.pairs {
             let file = format!("{}.pem", old.public_key().short_id().replace(':', ""));
             for node in key_files(cluster, old).into_iter().map(|(node, _)| node).collect::<BTreeSet<_>>() {
                 record(node, &file, old.to_pem() + &new.to_pem() + &key.expose_pem());
-                self.is_compromised.then(|| record(node, COMPROMISED_FILE, "The old keys are compromised.\n".into()));
+                if self.is_compromised {
+                    record(node, COMPROMISED_FILE, "The old keys are compromised.\n".into());
+                }
             }
         }
         for ((old, new), machine) in self.token.iter().flat_map(|token| {
@@ -184,7 +207,7 @@ impl Rotation {
         }
     }
 
-    fn reissue(&self, blame: &Blame, why: &str, output: &mut Output) -> Result<()> {
+    fn reissue(&self, blame: &Blame, why: &str, proposal: &mut Proposal) -> Result<()> {
         let mut jobs = Jobs::default();
         for credential in blame
             .cluster
@@ -194,11 +217,9 @@ impl Rotation {
             jobs.add(credential, Amendment::None, why);
         }
         for (old, _, key) in &self.pairs {
-            output.edits.extend(
-                key_files(blame.cluster, old)
-                    .into_iter()
-                    .map(|(node, file)| Edit::new(node, &file, Part::Key(key.clone()), why)),
-            );
+            for (node, file) in key_files(blame.cluster, old) {
+                proposal.add(Edit::new(Location::file(node, &file), Action::SetKey(key.clone()), why));
+            }
         }
         let successors: Vec<_> =
             self.pairs.iter().map(|(old, new, key)| (old.clone(), Authority::new(new.clone(), key.clone()))).collect();
@@ -208,7 +229,15 @@ impl Rotation {
             successors: &successors,
             ..Terms::default()
         };
-        Certifier { blame, now: blame.now, terms }.run(jobs, output)
+        Certifier { blame, now: blame.now, terms }.run(jobs, proposal)
+    }
+}
+
+fn remove_records(cluster: &Cluster, why: &str, proposal: &mut Proposal) {
+    for (index, node) in cluster.snapshot.nodes.iter().enumerate() {
+        for (name, _) in node.present().filter(|(name, _)| path::parent(name) == ROTATION) {
+            proposal.add(Edit::new(Location::file(index, name), Action::Remove, why));
+        }
     }
 }
 

@@ -35,6 +35,14 @@ impl Snapshot {
         self.nodes.iter().map(|node| &*node.name)
     }
 
+    /// A snapshot of these nodes alone, in this order.
+    pub(crate) fn only(&self, nodes: &[usize]) -> Snapshot {
+        Snapshot {
+            nodes: nodes.iter().map(|index| self.nodes[*index].clone()).collect(),
+            topology: self.topology.clone(),
+        }
+    }
+
     /// The content of a file that was read, by the path that its node uses. It may hold a private key.
     pub fn expose_file(&self, node: &str, path: &str) -> Option<&[u8]> {
         Some(self.nodes.iter().find(|own| &*own.name == node)?.file(path)?.content.bytes())

@@ -26,6 +26,15 @@ impl Host {
         }
     }
 
+    /// Whether a client could dial it. An unexpanded `$(POD_IP)` is no name.
+    pub fn is_valid(&self) -> bool {
+        let Host::Dns(name) = self else { return true };
+        !name.is_empty()
+            && name.len() <= 253
+            && !name.starts_with(['.', '-'])
+            && name.trim_start_matches("*.").chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+    }
+
     pub fn is_unspecified(&self) -> bool {
         self.ip().is_some_and(|ip| ip.is_unspecified())
     }

@@ -12,6 +12,8 @@ pub(crate) const PUBLIC_HALF: &str = "KUBEPKI PUBLIC HALF";
 /// The label of the empty block that stands for a key that was deliberately not read.
 pub(crate) const WITHHELD_KEY: &str = "KUBEPKI WITHHELD KEY";
 
+const NOT_PEM: &str = "not-pem";
+
 #[derive(Debug)]
 pub(crate) enum Item {
     Certificate(Result<Certificate, String>),
@@ -32,6 +34,11 @@ pub(crate) struct Flaw {
 impl Flaw {
     pub fn new(detail: &'static str, message: impl Into<String>) -> Flaw {
         Flaw { detail, message: message.into() }
+    }
+
+    /// Whether the file is, or was meant to be, a certificate or a key.
+    pub fn is_of_pem(&self) -> bool {
+        self.detail != NOT_PEM
     }
 
     /// The file may be fine: kubepki just cannot tell.
@@ -78,6 +85,10 @@ impl Material {
 
     pub fn keys(&self) -> impl Iterator<Item = &PrivateKey> {
         self.items.iter().filter_map(|(item, _)| if let Item::Key(Ok(key)) = item { Some(key) } else { None })
+    }
+
+    pub fn has_encrypted_key(&self) -> bool {
+        self.items.iter().any(|(item, _)| matches!(item, Item::Key(Err(KeyFault::Encrypted))))
     }
 
     pub fn has_key(&self) -> bool {
@@ -216,7 +227,7 @@ fn damage(data: &[u8], blocks: usize) -> Option<Flaw> {
     } else if data.starts_with(b"LS0tLS1CRUdJTi") {
         ("encoding", "is PEM encoded once more in base64")
     } else {
-        ("not-pem", "holds no PEM block")
+        (NOT_PEM, "holds no PEM block")
     };
     Some(Flaw::new(detail, message))
 }
