@@ -2,9 +2,9 @@
 
 use crate::support::*;
 
-const KUBECTL: &str = "kubectl --kubeconfig nodes/cp1/etc/kubernetes/super-admin.conf";
+pub const KUBECTL: &str = "kubectl --kubeconfig nodes/cp1/etc/kubernetes/super-admin.conf";
 
-fn start() -> Running {
+pub fn start() -> Running {
     let mut cluster =
         Sample::kubeadm(pki_core::Time::now(), pki_core::KeyAlgorithm::EcdsaP256, "10.88.0.", "10.88.0.11", 1, 0)
             .unwrap();

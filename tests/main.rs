@@ -9,6 +9,7 @@ mod fleet;
 mod formats;
 mod go;
 mod handshakes;
+mod holders;
 mod installers;
 mod issue;
 mod kubernetes;

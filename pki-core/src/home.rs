@@ -8,6 +8,9 @@ pub(crate) const HISTORY: &str = "/var/lib/kubepki/history";
 pub(crate) const REQUESTS: &str = "/var/lib/kubepki/requests";
 /// For each CA in rotation, the old certificate, the new one and the new key.
 pub(crate) const ROTATION: &str = "/var/lib/kubepki/rotation";
+/// The last step of a rotation whose restarts have all ended.
+#[cfg(feature = "live")]
+pub(crate) const ROTATION_RESTARTED: &str = "/var/lib/kubepki/rotation/restarted.conf";
 /// While an API server is held down, a file that names its manifest. `parking.sh` names it too.
 pub(crate) const PARKED: &str = "/var/lib/kubepki/parked";
 /// A file for each restart that a journal lists and that is not finished, named after the component.

@@ -34,6 +34,8 @@ mod config;
 mod csr;
 mod error;
 mod explain;
+#[cfg(feature = "live")]
+mod holders;
 mod home;
 mod inspect;
 mod json;

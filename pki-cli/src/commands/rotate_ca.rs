@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use pki_core::live::{self, RotateOptions, RotationReport, RotationStep};
+use pki_core::live::{self, Holder, RotateOptions, RotationReport, RotationStep};
 use pki_core::{Certificate, PrivateKey, Realm};
 
 use crate::change::CaName;
@@ -32,7 +32,7 @@ pub struct Args {
     /// Replace the service-account key and all keys under these CAs, and take identities from roles
     #[arg(long)]
     compromised: bool,
-    /// Go on although a registered node was not given, pods know only the old CA, or token Secrets will be voided
+    /// Go on although a node was not given, the API cannot be read, or something still needs the old CA or token key
     #[arg(long)]
     force: bool,
     /// Carry it out, restarts included; without this, nothing is changed
@@ -80,9 +80,7 @@ impl Args {
             render(&outcome, self.apply)
         })?;
         Ok(Status::findings_if(
-            !outcome.old_pods.is_empty()
-                || !outcome.old_tokens.is_empty()
-                || !self.apply && (!outcome.steps.is_empty() || self.until.is_none()),
+            outcome.is_stopped() || !self.apply && (!outcome.steps.is_empty() || self.until.is_none()),
         ))
     }
 }
@@ -126,26 +124,7 @@ fn render(outcome: &RotationReport, is_applied: bool) -> String {
     }
     outcome.notes.iter().for_each(|note| page.line(DOUBT, "note: ", note, 6));
     match (is_applied, outcome.finished) {
-        _ if !outcome.old_pods.is_empty() => {
-            page.line(
-                BAD,
-                "Stopped: ",
-                "these pods started before the new CA was published, and would lose the API server:",
-                0,
-            );
-            outcome.old_pods.iter().for_each(|pod| page.fact("", pod));
-            page.paragraph("Restart them and run this again, or add --force.");
-        }
-        _ if !outcome.old_tokens.is_empty() => {
-            page.line(
-                BAD,
-                "Stopped: ",
-                "dropping the old service-account key would void the tokens in these Secrets:",
-                0,
-            );
-            outcome.old_tokens.iter().for_each(|secret| page.fact("", secret));
-            page.paragraph("Create each anew and hand it to its users, then run this again with --force.");
-        }
+        _ if outcome.is_stopped() => render_stop(outcome, &mut page),
         (true, true) => page.line(GOOD, "The CAs are replaced.", "", 0),
         (true, false) => page.line(
             BOLD,
@@ -156,4 +135,30 @@ fn render(outcome: &RotationReport, is_applied: bool) -> String {
         _ => page.line(BOLD, "Each step is proven in memory.", " Add --apply to carry them out.", 0),
     }
     page.0
+}
+
+fn render_stop(outcome: &RotationReport, page: &mut Page) {
+    page.line(BAD, "Stopped: ", "the next step would cut these off.", 0);
+    page.gap();
+    if !outcome.old_pods.is_empty() {
+        outcome.old_pods.iter().for_each(|pod| page.line(BOLD, &format!("pod {pod}"), "", 0));
+        page.fact("why", "started before the new CA was published, and would lose the API server");
+        page.fact("fix", "restart it");
+        page.gap();
+    }
+    if !outcome.old_tokens.is_empty() {
+        outcome.old_tokens.iter().for_each(|secret| page.line(BOLD, &format!("Secret {secret}"), "", 0));
+        page.fact("why", "holds a token that only the old service-account key verifies");
+        page.fact("fix", "delete it, create it anew, and hand the new token to its users");
+        page.gap();
+    }
+    let mut holders: Vec<&Holder> = outcome.holders.iter().collect();
+    holders.sort_by_key(|holder| (&holder.message, &holder.fix));
+    for alike in holders.chunk_by(|a, b| a.message == b.message && a.fix == b.fix) {
+        alike.iter().for_each(|holder| page.line(BOLD, &holder.place, "", 0));
+        page.fact("why", &alike[0].message);
+        page.fact("fix", &alike[0].fix);
+        page.gap();
+    }
+    page.paragraph("Then run this again. To go on without them, add --force.");
 }

@@ -12,7 +12,7 @@ use crate::config::origin::Origin;
 use crate::config::settings::Word;
 use crate::config::{balancer, hosts, path};
 use crate::home::{DUE, PENDING_JOURNAL};
-use crate::layout::{Kind, Role};
+use crate::layout::{Kind, MANAGERS, Role};
 use crate::snapshot::View;
 use crate::x509::Host;
 
@@ -103,6 +103,10 @@ impl Machine {
             planned_address: planned.map(|(_, address)| address.clone()),
             asks_dns: view.content("/etc/nsswitch.conf").is_none_or(|content| hosts::asks_dns(&content.text())),
             layouts: presets::recognise(view),
+            manager: MANAGERS.iter().find(|manager| {
+                let (folder, file) = manager.marker;
+                view.list(folder).iter().any(|name| name == file)
+            }),
             hosts,
             names,
             ..Machine::default()

@@ -36,10 +36,12 @@ pub use purpose::Realm;
 use rayon::prelude::*;
 #[cfg(feature = "live")]
 pub(crate) use route::is_localhost;
+#[cfg(feature = "live")]
+pub(crate) use units::find as find_units;
 
 use crate::config::balancer::Balancer;
 use crate::config::hosts::Hosts;
-use crate::layout::{Layout, Role};
+use crate::layout::{Layout, Manager, Role};
 use crate::snapshot::{Snapshot, View};
 use crate::x509::Host;
 
@@ -67,6 +69,8 @@ pub(crate) struct Machine {
     pub hosts: Arc<Hosts>,
     pub asks_dns: bool,
     pub layouts: Vec<&'static Layout>,
+    #[cfg_attr(not(feature = "live"), allow(dead_code, reason = "only a rotation asks"))]
+    pub manager: Option<&'static Manager>,
     pub programs: Vec<Arc<Program>>,
     pub etcd: Vec<EtcdMember>,
     pub api: Option<Box<ApiServer>>,

@@ -19,7 +19,7 @@ const UNIT_FOLDERS: [&str; 5] = [
 const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants";
 
 /// Each service's name, and its file followed by its drop-ins. Of two that start the same program, the likelier comes later.
-pub(super) fn find(view: &View) -> Vec<(String, Vec<String>)> {
+pub(crate) fn find(view: &View) -> Vec<(String, Vec<String>)> {
     let mut units: BTreeMap<String, String> = BTreeMap::new();
     let (listings, enabled) = (UNIT_FOLDERS.map(|folder| view.list(folder)), view.list(ENABLED));
     for (folder, names) in UNIT_FOLDERS.iter().zip(&listings) {

@@ -8,12 +8,14 @@ pub(crate) mod kubeadm;
 mod kubeadm_ha;
 mod kubeasz;
 pub(crate) mod kubespray;
+mod managers;
 mod microk8s;
 mod okd;
 pub(crate) mod rke1;
 mod role;
 mod talos;
 
+pub(crate) use managers::{MANAGERS, Manager};
 pub use role::Role;
 
 use crate::config::settings::KeyMap;

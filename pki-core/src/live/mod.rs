@@ -3,6 +3,7 @@
 //! Every function here blocks. In an async program, call them through `spawn_blocking`.
 
 mod access;
+mod clearance;
 mod confirm;
 mod dependants;
 mod diagnose;
@@ -22,7 +23,9 @@ mod restarter;
 mod rotation;
 mod situation;
 mod socket;
+mod survey;
 mod tls;
+mod tokens;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +39,7 @@ pub use probe::{Attempt, Probe, ProbeStep, probe};
 pub use restart::{RestartOptions, apply_and_restart, schedule};
 pub use rotation::{RotateOptions, RotationReport, plan_rotation, rotate};
 
+pub use crate::holders::Holder;
 pub use crate::plan::rotate::RotationStep;
 
 /// What a long operation is doing.

@@ -1,9 +1,8 @@
 //! Drives a CA rotation: plan a step, apply it, restart, confirm, and only then go on.
 
-use std::collections::HashSet;
 use std::process::Stdio;
 
-use super::dependants::Api;
+use super::clearance::{Clearance, require_unmanaged};
 use super::exchange::Dialler;
 use super::reach::Reach;
 use super::restart::{self, RestartOptions};
@@ -11,20 +10,20 @@ use super::{LiveOptions, etcd};
 use crate::check::Analysis;
 use crate::cluster::{Cluster, Holds};
 use crate::error::{Error, Result};
-use crate::home::{HOME, ROTATION};
+use crate::holders::Holder;
+use crate::home::{HOME, ROTATION, ROTATION_RESTARTED};
 use crate::layout::Kind;
 use crate::plan::rotate::{Rotation, RotationStep, require_fit};
 use crate::plan::{State, Write};
 use crate::snapshot::{Content, Entry};
 use crate::source::Op;
-use crate::text::{count, join, some_of};
+use crate::text::{count, join};
 use crate::{
     Certificate, CheckOptions, Finding, Operation, Plan, PrivateKey, Realm, Report, Rule, Severity, Snapshot, Sources,
     Time, Verdict,
 };
 
 const SNAPSHOT_FILE: &str = "/var/lib/kubepki/etcd-before-rotation.db";
-const LEGACY_TOKENS: &str = "/api/v1/secrets?fieldSelector=type=kubernetes.io/service-account-token";
 
 /// What to rotate. A rotation that is under way keeps the choices with which it began.
 #[derive(Clone, Debug)]
@@ -39,7 +38,7 @@ pub struct RotateOptions {
     pub service_account: bool,
     /// Replace the service-account key and the key of every leaf under these CAs, and take identities from roles.
     pub compromised: bool,
-    /// Go on although a registered node was not given, pods know only the old CA, or token Secrets will be voided.
+    /// Go on although a node was not given, the API cannot be read, or something still needs the old CA or token key.
     pub force: bool,
     /// How to restart.
     pub restart: RestartOptions,
@@ -80,16 +79,42 @@ pub struct RotationReport {
     pub old_pods: Vec<String>,
     /// Token Secrets that only the old service-account key verifies, if they stopped the rotation.
     pub old_tokens: Vec<String>,
+    /// Whatever else the next step would cut off, if it stopped the rotation.
+    pub holders: Vec<Holder>,
     /// What else a person should know or do.
     pub notes: Vec<String>,
 }
 
+impl RotationReport {
+    /// Whether the rotation waits for a person to update what `old_pods`, `old_tokens` or `holders` list.
+    pub fn is_stopped(&self) -> bool {
+        !self.old_pods.is_empty() || !self.old_tokens.is_empty() || !self.holders.is_empty()
+    }
+
+    pub(super) fn add_note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub(super) fn add_list(&mut self, what: &str, names: &[String]) {
+        if !names.is_empty() {
+            self.add_note(format!("{what}: {}", join(names, ", ")));
+        }
+    }
+}
+
 fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<(Rotation, bool)> {
     let cluster = Cluster::derive(snapshot);
+    let under_way = Rotation::under_way(snapshot);
+    // Before the check for errors, whose advice to repair would be wrong for an owner's files.
+    if under_way.is_none() {
+        require_unmanaged(&cluster, None)?;
+    }
     let analysis = Analysis::new(&cluster, &CheckOptions::at(Time::now()), None)?;
     require_fit(&analysis)?;
     let has_tokens = options.service_account || options.compromised;
-    if let Some(rotation) = Rotation::under_way(snapshot) {
+    if let Some(rotation) = under_way {
         let is_known = |(_, own, _): &(_, Certificate, _)| rotation.pairs.iter().any(|(_, new, _)| new == own);
         if has_tokens && rotation.token.is_none()
             || options.compromised && !rotation.is_compromised
@@ -113,7 +138,7 @@ fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<(Rotation, bo
 /// The steps that are left, each proven in memory. Nothing is written, and no connection is made.
 ///
 /// # Errors
-/// If the cluster has errors, a node is missing, or a step would break a link while only some nodes have restarted.
+/// If something else owns the CAs, the cluster has errors, a node is missing, or a step would break a link while only some nodes have restarted.
 pub fn plan_rotation(snapshot: &Snapshot, options: &RotateOptions) -> Result<RotationReport> {
     steps(snapshot, &prepare(snapshot, options)?.0, options)
 }
@@ -148,7 +173,7 @@ fn steps(snapshot: &Snapshot, rotation: &Rotation, options: &RotateOptions) -> R
 /// ```
 ///
 /// # Errors
-/// As [`plan_rotation`]; and if a write or a restart fails, or the cluster is not healthy after a step. Calling it again resumes.
+/// As [`plan_rotation`]; and if the API cannot be read, a write or a restart fails, or the cluster is not healthy after a step. Calling it again resumes.
 pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) -> Result<RotationReport> {
     crate::recover(sources)?.iter().for_each(|recovery| live.say(&recovery.to_string()));
     if let Some(copy) = sources.handles.iter().find(|handle| !handle.facts.is_live) {
@@ -172,9 +197,7 @@ pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) ->
         let snapshot = sources.read()?;
         let cluster = Cluster::derive(&snapshot);
         let (reach, step) = (Reach::new(sources, &cluster, live.timeout), rotation.next_step(&cluster));
-        if !driver.tend_dependants(&reach, step, &mut outcome)?
-            || options.until.is_some_and(|until| step.is_some_and(|step| step > until))
-        {
+        if !driver.clearance(&reach).allows(step, &mut outcome)? {
             return Ok(outcome);
         }
         let plan = rotation.plan(&snapshot, step, Time::now())?;
@@ -187,9 +210,7 @@ pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) ->
         driver.mark(None)?;
         require_healthy(&restart::carry_out(&plan, &plan.writes, sources, &options.restart, live)?)?;
         driver.mark(Some(step))?;
-        outcome
-            .notes
-            .extend(plan.notes.iter().filter(|note| !outcome.notes.contains(note)).cloned().collect::<Vec<_>>());
+        plan.notes.iter().for_each(|note| outcome.add_note(note.clone()));
         outcome.steps.push(plan);
     }
 }
@@ -206,6 +227,7 @@ impl Driver<'_> {
         require_healthy(&super::check(self.sources, snapshot, &CheckOptions::at(Time::now()), self.live)?)?;
         let cluster = Cluster::derive(snapshot);
         let reach = Reach::new(self.sources, &cluster, self.live.timeout);
+        self.clearance(&reach).require_start()?;
         let Some(server) =
             cluster.machines.iter().flat_map(|machine| &machine.etcd).map(|member| &member.clients).next()
         else {
@@ -238,7 +260,7 @@ impl Driver<'_> {
 
     /// The files show which step was written, not whether everyone has restarted since. This records that.
     fn mark(&self, done: Option<RotationStep>) -> Result<()> {
-        let path = format!("{ROTATION}/restarted.conf");
+        let path = ROTATION_RESTARTED.to_string();
         let op = match done {
             Some(step) => Op::Create { path, content: Content::new(step.to_string()), stat: None, label_from: None },
             None => Op::Remove(path),
@@ -261,9 +283,11 @@ impl Driver<'_> {
             Some(RotationStep::DropOld) => RotationStep::Reissue,
             None => RotationStep::DropOld,
         };
-        if snapshot.nodes.iter().any(|node| {
-            node.file(&format!("{ROTATION}/restarted.conf")).is_some_and(|file| file.content.text() == last.to_string())
-        }) {
+        if snapshot
+            .nodes
+            .iter()
+            .any(|node| node.file(ROTATION_RESTARTED).is_some_and(|file| file.content.text() == last.to_string()))
+        {
             return Ok(());
         }
         self.live.say(&format!("resuming: the restarts of step {last} may not have finished"));
@@ -287,93 +311,8 @@ impl Driver<'_> {
         self.mark(Some(last))
     }
 
-    /// No file names the workers, so only the API can tell that one was left out.
-    fn require_all_nodes(&self, cluster: &Cluster, api: &Api) -> Result<()> {
-        let is_replaced =
-            |ca: &Certificate| self.rotation.pairs.iter().any(|(old, new, _)| old.is_same_authority(ca) || new == ca);
-        let mut of_api = cluster.machines.iter().filter_map(|machine| machine.api.as_ref()?.server.trust.file());
-        if !of_api.any(|file| file.material.certificates().any(is_replaced)) {
-            return Ok(());
-        }
-        let short = |name: &str| name.split('.').next().unwrap_or(name).to_ascii_lowercase();
-        let given: HashSet<_> =
-            cluster.machines.iter().flat_map(|machine| [short(&machine.name), short(&machine.node_name)]).collect();
-        let absent: Vec<_> =
-            api.names("/api/v1/nodes?")?.into_iter().filter(|node| !given.contains(&short(node))).collect();
-        if absent.is_empty() {
-            return Ok(());
-        }
-        Err(Error::refused(format!(
-            "a rotation needs every node, and was not given {}; --force cuts them off",
-            some_of(absent)
-        )))
-    }
-
-    /// Whether `next` may be taken.
-    fn tend_dependants(&self, reach: &Reach, next: Option<RotationStep>, outcome: &mut RotationReport) -> Result<bool> {
-        if reach.cluster.machines.iter().all(|machine| machine.api.is_none()) {
-            return Ok(true);
-        }
-        let Some(api) = Api::connect(reach, self.options.restart.patience)? else {
-            let note = "no kubeconfig on the nodes may read the cluster: restart all pods, and mend cluster-info and extension-apiserver-authentication by hand";
-            outcome.notes.extend(Some(note.to_string()).filter(|note| !outcome.notes.contains(note)));
-            return Ok(true);
-        };
-        if next.is_some() && !self.options.force {
-            self.require_all_nodes(reach.cluster, &api)?;
-        }
-        if next == Some(RotationStep::TrustBoth) {
-            return Ok(true);
-        }
-        let pool = reach
-            .cluster
-            .machines
-            .iter()
-            .find_map(|machine| machine.pod_trust.as_ref())
-            .map(|file| file.certificates())
-            .unwrap_or_default();
-        let new = self.rotation.pairs.iter().map(|(_, new, _)| new).find(|new| pool.contains(new));
-        if new.is_some() {
-            api.publish(&pool)?;
-        }
-        let is_due = self.options.until.is_none_or(|until| next.is_none_or(|step| step <= until));
-        match (next, new) {
-            (Some(RotationStep::Reissue), Some(new)) if is_due && !self.options.force => {
-                outcome.old_pods = api.pods_without(new, self.options.restart.patience)?
-            }
-            (None, _) => api.prune(&self.rotation.pairs.iter().map(|(old, ..)| old).collect::<Vec<_>>())?,
-            _ => {}
-        }
-        let mut list = |what: &str, names: Vec<String>| {
-            outcome.notes.extend((!names.is_empty()).then(|| format!("{what}: {}", join(names, ", "))))
-        };
-        if next == Some(RotationStep::DropOld) && self.rotation.token.is_some() {
-            let tokens = api.names(LEGACY_TOKENS)?;
-            if is_due && !self.options.force {
-                outcome.old_tokens = tokens
-            } else {
-                list("dropping the old service-account key voids these token Secrets", tokens)
-            }
-        }
-        if next.is_none() && self.rotation.is_compromised {
-            list(
-                "an intruder may hold these bootstrap tokens; delete them",
-                api.names("/api/v1/namespaces/kube-system/secrets?fieldSelector=type=bootstrap.kubernetes.io/token")?,
-            );
-            list(
-                "this Secret holds the old CA keys; delete it",
-                api.names("/api/v1/namespaces/kube-system/secrets?fieldSelector=metadata.name=kubeadm-certs")?,
-            );
-            let requests = api.names("/apis/certificates.k8s.io/v1/certificatesigningrequests?")?;
-            outcome.notes.extend((!requests.is_empty()).then(|| {
-                format!(
-                    "the new CA may have signed these requests during the overlap; review each: {}",
-                    some_of(requests)
-                )
-            }));
-            outcome.notes.push("whoever held the old keys could read every Secret; replace those too".into());
-        }
-        Ok(outcome.old_pods.is_empty() && outcome.old_tokens.is_empty())
+    fn clearance<'a>(&'a self, reach: &'a Reach<'a>) -> Clearance<'a> {
+        Clearance { reach, rotation: self.rotation, options: self.options, live: self.live }
     }
 }
 
