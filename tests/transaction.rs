@@ -37,6 +37,32 @@ fn a_failure_or_death_at_every_single_step_loses_nothing() {
 }
 
 #[test]
+fn an_error_tells_whether_anything_was_written_and_a_fix_by_hand_blocks_nothing() {
+    let cluster = kubeadm(2, 0);
+    let mut options = RenewOptions::at(Time::now());
+    options.roles = vec![pki_core::Role::EtcdPeer];
+    let mut interrupted = 0;
+    for step in 0.. {
+        let folder = Folder::of(&cluster);
+        let (mut sources, start, taken) = (folder.sources(), folder.state(), AtomicUsize::new(0));
+        let plan = pki_core::renew(&sources.read().unwrap(), &options).unwrap();
+        pki_core::unstable::inject_faults(&mut sources, move || taken.fetch_add(1, Ordering::SeqCst) >= step);
+        let Err(error) = plan.apply(&sources) else { break };
+        let end = folder.state();
+        let is_changed = start.iter().any(|(path, file)| end.get(path) != Some(file));
+        assert!(error.has_written() || !is_changed, "step {step}");
+        assert!(step > 0 || !error.has_written());
+        if is_changed {
+            interrupted += 1;
+            folder.run(&format!("echo '# mine' >>nodes/cp2{PKI}/etcd/peer.crt; kubepki repair nodes --apply")).exits(0);
+            assert!(folder.read(&format!("nodes/cp2{PKI}/etcd/peer.crt")).ends_with("# mine\n"), "step {step}");
+            folder.run("kubepki check nodes --fail-on warning && kubepki renew nodes --apply").exits(0);
+        }
+    }
+    assert!(interrupted > 1);
+}
+
+#[test]
 fn a_key_that_changed_since_the_plan_stops_its_certificate() {
     let folder = Folder::of(&kubeadm(1, 0));
     let plan = pki_core::renew(&folder.sources().read().unwrap(), &RenewOptions::at(Time::now())).unwrap();
@@ -105,6 +131,16 @@ fn stored_formats_of_version_1_still_open() {
     assert_eq!(folder.read("node/etc/hostname"), "old\n");
     folder.write("bundle.tar.gz", include_bytes!("../testdata/bundle-v1.tar.gz"));
     folder.run("kubepki check bundle.tar.gz --at 2027-01-01").exits(1).says("3 nodes").says("error[san-missing]");
-    folder.write("later.json", r#"{"version": 2}"#);
-    folder.run("kubepki apply later.json node").exits(2).says("format version 2");
+    folder.write("later.json", r#"{"version": 3}"#);
+    folder.run("kubepki apply later.json node").exits(2).says("format version 3");
+}
+
+#[test]
+fn a_journal_of_version_2_leaves_its_restarts_due() {
+    let folder = Folder::of(&kubeadm(1, 0));
+    folder.write("nodes/cp1/etc/hostname", "old\n");
+    folder.write("nodes/cp1/var/lib/kubepki/pending.json", include_str!("../testdata/journal-v2.json"));
+    let recovered = pki_core::recover(&folder.sources()).unwrap();
+    assert_eq!(recovered[0].to_string(), "an interrupted repair was finished");
+    folder.run("kubepki check nodes").says("the files of etcd were changed, and its restart was not finished");
 }

@@ -1,5 +1,6 @@
 //! Runs the binary, and makes clusters for it.
 
+pub mod installers;
 mod running;
 
 use std::collections::BTreeMap;
@@ -174,6 +175,15 @@ pub fn findings(report: &Report, severity: Severity) -> Vec<String> {
 
 pub fn errors(cluster: &Sample) -> Vec<String> {
     findings(&report(cluster), Severity::Error)
+}
+
+pub fn repair(cluster: &Sample) -> Result<pki_core::Plan, pki_core::Error> {
+    pki_core::repair(&cluster.sources().read().unwrap(), &pki_core::RepairOptions::at(cluster.now))
+}
+
+/// Each as `node:path`.
+pub fn changed(plan: &pki_core::Plan) -> Vec<String> {
+    plan.changes().iter().map(|change| format!("{}:{}", change.node, change.path)).collect()
 }
 
 pub fn edit(cluster: &mut Sample, node: &str, path: &str, old: &str, new: &str) {

@@ -19,6 +19,16 @@ pub struct Running {
 impl Running {
     /// Runs `programs` on each node that has their manifests. `hosts.ini` is the inventory.
     pub fn start(cluster: &Sample, programs: &str) -> Running {
+        Running::start_with_path(cluster, programs, &std::env::var("PATH").unwrap())
+    }
+
+    /// The same, with etcd 3.5 in place of the system's 3.4.
+    pub fn start_with_newer_etcd(cluster: &Sample, programs: &str) -> Running {
+        let newer = std::env::var("KUBEPKI_NEWER_ETCD").expect("scripts/test says where etcd 3.5 is");
+        Running::start_with_path(cluster, programs, &format!("{newer}:{}", std::env::var("PATH").unwrap()))
+    }
+
+    fn start_with_path(cluster: &Sample, programs: &str, path: &str) -> Running {
         let (turn, folder) = (ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner), Folder::of(cluster));
         let nodes: Vec<_> =
             cluster.nodes.keys().zip(11..).map(|(name, number)| format!("{name}=10.88.0.{number}")).collect();
@@ -31,7 +41,8 @@ impl Running {
         let mut command = Command::new("unshare");
         command
             .args(["-n", "-m", "-p", "-f", "--mount-proc", "--kill-child", "bash", script, &home, programs])
-            .args(nodes);
+            .args(nodes)
+            .env("PATH", path);
         let mut init = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut first = String::new();
         BufReader::new(init.stdout.take().unwrap()).read_line(&mut first).unwrap();

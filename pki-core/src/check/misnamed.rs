@@ -85,7 +85,10 @@ impl Blame<'_> {
             _ => (seen_as, "is not the one for this purpose".into()),
         };
         let what = self.other_purpose(file).map_or(what, |other| format!("is {other}"));
-        let draft = at_setting(rule, file, &what).advising(advice(wrong));
+        let mut draft = at_setting(rule, file, &what).advising(advice(wrong));
+        if let Some(unmounted) = file.problem.as_ref().filter(|problem| problem.path != file.path) {
+            draft.detail = unmounted.detail;
+        }
         wrong.redirects.iter().fold(draft, |draft, redirect| draft.fact("would work", &*redirect.to))
     }
 

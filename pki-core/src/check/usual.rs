@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::failures::Failures;
-use crate::cluster::{Cluster, FileUse, Holds, Machine, Purpose};
+use crate::cluster::{Cluster, FileUse, Holds, Machine, Program, Purpose};
 use crate::config::path::{self, key_beside};
+use crate::layout::{Kind, Preset};
 
 /// From the weakest evidence to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,10 +77,12 @@ fn without_own_name(machine: &Machine, file: &str) -> String {
 fn conventional_paths(machine: &Machine, file: &FileUse) -> Vec<String> {
     let (mut paths, flag) = (Vec::new(), file.flag());
     for layout in &machine.layouts {
-        let presets = layout
-            .presets
-            .iter()
-            .filter(|preset| file.reader.as_ref().is_some_and(|reader| reader.kind == preset.kind));
+        // etcd's clients share their flags, and each has files of its own.
+        let is_for = |preset: &Preset, reader: &Program| {
+            reader.kind == preset.kind && (reader.kind != Kind::EtcdClient || *reader.name == *preset.name)
+        };
+        let presets =
+            layout.presets.iter().filter(|preset| file.reader.as_ref().is_some_and(|reader| is_for(preset, reader)));
         for (name, value) in
             presets.flat_map(|preset| preset.flags.split_whitespace()).filter_map(|word| word.split_once('='))
         {

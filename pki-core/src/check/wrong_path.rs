@@ -24,6 +24,8 @@ const MOST_TRIALS: usize = 64;
 #[derive(Clone, Debug)]
 pub(super) struct WrongPath {
     pub redirects: Vec<Redirect>,
+    /// It gives a key its certificate, or a certificate its key. That settles it, whatever else is wrong with them.
+    completes_pair: bool,
     /// How usual the path that works is, and how unusual the one named.
     likelihood: (Usual, Reverse<Usual>),
 }
@@ -102,7 +104,10 @@ impl Suspicion<'_> {
             let is_eligible = !is_backup(path, &file.path) && self.is_free(&found.real, file, purpose);
             let mut redirects = vec![Redirect { setting: file.clone(), to: path.clone() }];
             let is_likely = match pair.filter(|pair| !completes(pair, file, &found.content)) {
-                None => rank > named || is_eligible && (named == Usual::Not || is_borrowed),
+                None => {
+                    let is_as_likely = rank == named && is_broken_half(self.machine, file);
+                    rank > named || is_eligible && (named == Usual::Not || is_borrowed || is_as_likely)
+                }
                 Some(pair) => {
                     let Some(key) = self
                         .key_of(path, &found.content)
@@ -116,7 +121,8 @@ impl Suspicion<'_> {
                 }
             };
             if is_likely {
-                guesses.push(WrongPath { redirects, likelihood: (rank, Reverse(named)) });
+                let completes_pair = redirects.len() == 1 && is_broken_half(self.machine, file);
+                guesses.push(WrongPath { redirects, completes_pair, likelihood: (rank, Reverse(named)) });
             }
         }
         guesses
@@ -167,6 +173,11 @@ fn completes(pair: &Credential, half: &FileUse, content: &Content) -> bool {
     leaf.zip(key).is_some_and(|(leaf, key)| leaf.public_key() == key.public_key())
 }
 
+fn is_broken_half(machine: &Machine, file: &FileUse) -> bool {
+    let pair = machine.credential_of(file).filter(|_| matches!(file.holds, Holds::Chain | Holds::Key));
+    pair.is_some_and(|pair| file.problem.is_some() || pair.has_wrong_key())
+}
+
 /// As `ca.crt.bak` is of `ca.crt`.
 fn is_backup(path: &str, of: &str) -> bool {
     of.contains('.') && path.strip_prefix(of).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
@@ -181,7 +192,8 @@ fn confirm(mut guesses: Vec<WrongPath>, snapshot: &Snapshot, now: Time) -> Vec<W
         guesses.retain(|guess| present.still_fails(guess));
         let score = |guess: &WrongPath| {
             let trial = Trial::run(snapshot, &[&redirects[..], &guess.redirects].concat(), now);
-            let is_cure = !trial.still_fails(guess) && trial.failures.count < present.failures.count;
+            let is_cure =
+                !trial.still_fails(guess) && (guess.completes_pair || trial.failures.count < present.failures.count);
             is_cure.then_some((trial.failures.count, trial.failures.of_dates))
         };
         let scored = guesses.iter().enumerate().filter_map(|(index, guess)| Some((score(guess)?, index)));
@@ -206,6 +218,11 @@ impl<'s> Trial<'s> {
 
     fn still_fails(&self, guess: &WrongPath) -> bool {
         let is_guessed = |file: &FileUse| guess.redirects.iter().any(|redirect| redirect.setting.origin == file.origin);
-        self.cluster.machines[0].uses().any(|file| is_guessed(file) && self.failures.involve(file))
+        let machine = &self.cluster.machines[0];
+        let mut uses = machine.uses().filter(|file| is_guessed(file));
+        if guess.completes_pair {
+            return uses.any(|file| is_broken_half(machine, file));
+        }
+        uses.any(|file| self.failures.involve(file))
     }
 }

@@ -1,6 +1,7 @@
 //! Which nodes are one cluster. Being given together is no evidence of that.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
 
 use super::model::Client;
 use super::route::Router;
@@ -20,12 +21,14 @@ impl Membership {
         if cluster.machines.len() < 2 {
             return Membership { clusters: vec![(0..cluster.machines.len()).collect()], copies: Vec::new() };
         }
-        let copies = copies(&cluster.machines);
-        let is_copy: HashSet<usize> = copies.iter().map(|(copy, _)| *copy).collect();
+        let doubles = doubles(&cluster.machines);
+        let original_of: HashMap<usize, usize> = doubles.iter().copied().collect();
+        let (twins, copies): (Vec<_>, Vec<_>) = doubles
+            .into_iter()
+            .partition(|(double, original)| is_twin(&cluster.machines[*double], &cluster.machines[*original]));
         let router = Router::new(cluster.snapshot, &cluster.machines);
-        let original_of: HashMap<usize, usize> = copies.iter().copied().collect();
         let (mut groups, mut workers, mut blanks) = (Vec::new(), Vec::new(), Vec::new());
-        for machine in cluster.machines.iter().filter(|machine| !is_copy.contains(&machine.index)) {
+        for machine in cluster.machines.iter().filter(|machine| !original_of.contains_key(&machine.index)) {
             let group = Group::of(machine, &router, &original_of);
             if group.is_blank() {
                 blanks.push(machine.index);
@@ -38,10 +41,17 @@ impl Membership {
         for is_tied in [Group::lists, Group::shares_token_key, Group::shares_address, Group::shares_ca] {
             merge(&mut groups, is_tied);
         }
+        // Their names and addresses are another cluster's too, so only keys can tie them.
+        let mut twin_groups: Vec<Group> =
+            twins.iter().map(|(twin, _)| Group::of(&cluster.machines[*twin], &router, &original_of)).collect();
+        for is_tied in [Group::shares_token_key, Group::shares_ca] {
+            merge(&mut twin_groups, is_tied);
+        }
+        groups.extend(twin_groups);
         attach(workers, &mut groups);
 
         let mut clusters: Vec<Vec<usize>> = groups.into_iter().map(|group| group.nodes).collect();
-        clusters.sort_by_key(|nodes| std::cmp::Reverse(nodes.len()));
+        clusters.sort_by_key(|nodes| Reverse(nodes.len()));
         // A node that could not be read, or is not installed yet, contradicts nothing.
         match clusters.first_mut() {
             Some(largest) => largest.extend(blanks),
@@ -256,25 +266,25 @@ fn attach(workers: Vec<Group>, groups: &mut Vec<Group>) {
     }
 }
 
-/// A copy has its original's host name, and either its address or a name such as `cp1.bak`. Clones of one image
+/// A double has its original's host name, and either its address or a name such as `cp1.bak`. Clones of one image
 /// share the host name alone.
-fn copies(machines: &[Machine]) -> Vec<(usize, usize)> {
+fn doubles(machines: &[Machine]) -> Vec<(usize, usize)> {
+    let servers: Vec<&Machine> = machines.iter().filter(|machine| machine.is_control_plane()).collect();
     let mut by_rank: Vec<&Machine> = machines.iter().collect();
-    by_rank.sort_by_key(|machine| (machine.name != machine.node_name, machine.name.len()));
+    by_rank.sort_by_cached_key(|machine| rank_as_original(machine, &servers));
     let mut by_host_name: HashMap<&str, &Machine> = HashMap::new();
     let mut by_address: HashMap<&Url, &Machine> = HashMap::new();
     let mut found = Vec::new();
     for machine in by_rank {
-        let address = machine
-            .servers()
-            .filter(|server| !server.program.is_assumed)
-            .flat_map(|server| &server.advertised)
-            .find(|url| !url.host.is_loopback());
+        let address = address_of(machine);
         let namesake = by_host_name.get(&*machine.node_name).filter(|_| machine.knows_node_name);
         let at_address = address.and_then(|address| by_address.get(address));
         let original = match (namesake, at_address) {
             (Some(one), Some(other)) if one.index == other.index => Some(one),
-            _ => namesake.into_iter().chain(at_address).find(|original| is_named_after(&machine.name, &original.name)),
+            _ => namesake
+                .into_iter()
+                .chain(at_address)
+                .find(|original| is_named_after(&machine.name, &original.name) && !is_stranger(machine, original)),
         };
         match original {
             Some(original) => found.push((machine.index, original.index)),
@@ -288,6 +298,44 @@ fn copies(machines: &[Machine]) -> Vec<(usize, usize)> {
     }
     found.sort_unstable();
     found
+}
+
+/// The lowest is the original. Where names do not tell, it is the one that agrees with the other servers.
+fn rank_as_original(machine: &Machine, servers: &[&Machine]) -> (bool, bool, Reverse<usize>, usize) {
+    let (mut has_backup_name, mut allies) = (false, 0);
+    if let Some(address) = address_of(machine).filter(|_| machine.is_control_plane()) {
+        for other in servers.iter().filter(|other| other.index != machine.index) {
+            if address_of(other) == Some(address) {
+                has_backup_name |= is_named_after(&machine.name, &other.name);
+            } else if share_a_ca(machine, other) {
+                allies += 1;
+            }
+        }
+    }
+    (machine.name != machine.node_name, has_backup_name, Reverse(allies), machine.name.len())
+}
+
+fn address_of(machine: &Machine) -> Option<&Url> {
+    let servers = machine.servers().filter(|server| !server.program.is_assumed);
+    servers.flat_map(|server| &server.advertised).find(|url| !url.host.is_loopback())
+}
+
+/// A double from another cluster, as when two were built from one template in separate networks.
+fn is_twin(double: &Machine, original: &Machine) -> bool {
+    double.is_control_plane() && !is_named_after(&double.name, &original.name) && !share_a_ca(double, original)
+}
+
+/// Two clusters often give their nodes the same host names.
+fn is_stranger(one: &Machine, other: &Machine) -> bool {
+    address_of(one).zip(address_of(other)).is_some_and(|(a, b)| a != b) && !share_a_ca(one, other)
+}
+
+fn share_a_ca(one: &Machine, other: &Machine) -> bool {
+    fn cas(machine: &Machine) -> impl Iterator<Item = &Certificate> {
+        let pools = machine.files.iter().filter(|file| file.is_pool() && file.reader.is_some());
+        pools.flat_map(|file| file.material.certificates())
+    }
+    cas(one).any(|ca| cas(other).any(|theirs| theirs.is_same_authority(ca)))
 }
 
 /// `cp1-old` and `backup.cp1` are named after `cp1`. `cp10` and `worker-2` are named after neither it nor `worker`.

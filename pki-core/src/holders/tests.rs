@@ -92,10 +92,10 @@ impl OnDemand for Disk<'_> {
         }
     }
 
-    fn folder(&self, path: &str) -> Vec<String> {
+    fn folder(&self, path: &str) -> Result<Vec<String>, String> {
         let below = self.0.keys().filter_map(|file| file.strip_prefix(path)?.strip_prefix('/'));
         let names: BTreeSet<_> = below.filter_map(|rest| rest.split_inclusive('/').next()).map(String::from).collect();
-        names.into_iter().collect()
+        Ok(names.into_iter().collect())
     }
 }
 

@@ -64,7 +64,7 @@ fn holder(place: &Place, held: &Held, cluster: &Cluster) -> Option<Holder> {
         Held::OldToken => {
             ("holds a token that only the old service-account key verifies".into(), "put in a new token".into())
         }
-        Held::Unknown => ("cannot be read, and may hold the old CA".into(), "run as root, or with --sudo".into()),
+        Held::Unknown => ("cannot be read, and may hold the old CA".into(), "run as root, or with --become".into()),
         Held::NewCa | Held::NewCertificate => return None,
     };
     let fix = match place {

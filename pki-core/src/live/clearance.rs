@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::dependants::Api;
 use super::exchange::Dialler;
+use super::health::Observer;
 use super::reach::Reach;
 use super::rotation::{RotateOptions, RotationReport};
 use super::survey::{short_name, survey};
@@ -58,6 +59,7 @@ fn find_manager(cluster: &Cluster, api: Option<&Api>) -> Result<Option<Holder>> 
 impl<'a> Clearance<'a> {
     /// Fails unless a new rotation may begin. It changes nothing.
     pub fn require_start(&self) -> Result<()> {
+        self.require_all_members()?;
         require_unmanaged(self.reach.cluster, self.connect(!self.options.force)?.as_ref())
     }
 
@@ -73,6 +75,7 @@ impl<'a> Clearance<'a> {
             }
             return Ok(true);
         };
+        self.require_all_members()?;
         if step == RotationStep::TrustBoth {
             return Ok(true);
         }
@@ -148,6 +151,19 @@ impl<'a> Clearance<'a> {
             self.require_all_api_servers(api)?;
         }
         Ok(api)
+    }
+
+    /// Not even `--force` goes on without a member, since that may cost etcd its quorum.
+    fn require_all_members(&self) -> Result<()> {
+        let reach = || Reach::new(self.reach.sources, self.reach.cluster, self.reach.timeout);
+        let missing = Observer { reach: reach(), earlier: reach() }.members_not_given();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "a rotation needs every etcd member, and was not given {}; if it is gone for good, `etcdctl member remove` it",
+            some_of(missing)
+        )))
     }
 
     /// No file of an external etcd names the API servers that use it, but their keys show.

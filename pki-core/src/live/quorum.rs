@@ -1,5 +1,6 @@
 //! Who votes in etcd, by etcd's own list. `--initial-cluster` only says who did when a member first started.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::etcd::{self, Seat};
@@ -25,6 +26,32 @@ impl Observer<'_> {
             pairs.find_map(|pair| etcd::seats_by_peer_port(&Dialler { pair, ..dialler.clone() }))
         };
         members.iter().find_map(by_client_port).or_else(|| members.iter().find_map(by_peer_port))
+    }
+
+    /// The members that etcd lists, learners too, on nodes that were not given.
+    pub fn members_not_given(&self) -> BTreeSet<String> {
+        let members: Vec<&EtcdMember> = self.reach.cluster.machines.iter().flat_map(|machine| &machine.etcd).collect();
+        let sightings =
+            self.reach.sources.each(&members, |member| self.sight(member.peers.node, &member.peers.program));
+        let given: Vec<(&EtcdMember, &Sighting)> = members.into_iter().zip(&sightings).collect();
+        let mut missing = BTreeSet::new();
+        // Each is asked, since the nodes may run several etcd clusters.
+        for &(member, sighting) in &given {
+            let Some(seats) = self.seats(&[(member, sighting)]) else {
+                missing.extend(self.configured_seats(member).into_iter().map(|seat| seat.name));
+                continue;
+            };
+            let taken: Vec<u64> = given
+                .iter()
+                .filter_map(|(member, sighting)| seat_of(member, sighting, &seats))
+                .map(|seat| seat.id)
+                .collect();
+            for seat in seats.iter().filter(|seat| !taken.contains(&seat.id)) {
+                // A member has no name until it first starts.
+                missing.insert(if seat.name.is_empty() { seat.peer_urls.join(",") } else { seat.name.clone() });
+            }
+        }
+        missing
     }
 
     /// The members that the settings of `member` name and that were not given, for when etcd tells no list.

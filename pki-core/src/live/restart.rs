@@ -11,7 +11,7 @@ use crate::cluster::{Cluster, Membership};
 use crate::error::{Error, Result};
 use crate::layout::Kind;
 use crate::plan::Write;
-use crate::plan::schedule::{self, Need, State};
+use crate::plan::schedule::{self, Cost, Need, State};
 use crate::snapshot::Node;
 use crate::{CheckOptions, Fact, Plan, Report, Rule, Severity, Snapshot, Sources, Time};
 
@@ -148,7 +148,8 @@ fn with_situations<T>(
 }
 
 fn require_as_announced(plan: &Plan, situation: &Situation) -> Result<()> {
-    let announced: BTreeSet<_> = plan.waves.iter().flat_map(|wave| &wave.costs).collect();
+    let mut announced: BTreeSet<Cost> = plan.waves.iter().flat_map(|wave| &wave.costs).copied().collect();
+    announced.extend(situation.roster.state.costs_already_paid());
     let costs = situation.roster.waves().into_iter().flat_map(|wave| wave.costs);
     match costs.filter(|_| plan.observed).find(|cost| !announced.contains(cost)) {
         Some(cost) => Err(Error::refused(format!(

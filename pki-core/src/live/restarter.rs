@@ -52,13 +52,14 @@ impl<'a> Restarter<'a> {
     /// The state that the last wave left.
     pub fn run(&self) -> Result<State> {
         let mut state = self.situation.roster.state.clone();
-        let announced: Vec<Cost> = schedule(state.clone()).into_iter().flat_map(|wave| wave.costs).collect();
+        let mut accepted: Vec<Cost> = schedule(state.clone()).into_iter().flat_map(|wave| wave.costs).collect();
+        accepted.extend(state.costs_already_paid());
         let mut scheduler = Scheduler::new(&state);
         let servers: Vec<usize> = (0..state.processes.len()).filter(|index| !scheduler.is_agent(*index)).collect();
         loop {
             let mut next = None;
             let surprise = |wave: &Option<Wave>| {
-                wave.iter().flat_map(|wave| &wave.costs).copied().find(|cost| !announced.contains(cost))
+                wave.iter().flat_map(|wave| &wave.costs).copied().find(|cost| !accepted.contains(cost))
             };
             until(self.restart.patience / 3, || {
                 self.situation.look_at(&servers, &mut state);

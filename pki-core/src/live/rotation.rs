@@ -14,10 +14,11 @@ use crate::holders::Holder;
 use crate::home::{HOME, ROTATION, ROTATION_RESTARTED};
 use crate::layout::Kind;
 use crate::plan::rotate::{Rotation, RotationStep, require_fit};
+use crate::plan::unseen::unseen_members;
 use crate::plan::{State, Write};
 use crate::snapshot::{Content, Entry};
 use crate::source::Op;
-use crate::text::{count, join};
+use crate::text::{count, join, some_of};
 use crate::{
     Certificate, CheckOptions, Finding, Operation, Plan, PrivateKey, Realm, Report, Rule, Severity, Snapshot, Sources,
     Time, Verdict,
@@ -140,7 +141,15 @@ fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<(Rotation, bo
 /// # Errors
 /// If something else owns the CAs, the cluster has errors, a node is missing, or a step would break a link while only some nodes have restarted.
 pub fn plan_rotation(snapshot: &Snapshot, options: &RotateOptions) -> Result<RotationReport> {
-    steps(snapshot, &prepare(snapshot, options)?.0, options)
+    let mut planned = steps(snapshot, &prepare(snapshot, options)?.0, options)?;
+    let unseen = unseen_members(&Cluster::derive(snapshot));
+    if !unseen.is_empty() {
+        planned.add_note(format!(
+            "the settings name {}, which was not given; the rotation starts only if etcd lists no such member",
+            some_of(unseen)
+        ));
+    }
+    Ok(planned)
 }
 
 fn steps(snapshot: &Snapshot, rotation: &Rotation, options: &RotateOptions) -> Result<RotationReport> {
@@ -193,25 +202,10 @@ pub fn rotate(sources: &Sources, options: &RotateOptions, live: &LiveOptions) ->
         driver.begin(&snapshot)?
     }
     let mut outcome = RotationReport::default();
-    loop {
-        let snapshot = sources.read()?;
-        let cluster = Cluster::derive(&snapshot);
-        let (reach, step) = (Reach::new(sources, &cluster, live.timeout), rotation.next_step(&cluster));
-        if !driver.clearance(&reach).allows(step, &mut outcome)? {
-            return Ok(outcome);
-        }
-        let plan = rotation.plan(&snapshot, step, Time::now())?;
-        let Some(step) = step else {
-            plan.apply(sources)?;
-            outcome.notes.push("kubeconfigs in people's hands, and clients outside these nodes, need the new CA and new certificates: `kubepki issue --user`".into());
-            return Ok(RotationReport { finished: true, ..outcome });
-        };
-        live.say(&format!("step {step}: {}", count(plan.changes.len(), "file")));
-        driver.mark(None)?;
-        require_healthy(&restart::carry_out(&plan, &plan.writes, sources, &options.restart, live)?)?;
-        driver.mark(Some(step))?;
-        plan.notes.iter().for_each(|note| outcome.add_note(note.clone()));
-        outcome.steps.push(plan);
+    match driver.take_steps(&mut outcome) {
+        Ok(()) => Ok(outcome),
+        Err(error) if outcome.steps.is_empty() => Err(error),
+        Err(error) => Err(error.after_writing()),
     }
 }
 
@@ -223,6 +217,39 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
+    /// Goes on until the rotation is finished, paused or stopped. A step enters `outcome` once it is written.
+    fn take_steps(&self, outcome: &mut RotationReport) -> Result<()> {
+        loop {
+            let snapshot = self.sources.read()?;
+            let cluster = Cluster::derive(&snapshot);
+            let reach = Reach::new(self.sources, &cluster, self.live.timeout);
+            let next = self.rotation.next_step(&cluster);
+            if !self.clearance(&reach).allows(next, outcome)? {
+                return Ok(());
+            }
+            let plan = self.rotation.plan(&snapshot, next, Time::now())?;
+            let Some(step) = next else {
+                plan.apply(self.sources)?;
+                outcome.add_note(
+                    "kubeconfigs in people's hands, and clients outside these nodes, need the new CA and new \
+                     certificates: `kubepki issue --user`"
+                        .into(),
+                );
+                outcome.finished = true;
+                return Ok(());
+            };
+            self.live.say(&format!("step {step}: {}", count(plan.changes.len(), "file")));
+            self.mark(None)?;
+            let report = restart::carry_out(&plan, &plan.writes, self.sources, &self.options.restart, self.live)?;
+            for note in &plan.notes {
+                outcome.add_note(note.clone());
+            }
+            outcome.steps.push(plan);
+            require_healthy(&report)?;
+            self.mark(Some(step))?;
+        }
+    }
+
     fn begin(&self, snapshot: &Snapshot) -> Result<()> {
         require_healthy(&super::check(self.sources, snapshot, &CheckOptions::at(Time::now()), self.live)?)?;
         let cluster = Cluster::derive(snapshot);

@@ -48,10 +48,16 @@ impl Effect {
     }
 
     /// Whether everyone for whom the old content worked will find it again, apart from dates, names and usages.
-    pub fn only_adds(&self) -> bool {
+    pub fn only_adds(&self, authorities: &[Certificate]) -> bool {
+        // Every cluster's CA is called `kubernetes`, so the issuer's name proves nothing.
+        let has_same_signer = |old: &Certificate, new: &Certificate| {
+            old == new
+                || old.is_issued_by(new)
+                || authorities.iter().any(|ca| old.is_issued_by(ca) && new.is_issued_by(ca))
+        };
         let is_kept = |old: &Certificate| {
             self.new.certificates().any(|new| {
-                new.public_key() == old.public_key() && new.subject() == old.subject() && new.issuer() == old.issuer()
+                new.public_key() == old.public_key() && new.subject() == old.subject() && has_same_signer(old, new)
             })
         };
         let new_keys = self.new.public_keys().unwrap_or_default();

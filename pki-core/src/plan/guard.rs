@@ -129,7 +129,7 @@ impl<'a> Guard<'a> {
         let Objection { reason, fix } = self
             .wrong_setting(edit, &effect)
             .or_else(|| self.other_cluster(edit, &effect))
-            .or_else(|| kubeconfigs::objection(edit, &effect))
+            .or_else(|| kubeconfigs::objection(edit, &effect, self.blame.authorities()))
             .or_else(|| encrypted_key(&effect))
             .or_else(|| self.lost_ca_key(edit, &effect, all))
             .or_else(|| self.ca_key_for_leaf(edit, &effect))
@@ -144,7 +144,7 @@ impl<'a> Guard<'a> {
         if let Some(fix) = self.blame.wrong_path_advice(file) {
             return Some(Objection::new(format!("the fault is in {}, which names the wrong file", file.origin), fix));
         }
-        let other = self.blame.borrowed_from(file).filter(|_| !effect.only_adds())?;
+        let other = self.blame.borrowed_from(file).filter(|_| !effect.only_adds(self.blame.authorities()))?;
         Some(Objection::new(
             format!("{} names this file, but it is {other}", file.origin),
             format!("point {} at a file of its own, and run this again", file.origin.name()),

@@ -12,6 +12,7 @@ use crate::cluster::Location;
 use crate::config::kubeconfig::{Context, Field};
 use crate::mask::pattern;
 use crate::snapshot::Content;
+use crate::x509::Certificate;
 
 const ROOTS_KUBECONFIG: &str = "/root/.kube/config";
 
@@ -37,12 +38,12 @@ pub(super) fn for_roots_copy(snapshot: &Snapshot, group: &Group) -> Group {
     copy
 }
 
-pub(super) fn objection(edit: &Edit, effect: &Effect) -> Option<Objection> {
+pub(super) fn objection(edit: &Edit, effect: &Effect, authorities: &[Certificate]) -> Option<Objection> {
     let old = effect.old_file.as_deref()?;
     match edit.location.field {
         None => lost_entries(old, effect.new_file.as_deref()?),
         Some(Field::Authority) => None,
-        Some(_) if effect.only_adds() => None,
+        Some(_) if effect.only_adds(authorities) => None,
         Some(_) => shared_user(old),
     }
 }

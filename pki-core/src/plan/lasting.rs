@@ -63,7 +63,7 @@ pub(super) fn notes(before: &Cluster, after: &Cluster, writes: &[Write]) -> BTre
             && &*link.client.name != "pods"
             && link.dial.as_ref().is_some_and(|dial| dial.is_balanced)
     });
-    if after.machines.len() == 1 && is_balanced && super::repair::unseen_members(after).is_empty() && !writes.is_empty()
+    if after.machines.len() == 1 && is_balanced && super::unseen::unseen_members(after).is_empty() && !writes.is_empty()
     {
         notes.insert("if the cluster has other control-plane nodes, run this on each of them too".into());
     }

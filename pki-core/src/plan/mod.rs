@@ -24,6 +24,7 @@ mod rotate_steps;
 #[cfg_attr(not(feature = "live"), expect(dead_code, reason = "only live restarts observe health"))]
 pub(crate) mod schedule;
 mod sign;
+pub(crate) mod unseen;
 
 use std::sync::Arc;
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::bench::Bench;
 use super::restarts::Roster;
 use super::schedule::Need;
-use super::{Change, Operation, Plan, State, Write, difference, lasting, repair};
+use super::unseen::unseen_members;
+use super::{Change, Operation, Plan, State, Write, difference, lasting};
 use crate::check::Analysis;
 use crate::cluster::{Cluster, LinkId};
 use crate::config::path::file_name;
@@ -53,7 +54,7 @@ impl Proof {
             }
         }
         plan.set_waves(roster.waves());
-        plan.unseen_nodes = repair::unseen_members(&old).iter().map(|name| name.to_string()).collect();
+        plan.unseen_nodes = unseen_members(&old).iter().map(|name| name.to_string()).collect();
         Ok(Plan { after, ..plan })
     }
 

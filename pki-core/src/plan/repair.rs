@@ -8,12 +8,13 @@ use super::certify::{Certifier, Jobs, Terms, salvage};
 use super::edit::{Action, Edit, Proposal};
 use super::guard::{Guard, RealFile, Review};
 use super::proof::Proof;
+use super::unseen::unseen_members;
 use super::{Operation, Plan, authority, clusters, rotate};
 use crate::check::Analysis;
 
 use crate::check::census::anchor;
 use crate::check::draft::{Amendment, Draft, Remedy};
-use crate::cluster::{Cluster, Credential, FileUse, Holds, Location, Realm, Target, Trust, Weight};
+use crate::cluster::{Cluster, Credential, FileUse, Holds, Location, Realm, Trust, Weight};
 use crate::config::kubeconfig::{self, Field};
 use crate::error::{Error, Result};
 use crate::layout::Role;
@@ -422,25 +423,5 @@ impl Round<'_> {
             ));
         }
         is_so
-    }
-}
-
-pub(super) fn unseen_members(cluster: &Cluster) -> BTreeSet<Arc<str>> {
-    let peers = cluster.links.iter().filter(|link| link.kind == LinkKind::EtcdPeer);
-    peers.filter_map(|link| if let Target::Absent(name) = &link.target { Some(name.clone()) } else { None }).collect()
-}
-
-/// Fails unless every node and every needed file was read.
-pub(super) fn require_whole(cluster: &Cluster, what: &str) -> Result<()> {
-    if let Some(node) = cluster.snapshot.nodes.iter().find(|node| node.facts.unreachable.is_some()) {
-        return Err(Error::refused(format!("{what} needs every node, and {} cannot be reached", node.name)));
-    }
-    let needed = cluster.links.iter().filter(|link| link.weight == Weight::Listed && !link.is_foreign());
-    let unseen: BTreeSet<_> =
-        needed.filter_map(|link| if let Target::Absent(name) = &link.target { Some(name) } else { None }).collect();
-    if unseen.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::refused(format!("{what} needs every node, and was not given {}", some_of(unseen))))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use super::authority::CA_DAYS;
 use super::bench::Bench;
 use super::proof::Proof;
-use super::repair::require_whole;
+use super::unseen::{require_configured_members, require_servers};
 use super::{Operation, Plan};
 use crate::check::Analysis;
 use crate::check::census::anchor;
@@ -209,7 +209,8 @@ fn require_compatible(before: &Cluster, after: &Cluster, now: Time) -> Result<()
 /// All three steps at once, for a cluster that is down anyway.
 pub(super) fn rebuild(bench: &mut Bench, realms: &[Realm], options: &CheckOptions) -> Result<()> {
     let cluster = Cluster::derive(&bench.snapshot);
-    require_whole(&cluster, "a new CA")?;
+    require_servers(&cluster, "a new CA")?;
+    require_configured_members(&cluster, "a new CA")?;
     let rotation = Rotation::begin(&Analysis::new(&cluster, options, None)?, realms, &[], false)?;
     for step in [RotationStep::TrustBoth, RotationStep::Reissue, RotationStep::DropOld] {
         rotation.advance(bench, Some(step), options, false)?;
@@ -226,7 +227,7 @@ pub(super) fn rebuild(bench: &mut Bench, realms: &[Realm], options: &CheckOption
 #[cfg(feature = "live")]
 pub(crate) fn require_fit(analysis: &Analysis) -> Result<()> {
     super::clusters::require_one(analysis.blame.cluster.snapshot, "a rotation")?;
-    require_whole(analysis.blame.cluster, "a rotation")?;
+    require_servers(analysis.blame.cluster, "a rotation")?;
     match analysis.errors().next() {
         Some(first) => Err(Error::refused(format!(
             "the cluster has errors, such as {} on {}: repair it first",

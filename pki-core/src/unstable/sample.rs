@@ -127,7 +127,8 @@ impl Sample {
     pub fn manifest(program: &str, tag: &str, flags: &str, folder: &str) -> String {
         let flags: String = flags.split_whitespace().map(|flag| format!("    - --{flag}\n")).collect();
         format!(
-            "apiVersion: v1\nkind: Pod\nmetadata:\n  name: {program}\nspec:\n  containers:\n  - command:\n    - {program}\n{flags}    \
+            "apiVersion: v1\nkind: Pod\nmetadata:\n  name: {program}\n  namespace: kube-system\n\
+             spec:\n  containers:\n  - command:\n    - {program}\n{flags}    \
              image: registry.k8s.io/{program}:{tag}\n    volumeMounts:\n    - {{name: files, mountPath: {folder}}}\n  \
              volumes:\n  - {{name: files, hostPath: {{path: {folder}}}}}\n"
         )
@@ -222,6 +223,17 @@ impl Sample {
     pub fn expire(&mut self, node: &str, path: &str) -> Result<()> {
         let then = self.now.plus_days(-400);
         self.reissue(node, path, None, |old| Template::renewing(old, then, 365))
+    }
+
+    /// Starts a leaf when its CA starts, as older kubeadm does, and lets it end in about `days`.
+    pub fn backdate(&mut self, node: &str, path: &str, days: i64) -> Result<()> {
+        let (start, end) =
+            (self.authorities[0].certificate().not_before(), self.now.plus_days(days).plus_seconds(1234));
+        self.reissue(node, path, None, |old| {
+            let mut template = Template::renewing(old, start, 1);
+            (template.not_before, template.not_after) = (start, end);
+            template
+        })
     }
 
     pub fn drop_name(&mut self, node: &str, path: &str, name: &str) -> Result<()> {

@@ -89,6 +89,19 @@ impl Scheduler {
 
     /// Enters in `state` that the wave went well.
     pub fn record(&mut self, wave: &Wave, state: &mut State) {
+        let mends_etcd = wave
+            .awaited()
+            .any(|index| state.processes[index].kind == Kind::Etcd && state.processes[index].health != Health::Serving);
+        // An API server follows its etcd, down and up again, without a restart of its own.
+        for server in state.processes.iter_mut().filter(|process| process.kind == Kind::ApiServer) {
+            let is_left_away =
+                |member: usize| wave.stopped.contains(&member) && wave.awaited().all(|own| own != member);
+            match server.health {
+                Health::NotServing if mends_etcd => server.health = Health::Unknown,
+                Health::Serving if server.only_member.is_some_and(is_left_away) => server.health = Health::Unknown,
+                _ => {}
+            }
+        }
         for index in &wave.stopped {
             let process = &mut state.processes[*index];
             self.has_canary_passed |=

@@ -128,6 +128,18 @@ impl State {
         })
     }
 
+    /// What does not serve now may come up by itself, and pause again. That is no worse than at the start.
+    #[cfg(feature = "live")]
+    pub fn costs_already_paid(&self) -> Vec<Cost> {
+        let mut paid = Vec::new();
+        for (kind, cost) in [(Kind::ApiServer, Cost::LastApiServer), (Kind::Etcd, Cost::OnlyVoter)] {
+            if !self.processes.iter().any(|process| process.kind == kind && process.health == Health::Serving) {
+                paid.push(cost);
+            }
+        }
+        paid
+    }
+
     pub fn is_split(&self, etcd: &EtcdCluster) -> bool {
         etcd.members.iter().any(|member| {
             let process = &self.processes[member.process];

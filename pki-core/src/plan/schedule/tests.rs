@@ -101,6 +101,15 @@ fn a_kubelet_that_supervises_a_member_restarts_as_carefully_as_the_member() {
     assert_eq!(schedule(state)[1].costs, [Cost::Quorum]);
 }
 
+#[cfg(feature = "live")]
+#[test]
+fn a_pause_of_the_api_costs_nothing_while_no_server_serves() {
+    let mut state = stacked(1);
+    assert_eq!(state.costs_already_paid(), []);
+    state.processes[1].health = Health::Down;
+    assert_eq!(state.costs_already_paid(), [Cost::LastApiServer]);
+}
+
 /// A cluster as it really is, and as kubepki would see it.
 struct World {
     seen: State,
