@@ -150,7 +150,7 @@ impl<'a> Situation<'a> {
             for process in wave.renewed.iter().copied() {
                 let why = if wave.costs.contains(&Cost::Quorum) {
                     Some(
-                        "too few other voting members serve, and etcd would lose its quorum; bring them back first, or apply without --restart and restart it when a pause suits you",
+                        "too few other voting members serve, and etcd would lose its quorum, as it does without one of two members; bring back any that are down, or apply without --restart and restart it when a pause suits you",
                     )
                 } else {
                     self.obstacle(process, restart)?

@@ -37,6 +37,7 @@ pub struct Wave {
     /// What the cluster may lose for the duration.
     pub warnings: Vec<String>,
     #[serde(skip)]
+    #[cfg_attr(not(feature = "live"), expect(dead_code, reason = "only live restarts weigh them"))]
     pub(crate) costs: Vec<Cost>,
 }
 

@@ -179,9 +179,10 @@ impl State {
         let proven = staying.iter().filter(|(_, health)| *health == Health::Serving).count();
         let possible = staying.iter().filter(|(_, health)| health.may_serve()).count();
         let is_proven_to_serve = leaving.iter().any(|(_, health)| *health == Health::Serving);
-        if leaving.len() + staying.len() == 1 {
+        let voters = leaving.len() + staying.len();
+        if voters == 1 {
             Some(Cost::OnlyVoter)
-        } else if self.is_split(etcd) {
+        } else if voters > 2 && self.is_split(etcd) {
             Some(Cost::Split)
         } else if proven >= self.quorum(etcd) {
             None
