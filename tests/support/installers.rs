@@ -1,6 +1,6 @@
 //! A healthy node as each installer lays it out.
 
-use pki_core::{Authority, Usage};
+use pki_core::{Authority, Time, Usage};
 
 use super::{PKI, Sample, kubeadm};
 
@@ -39,8 +39,11 @@ pub struct Node {
 
 impl Node {
     fn new(folder: &'static str) -> Node {
-        let mut node =
-            Node { cluster: Sample::empty(pki_core::Time::now(), pki_core::KeyAlgorithm::EcdsaP256), folder };
+        Node::issued_on(Time::now(), folder)
+    }
+
+    fn issued_on(day: Time, folder: &'static str) -> Node {
+        let mut node = Node { cluster: Sample::empty(day, pki_core::KeyAlgorithm::EcdsaP256), folder };
         node.put("/etc/hostname", "n1\n").put("/etc/hosts", "127.0.0.1 localhost\n10.88.0.11 n1\n");
         node
     }
@@ -273,25 +276,28 @@ pub fn kubeadm_ha() -> Node {
 }
 
 pub fn microk8s() -> Node {
-    owning("MicroK8s", "/var/snap/microk8s/current/certs")
+    owning("MicroK8s", Node::new("/var/snap/microk8s/current/certs"))
 }
 
 pub fn k0s() -> Node {
-    owning("k0s", "/var/lib/k0s/pki")
+    k0s_on(Time::now())
+}
+
+pub fn k0s_on(day: Time) -> Node {
+    owning("k0s", Node::issued_on(day, "/var/lib/k0s/pki"))
 }
 
 pub fn kops() -> Node {
-    owning("kops", "/srv/kubernetes")
+    owning("kops", Node::new("/srv/kubernetes"))
 }
 
 pub fn talos() -> Node {
-    owning("Talos", "/system/secrets/kubernetes/kube-apiserver")
+    owning("Talos", Node::new("/system/secrets/kubernetes/kube-apiserver"))
 }
 
-fn owning(installer: &str, folder: &'static str) -> Node {
+fn owning(installer: &str, mut node: Node) -> Node {
     let flags = "tls-cert-file=@/server.crt tls-private-key-file=@/server.key client-ca-file=@/ca.crt proxy-client-cert-file=@/front-proxy-client.crt \
         proxy-client-key-file=@/front-proxy-client.key requestheader-client-ca-file=@/front-proxy-ca.crt";
-    let mut node = Node::new(folder);
     let (server, header) = if installer == "Talos" {
         ("@/apiserver.crt", "@/aggregator-ca.crt")
     } else {
@@ -319,7 +325,7 @@ fn owning(installer: &str, folder: &'static str) -> Node {
             ),
         "kops" => node.put(
             "/etc/kubernetes/manifests/kube-apiserver.manifest",
-            &Sample::manifest("kube-apiserver", "v1.30.0", flags, folder),
+            &Sample::manifest("kube-apiserver", "v1.30.0", flags, node.folder),
         ),
         "k0s" => node
             .copy("@/ca.key", "@/sa.key")

@@ -1,7 +1,6 @@
 //! Runs the binary, and makes clusters for it.
 
 pub mod installers;
-mod running;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,15 +8,22 @@ use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 pub use pki_core::unstable::{KUBELET_CLIENT, PKI, Sample};
-use pki_core::{CheckOptions, KeyAlgorithm, Report, Severity, Time};
-pub use running::{Running, eventually};
+use pki_core::{CheckOptions, KeyAlgorithm, Report, Severity, Template, Time, Usage};
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub const KUBEPKI: &str = env!("CARGO_BIN_EXE_kubepki");
 pub const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+pub const API_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+pub const ETCD_MANIFEST: &str = "/etc/kubernetes/manifests/etcd.yaml";
+pub const ETCD_UNIT: &str = "/etc/systemd/system/etcd.service";
+pub const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
+pub const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
+pub const SCHEDULER_CONF: &str = "/etc/kubernetes/scheduler.conf";
+const MARKUP: &str = "<img src=x id=injected>\"\\\n`|&";
 pub const OLD_GO: &str = "/usr/lib/go-1.19/bin/go";
 pub const NEW_GO: &str = "go";
 
@@ -95,6 +101,11 @@ impl Folder {
     pub fn write(&self, inside: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(inside).parent().unwrap()).unwrap();
         fs::write(self.path(inside), content).unwrap();
+    }
+
+    pub fn set_modified(&self, inside: &str, time: Time) {
+        let since_epoch = Duration::from_secs(time.unix().try_into().unwrap());
+        fs::File::open(self.path(inside)).unwrap().set_modified(std::time::UNIX_EPOCH + since_epoch).unwrap();
     }
 
     pub fn read(&self, inside: &str) -> String {
@@ -203,3 +214,49 @@ impl Dice {
         (self.0 >> 16) as usize % bound
     }
 }
+
+/// Everything in the bundle of `source`, which must give the same report.
+#[track_caller]
+pub fn collected(folder: &Folder, source: &str) -> String {
+    let now = pki_core::Time::now();
+    let check = |source: &str| folder.run(&format!("kubepki check {source} --at {now} --format json")).json();
+    folder.run(&format!("kubepki collect {source} -o bundle.tar.gz")).exits(0);
+    assert_eq!(check("bundle.tar.gz"), check(source));
+    folder.run("kubepki collect bundle.tar.gz -o again.tar.gz && cmp bundle.tar.gz again.tar.gz").exits(0);
+    folder.run("tar xzOf bundle.tar.gz").out
+}
+
+#[track_caller]
+pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let deadline = Instant::now()
+        + Duration::from_secs(std::env::var("KUBEPKI_PATIENCE").map_or(240, |seconds| seconds.parse().unwrap()));
+    while !holds() {
+        assert!(Instant::now() < deadline, "never came true: {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+pub fn hostile() -> Folder {
+    let mut cluster = kubeadm(2, 30);
+    let now = cluster.now;
+    cluster
+        .reissue("w1", KUBELET_CLIENT, None, |_| Template::new(MARKUP, &[], now, 99).with_usage(Usage::Client))
+        .unwrap();
+    Folder::of(&cluster)
+}
+
+pub fn cert_after(plan: &pki_core::Plan, path: &str) -> pki_core::Certificate {
+    let mut cluster = Sample::empty(pki_core::Time::now(), pki_core::KeyAlgorithm::EcdsaP256);
+    cluster.put("cp1", path, plan.snapshot_after().expose_file("cp1", path).unwrap());
+    cluster.cert("cp1", path).unwrap()
+}
+
+pub const LEAVES: [&str; 7] = [
+    "apiserver",
+    "apiserver-etcd-client",
+    "apiserver-kubelet-client",
+    "front-proxy-client",
+    "etcd/server",
+    "etcd/peer",
+    "etcd/healthcheck-client",
+];

@@ -1,0 +1,21 @@
+//! Tests that any user can run with `cargo test`. They need a shell and its basic tools, and no more.
+
+// Public, so that the helpers which only the other target uses are not dead code here.
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod bundle;
+mod check;
+mod configuration;
+mod explain;
+mod formats;
+mod guard;
+mod installers;
+mod issue;
+mod membership;
+mod probe;
+mod remote;
+mod repair;
+mod rotation;
+mod snapshots;
+mod transaction;

@@ -1,0 +1,29 @@
+//! Tests that need root, real servers or installed programs, or that are slow.
+//! `scripts/test` installs the programs and runs these. A missing program fails a test; it never skips one.
+
+// Public, so that the helpers which only the other target uses are not dead code here.
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod bundle;
+mod etcd;
+mod fleet;
+mod formats;
+mod go;
+mod handshakes;
+mod holders;
+mod installers;
+mod kubeadm;
+mod kubernetes;
+mod library;
+mod limits;
+mod openssl;
+mod permissions;
+mod repair;
+mod restarts;
+mod running;
+mod secrets;
+mod slips;
+mod ssh;
+mod survival;
+mod transaction;
