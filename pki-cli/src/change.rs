@@ -1,41 +1,20 @@
 //! What every changing command does with its plan: show it, and under `--apply`, carry it out.
 
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use pki_core::{Certificate, ErrorKind, Operation, Plan, Report, Severity, Sources, live};
+use pki_core::{ErrorKind, Operation, Plan, Report, Severity, Sources, live};
 use serde::Serialize;
 
-use crate::failure::{About, Failure, Outcome, Status};
-use crate::input::read_input;
-use crate::live::RestartArgs;
-use crate::output::{self, Format};
-use crate::sources::SourceArgs;
+use crate::exit::{CommandResult, Exit, WithPath};
+use crate::flags::{ChangeArgs, OutputFormat, SourceArgs};
+use crate::output::closing::PlanFate;
+use crate::output::report::Verbosity;
+use crate::output::{self, closing, file, report};
 
-#[derive(clap::Args)]
-pub struct ChangeArgs {
-    /// Carry the plan out; without this, nothing is changed
-    #[arg(long)]
-    pub apply: bool,
-    /// Write each node's changes to DIR, for `kubepki apply` on that node
-    #[arg(long, value_name = "DIR", conflicts_with = "apply")]
-    export: Option<PathBuf>,
-    /// Where to write certificate requests, if no node holds a CA's key
-    #[arg(long, value_name = "DIR", default_value = "kubepki-requests")]
-    requests: PathBuf,
-    #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
-    /// Order the restarts by the running cluster's health; with --apply, carry them out and check the result
-    #[arg(long)]
-    restart: bool,
-    #[command(flatten)]
-    live: RestartArgs,
-}
-
+// Doc comments here would end up in the published schema.
 #[derive(Serialize, schemars::JsonSchema)]
-pub struct Outcomes {
+pub struct PlanOutput {
     #[serde(flatten)]
     plan: Plan,
     applied: bool,
@@ -44,115 +23,127 @@ pub struct Outcomes {
     check: Option<Report>,
 }
 
-impl ChangeArgs {
-    pub fn run(&self, source: &SourceArgs, make: impl FnOnce(&Sources) -> Outcome<Plan>) -> Outcome {
-        let sources = source.open()?;
-        self.recover(&sources)?;
-        self.conclude(make(&sources)?, &sources, source)
+/// The whole of a command whose only work of its own is `make_plan`.
+pub fn run(
+    flags: &ChangeArgs,
+    source: &SourceArgs,
+    make_plan: impl FnOnce(&Sources) -> CommandResult<Plan>,
+) -> CommandResult {
+    flags.validate()?;
+    let sources = source.open()?;
+    recover(flags, &sources)?;
+    let plan = make_plan(&sources)?;
+    conclude(flags, plan, &sources, &source.command("rollback"))
+}
+
+/// Under `--apply`, settles an interrupted change. This must come before the files are read.
+pub fn recover(flags: &ChangeArgs, sources: &Sources) -> CommandResult<()> {
+    if flags.apply {
+        for recovery in pki_core::recover(sources)? {
+            output::note(&format!("note: {recovery}"));
+        }
+    }
+    Ok(())
+}
+
+/// Shows the plan, does with it what the flags say, and tells what was done. `rollback` is the command to undo it.
+pub fn conclude(
+    flags: &ChangeArgs,
+    plan: Plan,
+    sources: &Sources,
+    rollback: &str,
+) -> CommandResult {
+    let plan = schedule(flags, plan, sources)?;
+    if flags.format == OutputFormat::Text {
+        output::print(&output::plan::render(&plan))?;
+    }
+    let check = carry_out(flags, &plan, sources)?;
+    if let Some(check) = &check
+        && flags.format == OutputFormat::Text
+    {
+        output::print(&report::render(check, "kubepki repair", Verbosity::Folded))?;
     }
 
-    /// Before the files are read, under `--apply`.
-    pub fn recover(&self, sources: &Sources) -> Outcome<()> {
-        if self.live.is_set() && !self.restart {
-            return Err(Failure("--restart-command and --wait go with --restart".into()));
+    let fate = match &flags.export {
+        Some(folder) => {
+            write_exports(&plan, folder)?;
+            PlanFate::Exported { folder }
         }
-        if self.apply {
-            pki_core::recover(sources)?.iter().for_each(|recovery| output::note(&format!("note: {recovery}")));
-        }
-        Ok(())
+        None if flags.apply => PlanFate::Applied { rollback },
+        None => PlanFate::Shown,
+    };
+    if fate != PlanFate::Shown {
+        write_requests(&plan, &flags.requests)?;
     }
 
-    pub fn conclude(&self, mut plan: Plan, sources: &Sources, source: &SourceArgs) -> Outcome {
-        if self.restart {
-            match live::schedule(&plan, sources, &self.live.options(), &self.live.timeout.options()) {
-                Ok(scheduled) => plan = scheduled,
-                // A copy has no health to observe, and its plan can still be read.
-                Err(error) if error.kind() == ErrorKind::Refused && !self.apply => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        if self.format == Format::Text {
-            output::print(&output::plan::render(&plan))?;
-        }
-        let check = if self.apply { self.carry_out(&plan, sources)? } else { None };
-        if let Some(report) = check.as_ref().filter(|_| self.format == Format::Text) {
-            output::print(&output::report::render(report, "kubepki repair", false))?;
-        }
-        if let Some(folder) = &self.export {
-            plan.exports().iter().try_for_each(|export| {
-                write_private(&folder.join(format!("{}.json", export.node().replace('/', "-"))), export.expose_json())
-            })?;
-        }
-        let writes_requests = self.apply || self.export.is_some();
-        for request in plan.requests().iter().filter(|_| writes_requests) {
-            fs::create_dir_all(&self.requests).about(&self.requests)?;
-            output::write_file(&self.requests.join(&request.file_name), request.pem.as_bytes())?;
-        }
-        let is_open = check.as_ref().is_some_and(|report| report.count_findings(Severity::Error) > 0)
-            || !plan.is_empty() && !self.apply
-            || !plan.requests().is_empty()
-            || !plan.refused().is_empty()
-            || plan.operation() == Operation::Repair && !plan.remaining().is_empty();
-        output::print(&match self.format {
-            Format::Text => output::plan::closing(
-                &plan,
-                self.apply.then(|| source.command("rollback")).as_deref(),
-                self.export.as_deref(),
-                writes_requests.then_some(&self.requests),
-            ),
-            Format::Json => output::json(&Outcomes { applied: self.apply && !plan.is_empty(), plan, check }),
-        })?;
-        Ok(Status::findings_if(is_open))
-    }
+    let exit = Exit::findings_if(leaves_work(&plan, flags, check.as_ref()));
+    let text = match flags.format {
+        OutputFormat::Text => closing::render(&plan, fate, &flags.requests),
+        OutputFormat::Json => output::json::render(&PlanOutput {
+            applied: flags.apply && !plan.is_empty(),
+            plan,
+            check,
+        }),
+    };
+    output::print(&text)?;
+    Ok(exit)
+}
 
-    fn carry_out(&self, plan: &Plan, sources: &Sources) -> Outcome<Option<Report>> {
-        let options = self.live.timeout.options();
-        if self.restart {
-            return Ok(Some(live::apply_and_restart(plan, sources, &self.live.options(), &options)?));
-        }
-        live::confirm(plan, sources, &options)?;
-        Ok(plan.apply(sources).map(|()| None)?)
+/// Under `--restart`, orders the plan's restarts by the running cluster's health.
+fn schedule(flags: &ChangeArgs, plan: Plan, sources: &Sources) -> CommandResult<Plan> {
+    if !flags.restart {
+        return Ok(plan);
+    }
+    let restart_options = flags.restart_args.options();
+    let live_options = flags.restart_args.timeout.options();
+    match live::schedule(&plan, sources, &restart_options, &live_options) {
+        Ok(scheduled) => Ok(scheduled),
+        // A copy has no health to observe, and its plan can still be read.
+        Err(error) if error.kind() == ErrorKind::Refused && !flags.apply => Ok(plan),
+        Err(error) => Err(error.into()),
     }
 }
 
-/// For what holds a key: readable by the owner alone, and never over an existing file.
-pub fn write_private(path: &Path, bytes: &[u8]) -> Outcome<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    folder
-        .into_iter()
-        .try_for_each(|folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).about(folder))?;
-    fs::OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path)
-        .and_then(|mut file| file.write_all(bytes))
-        .about(path)
-}
-
-/// The chain in each certificate file of `folder`.
-pub fn read_signed(folder: Option<&Path>) -> Outcome<Vec<Vec<Certificate>>> {
-    let Some(folder) = folder else { return Ok(Vec::new()) };
-    let files = fs::read_dir(folder).about(folder)?.flatten().map(|entry| entry.path());
-    let files = files.filter(|file| file.extension().is_some_and(|end| end == "crt" || end == "pem" || end == "cer"));
-    let chains =
-        files.map(|file| Certificate::chain_from_pem(&read_input(&file)?).about(&file)).collect::<Outcome<Vec<_>>>()?;
-    if chains.is_empty() { Err("holds no .crt, .pem or .cer file").about(folder) } else { Ok(chains) }
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum CaName {
-    Etcd,
-    Kubernetes,
-    FrontProxy,
-}
-
-impl From<CaName> for pki_core::Realm {
-    fn from(name: CaName) -> Self {
-        match name {
-            CaName::Etcd => Self::Etcd,
-            CaName::Kubernetes => Self::Kubernetes,
-            CaName::FrontProxy => Self::FrontProxy,
-        }
+/// Under `--apply`, writes the plan. Under `--restart` too, returns the live check that follows the restarts.
+fn carry_out(flags: &ChangeArgs, plan: &Plan, sources: &Sources) -> CommandResult<Option<Report>> {
+    if !flags.apply {
+        return Ok(None);
     }
+    let live_options = flags.restart_args.timeout.options();
+    if flags.restart {
+        let restart_options = flags.restart_args.options();
+        let check = live::apply_and_restart(plan, sources, &restart_options, &live_options)?;
+        return Ok(Some(check));
+    }
+    live::confirm(plan, sources, &live_options)?;
+    plan.apply(sources)?;
+    Ok(None)
+}
+
+fn write_exports(plan: &Plan, folder: &Path) -> CommandResult<()> {
+    for export in plan.exports() {
+        let name = format!("{}.json", export.node().replace('/', "-"));
+        file::write_private(&folder.join(name), export.expose_json())?;
+    }
+    Ok(())
+}
+
+fn write_requests(plan: &Plan, folder: &Path) -> CommandResult<()> {
+    for request in plan.requests() {
+        fs::create_dir_all(folder).with_path(folder)?;
+        file::write(&folder.join(&request.file_name), request.pem.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Whether something is left for the user to do.
+fn leaves_work(plan: &Plan, flags: &ChangeArgs, check: Option<&Report>) -> bool {
+    let is_unapplied = !plan.is_empty() && !flags.apply;
+    let is_unrepaired = plan.operation() == Operation::Repair && !plan.remaining().is_empty();
+    let fails_live = check.is_some_and(|report| report.count_findings(Severity::Error) > 0);
+    is_unapplied
+        || is_unrepaired
+        || fails_live
+        || !plan.requests().is_empty()
+        || !plan.refused().is_empty()
 }

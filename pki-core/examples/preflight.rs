@@ -9,10 +9,12 @@ fn main() -> Result<(), Error> {
 
     // These stand for the installer's own files.
     let made = pki_core::issue_cluster(&Snapshot::default(), &topology, &IssueOptions::at(now))?;
-    let files = made
-        .changes()
-        .iter()
-        .filter_map(|change| Some((&change.path, made.snapshot_after().expose_file("cp1", &change.path)?)));
+    let files = made.changes().iter().filter_map(|change| {
+        Some((
+            &change.path,
+            made.snapshot_after().expose_file("cp1", &change.path)?,
+        ))
+    });
 
     // The inventory has since given the node another address.
     let mut planned = Topology::default();
@@ -22,7 +24,13 @@ fn main() -> Result<(), Error> {
     sources.set_topology(planned);
 
     for finding in pki_core::check(&sources.read()?, &CheckOptions::at(now))?.findings {
-        println!("{}[{}] {}: {}", finding.severity, finding.rule, finding.path.unwrap_or_default(), finding.message);
+        println!(
+            "{}[{}] {}: {}",
+            finding.severity,
+            finding.rule,
+            finding.path.unwrap_or_default(),
+            finding.message
+        );
     }
     Ok(())
 }

@@ -5,7 +5,10 @@
 use pki_core::{Certificate, Time};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let files: Vec<_> = std::env::args_os().skip(1).map(std::fs::read).collect::<Result<_, _>>()?;
+    let files: Vec<_> = std::env::args_os()
+        .skip(1)
+        .map(std::fs::read)
+        .collect::<Result<_, _>>()?;
     let [client, trusted] = &files[..] else {
         return Err("give the client's certificate and the server's CA file".into());
     };

@@ -3,6 +3,7 @@
 pub(crate) const HOME: &str = "/var/lib/kubepki";
 /// The journal of a change that is under way.
 pub(crate) const PENDING_JOURNAL: &str = "/var/lib/kubepki/pending.json";
+/// The journals of changes that have ended.
 pub(crate) const HISTORY: &str = "/var/lib/kubepki/history";
 /// New keys whose requests are away being signed.
 pub(crate) const REQUESTS: &str = "/var/lib/kubepki/requests";

@@ -2,12 +2,15 @@
 
 use serde::Serialize;
 
-use crate::config::kubeconfig::{self, Field};
+use crate::check::Fact;
+use crate::config::kubeconfig;
+use crate::config::yaml::Yaml;
 use crate::error::{Error, Result};
 use crate::list::CertificateInfo;
+use crate::model::Field;
 use crate::snapshot::{Content, MAX_FILE_BYTES};
-use crate::x509::{Go, Item, KeyFault, Material, pem};
-use crate::{Certificate, Fact, text};
+use crate::text;
+use crate::x509::{Certificate, Crl, Csr, Flaw, Go, Item, KeyFault, Material, PublicKey, pem};
 
 /// One thing in a file: a certificate, key, request, revocation list or kubeconfig entry.
 #[derive(Clone, Debug, Serialize)]
@@ -24,6 +27,25 @@ pub struct Inspected {
     pub certificate: Option<CertificateInfo>,
     /// Why etcd or Kubernetes would refuse it as it is.
     pub problem: Option<String>,
+}
+
+impl Inspected {
+    fn new(kind: ItemKind, facts: Vec<Fact>) -> Inspected {
+        Inspected {
+            kind,
+            entry: None,
+            facts,
+            certificate: None,
+            problem: None,
+        }
+    }
+
+    fn unreadable(kind: ItemKind, problem: impl Into<String>) -> Inspected {
+        Inspected {
+            problem: Some(problem.into()),
+            ..Inspected::new(kind, Vec::new())
+        }
+    }
 }
 
 /// The kinds of [`Inspected`].
@@ -76,122 +98,196 @@ impl std::fmt::Display for ItemKind {
 /// If it holds nothing of the kind, or is larger than 4 MiB.
 pub fn inspect(bytes: &[u8]) -> Result<Vec<Inspected>> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Error::input(format!("is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        return Err(Error::input(format!(
+            "is larger than {} MiB",
+            MAX_FILE_BYTES >> 20
+        )));
     }
-    let content = Content::new(bytes);
-    let decoded = pem::from_base64(bytes).filter(|inner| memchr::memmem::find(inner, b"clusters:").is_some());
-    let content = decoded.map_or(content, |inner| Content::new(&inner[..]));
-    if let Some(document) =
-        content.yaml().ok().filter(|document| !document.get("clusters").is_null() || !document.get("users").is_null())
+    let content = match pem::from_base64(bytes) {
+        // A kubeconfig as a Secret holds it.
+        Some(decoded) if memchr::memmem::find(&decoded, b"clusters:").is_some() => {
+            Content::new(&decoded[..])
+        }
+        _ => Content::new(bytes),
+    };
+    if let Ok(document) = content.yaml()
+        && is_kubeconfig(document)
     {
         let mut found = vec![current_context(&content)];
-        for (field, name, value) in kubeconfig::embedded_values(document) {
-            let data = value.text().and_then(|text| pem::from_base64(text.as_bytes())).unwrap_or_default();
-            found.extend(
-                items(&data)
-                    .into_iter()
-                    .map(|item| Inspected { entry: Some(format!("{name}: {}", field.data_key())), ..item }),
-            );
-        }
+        found.extend(embedded_items(document));
         return Ok(found);
     }
     let found = items(bytes);
-    if found.is_empty() {
-        let why = Material::parse(bytes).damage().map(|flaw| flaw.message.clone());
-        return Err(Error::input(why.unwrap_or_else(|| "holds nothing that kubepki knows".into())));
+    if !found.is_empty() {
+        return Ok(found);
     }
-    Ok(found)
+    match Material::parse(bytes).damage() {
+        Some(flaw) => Err(Error::input(flaw.message.clone())),
+        None => Err(Error::input("holds nothing that kubepki knows")),
+    }
+}
+
+fn is_kubeconfig(document: &Yaml) -> bool {
+    !document.get("clusters").is_null() || !document.get("users").is_null()
+}
+
+fn problem_of_file(flaw: &Flaw) -> String {
+    format!("the file {}", flaw.message)
 }
 
 fn current_context(content: &Content) -> Inspected {
-    let mut facts = Vec::new();
-    if let Ok(context) = content.kubeconfig() {
-        facts.push(Fact::new("server", context.cluster.get("server").text().unwrap_or_default()));
-        facts.push(Fact::new("user", &context.user_name));
-        facts.extend(
-            Field::ALL.iter().filter_map(|field| Some(Fact::new(field.path_key(), context.path(*field).text()?))),
-        );
-        facts.extend(
-            context.has_other_credentials().then(|| Fact::new("also", "a token, password or plugin (not shown)")),
+    let context = match content.kubeconfig() {
+        Ok(context) => context,
+        Err(flaw) => return Inspected::unreadable(ItemKind::Context, problem_of_file(flaw)),
+    };
+    let server = context.cluster.get("server").text().unwrap_or_default();
+    let mut facts = vec![
+        Fact::new("server", server),
+        Fact::new("user", &context.user_name),
+    ];
+    for field in Field::ALL {
+        if let Some(path) = context.path(field).text() {
+            facts.push(Fact::new(field.path_key(), path));
+        }
+    }
+    if context.has_other_credentials() {
+        facts.push(Fact::new("also", "a token, password or plugin (not shown)"));
+    }
+    Inspected::new(ItemKind::Context, facts)
+}
+
+/// What all clusters and users of a kubeconfig embed.
+fn embedded_items(document: &Yaml) -> Vec<Inspected> {
+    let mut found = Vec::new();
+    for (field, entry_name, value) in kubeconfig::embedded_values(document) {
+        let base64 = value.text().unwrap_or_default();
+        let decoded = pem::from_base64(base64.as_bytes()).unwrap_or_default();
+        for mut item in items(&decoded) {
+            item.entry = Some(format!("{entry_name}: {}", field.data_key()));
+            found.push(item);
+        }
+    }
+    found
+}
+
+/// All that a person would see in the bytes. If Go would see less, each item says why.
+fn items(bytes: &[u8]) -> Vec<Inspected> {
+    let damage = Material::parse(bytes).damage().map(problem_of_file);
+    let mut found = Vec::new();
+    for (item, _) in &Material::salvage(bytes).items {
+        let mut inspected = describe(item);
+        // For a revocation list, DER is no fault.
+        if inspected.problem.is_none() && inspected.kind != ItemKind::RevocationList {
+            inspected.problem = damage.clone();
+        }
+        found.push(inspected);
+    }
+    found
+}
+
+fn describe(item: &Item) -> Inspected {
+    match item {
+        Item::Certificate(Ok(cert)) => describe_certificate(cert),
+        Item::Certificate(Err(why)) => Inspected::unreadable(ItemKind::Certificate, why),
+        Item::Key(Ok(key)) => {
+            Inspected::new(ItemKind::PrivateKey, vec![key_fact(key.public_key())])
+        }
+        Item::Key(Err(KeyFault::Encrypted)) => {
+            Inspected::unreadable(ItemKind::PrivateKey, "it is encrypted")
+        }
+        Item::Key(Err(_)) => Inspected::unreadable(ItemKind::PrivateKey, "kubepki cannot read it"),
+        Item::PublicKey(key) => Inspected::new(ItemKind::PublicKey, vec![key_fact(key)]),
+        Item::Request(request) => describe_request(request),
+        Item::Crl(list) => describe_revocation_list(list),
+        Item::Other(label) => Inspected::new(ItemKind::Other, vec![Fact::new("label", label)]),
+    }
+}
+
+fn key_fact(key: &PublicKey) -> Fact {
+    Fact::new("key", key.to_string())
+}
+
+fn describe_certificate(cert: &Certificate) -> Inspected {
+    let usage_names = cert.usage_names();
+    let usages = if cert.is_ca() {
+        "CA".into()
+    } else if usage_names.is_empty() {
+        "any".into()
+    } else {
+        usage_names.join(", ")
+    };
+    let mut facts = vec![
+        Fact::new("subject", cert.subject()),
+        Fact::new("issuer", cert.issuer()),
+        Fact::new(
+            "valid",
+            format!("{} to {}", cert.not_before(), cert.not_after()),
+        ),
+        Fact::new("names", cert.names().join(", ")),
+        Fact::new("usages", usages),
+        key_fact(cert.public_key()),
+        Fact::new("signature", cert.signature_algorithm()),
+        Fact::new("serial", cert.serial_number()),
+        Fact::new("sha-256", cert.fingerprint()),
+    ];
+    facts.retain(|fact| !fact.value.is_empty());
+    Inspected {
+        certificate: Some(CertificateInfo::of(cert)),
+        problem: cert.refusal(Go::ASSUMED).map(String::from),
+        ..Inspected::new(ItemKind::Certificate, facts)
+    }
+}
+
+fn describe_request(request: &Csr) -> Inspected {
+    let facts = vec![
+        Fact::new("subject", request.subject.to_string()),
+        Fact::new("names", text::join(&request.hosts, ", ")),
+        key_fact(&request.key),
+    ];
+    let mut inspected = Inspected::new(ItemKind::Request, facts);
+    if !request.is_signed {
+        inspected.problem = Some("its signature is not by its key".into());
+    }
+    inspected
+}
+
+fn describe_revocation_list(list: &Crl) -> Inspected {
+    let serials = list.serials.iter().map(|serial| text::hex(serial, ""));
+    let facts = vec![
+        Fact::new("issuer", list.issuer.to_string()),
+        Fact::new("issued", list.this_update.to_string()),
+        Fact::new("next", text::some_of(list.next_update)),
+        Fact::new("revokes", text::some_of(serials)),
+    ];
+    Inspected::new(ItemKind::RevocationList, facts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::x509::fixtures;
+
+    #[test]
+    fn der_is_described_with_the_reason_why_go_would_not_read_it() {
+        let found = inspect(fixtures::root("ca").certificate().der()).unwrap();
+        assert_eq!(found[0].facts[0], Fact::new("subject", "CN=ca"));
+        assert_eq!(
+            found[0].problem.as_deref(),
+            Some("the file is DER, and Go reads only PEM here")
         );
     }
-    let problem = content.kubeconfig().err().map(|flaw| format!("the file {}", flaw.message));
-    Inspected { kind: ItemKind::Context, entry: None, facts, certificate: None, problem }
-}
 
-fn items(bytes: &[u8]) -> Vec<Inspected> {
-    let strict = Material::parse(bytes);
-    let material = Material::salvage(bytes);
-    let damage = strict.damage().map(|flaw| format!("the file {}", flaw.message));
-    let describe = |(item, _): &(Item, _)| {
-        let (mut certificate, mut problem) = (None, None);
-        let (kind, facts) = match item {
-            Item::Certificate(Ok(cert)) => {
-                (certificate, problem) = (Some(CertificateInfo::of(cert)), cert.refusal(Go::ASSUMED).map(String::from));
-                (ItemKind::Certificate, certificate_facts(cert))
-            }
-            Item::Certificate(Err(why)) => {
-                problem = Some(why.clone());
-                (ItemKind::Certificate, Vec::new())
-            }
-            Item::Key(Ok(key)) => (ItemKind::PrivateKey, vec![Fact::new("key", key.public_key().to_string())]),
-            Item::Key(Err(fault)) => {
-                problem = Some(
-                    if *fault == KeyFault::Encrypted { "it is encrypted" } else { "kubepki cannot read it" }.into(),
-                );
-                (ItemKind::PrivateKey, Vec::new())
-            }
-            Item::PublicKey(key) => (ItemKind::PublicKey, vec![Fact::new("key", key.to_string())]),
-            Item::Request(request) => {
-                problem = (!request.is_signed).then(|| "its signature is not by its key".into());
-                let facts = [
-                    ("subject", request.subject.to_string()),
-                    ("names", text::join(&request.hosts, ", ")),
-                    ("key", request.key.to_string()),
-                ];
-                (ItemKind::Request, facts.map(|(label, value)| Fact::new(label, value)).into())
-            }
-            Item::Crl(list) => {
-                let serials = text::some_of(list.serials.iter().map(|serial| text::hex(serial, "")));
-                let facts = [
-                    ("issuer", list.issuer.to_string()),
-                    ("issued", list.this_update.to_string()),
-                    ("next", text::some_of(list.next_update)),
-                    ("revokes", serials),
-                ];
-                (ItemKind::RevocationList, facts.map(|(label, value)| Fact::new(label, value)).into())
-            }
-            Item::Other(label) => (ItemKind::Other, vec![Fact::new("label", label)]),
-        };
-        Inspected {
-            kind,
-            entry: None,
-            facts,
-            certificate,
-            problem: problem.or_else(|| damage.clone().filter(|_| kind != ItemKind::RevocationList)),
-        }
-    };
-    material.items.iter().map(describe).collect()
-}
-
-fn certificate_facts(cert: &Certificate) -> Vec<Fact> {
-    let facts = [
-        ("subject", cert.subject()),
-        ("issuer", cert.issuer()),
-        ("valid", format!("{} to {}", cert.not_before(), cert.not_after())),
-        ("names", cert.names().join(", ")),
-        (
-            "usages",
-            if cert.is_ca() {
-                "CA".into()
-            } else {
-                Some(cert.usage_names().join(", ")).filter(|own| !own.is_empty()).unwrap_or_else(|| "any".into())
-            },
-        ),
-        ("key", cert.public_key().to_string()),
-        ("signature", cert.signature_algorithm()),
-        ("serial", cert.serial_number()),
-        ("sha-256", cert.fingerprint()),
-    ];
-    facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| Fact::new(label, value)).collect()
+    #[test]
+    fn a_kubeconfig_in_base64_shows_only_the_public_half_of_its_key() {
+        let key = fixtures::key();
+        let file = kubeconfig::render(
+            "https://lb",
+            "admin",
+            ["/ca.crt", "/a.crt", &key.expose_pem()],
+        );
+        let found = inspect(pem::to_base64(file.as_bytes()).as_bytes()).unwrap();
+        assert_eq!(found[0].facts[0], Fact::new("server", "https://lb"));
+        assert_eq!(found[1].entry.as_deref(), Some("admin: client-key-data"));
+        assert_eq!(found[1].facts, [key_fact(key.public_key())]);
+    }
 }

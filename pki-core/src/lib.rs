@@ -34,6 +34,8 @@ mod config;
 mod csr;
 mod error;
 mod explain;
+#[cfg(test)]
+mod fixture;
 #[cfg(feature = "live")]
 mod holders;
 mod home;
@@ -44,24 +46,24 @@ mod list;
 #[cfg(feature = "live")]
 pub mod live;
 mod mask;
+mod model;
 mod parallel;
 mod plan;
-mod rule;
 mod snapshot;
 mod source;
+mod store;
 mod text;
 mod time;
-#[cfg(feature = "unstable")]
+#[cfg(any(test, feature = "unstable"))]
 #[doc(hidden)]
 pub mod unstable;
 mod x509;
 
 pub use apply::{Export, HistoryEntry, Recovery, history, plan_rollback, recover};
 pub use check::{
-    CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary, Refusal, Report, Setting, Verdict,
-    check, verify_client, verify_server,
+    CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary, Refusal, Report,
+    Rule, Setting, Verdict, check, verify_client, verify_server,
 };
-pub use cluster::{LinkKind, Realm};
 pub use config::kubeadm::Topology;
 pub use csr::{Audit, AuditedRequest, RequestState, audit_requests};
 pub use error::{Error, ErrorKind};
@@ -69,12 +71,17 @@ pub use explain::{Cause, Explainer, Explanation, LoggedFailure, Quote};
 pub use inspect::{Inspected, ItemKind, inspect};
 pub use layout::Role;
 pub use list::{CertificateInfo, ListedCertificate, Listing, list};
+pub use model::{LinkKind, Realm, Severity};
 pub use plan::{
-    Change, IssueOptions, NodeRole, Operation, Plan, RefusedEdit, RenewOptions, RepairOptions, Restart, SignedRequest,
-    SigningRequest, Wave, expose_user_kubeconfig, issue_cluster, issue_node, renew, repair, sign_request,
+    Change, IssueOptions, NodeRole, Operation, Plan, RefusedEdit, RenewOptions, RepairOptions,
+    Restart, SignedRequest, SigningRequest, Wave, expose_user_kubeconfig, issue_cluster,
+    issue_node, renew, repair, sign_request,
 };
-pub use rule::{Rule, Severity};
 pub use snapshot::Snapshot;
-pub use source::{Collected, Sources, SshOptions, collect};
+pub use source::{Collected, Sources, collect};
+pub use store::SshOptions;
 pub use time::Time;
-pub use x509::{Authority, Certificate, KeyAlgorithm, PrivateKey, PublicKey, SignatureScheme, Signer, Template, Usage};
+pub use x509::{
+    Authority, Certificate, KeyAlgorithm, PrivateKey, PublicKey, SignatureScheme, Signer, Template,
+    Usage,
+};

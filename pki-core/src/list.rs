@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::cluster::Cluster;
-use crate::config::kubeconfig::Field;
+use crate::check::require_material;
+use crate::cluster::{Cluster, FileUse, Machine, TrustIndex};
 use crate::error::Result;
 use crate::layout::Role;
-use crate::{Certificate, Snapshot, Time};
+use crate::model::Field;
+use crate::snapshot::{Node, Snapshot};
+use crate::time::Time;
+use crate::x509::{Certificate, Material, Name};
 
 /// What a certificate says.
 #[derive(Clone, Debug, Serialize)]
@@ -47,18 +50,11 @@ pub struct CertificateInfo {
 
 impl CertificateInfo {
     pub(crate) fn of(cert: &Certificate) -> CertificateInfo {
-        let parts = |name: &crate::x509::Name| {
-            ["C", "ST", "L", "O", "OU", "CN"]
-                .iter()
-                .map(|label| (label.to_string(), name.labelled(label).map(String::from).collect::<Vec<_>>()))
-                .filter(|(_, values)| !values.is_empty())
-                .collect()
-        };
         CertificateInfo {
             subject: cert.subject(),
             issuer: cert.issuer(),
-            subject_parts: parts(cert.subject_name()),
-            issuer_parts: parts(cert.issuer_name()),
+            subject_parts: name_parts(cert.subject_name()),
+            issuer_parts: name_parts(cert.issuer_name()),
             serial: cert.serial_number(),
             not_before: cert.not_before(),
             not_after: cert.not_after(),
@@ -71,6 +67,17 @@ impl CertificateInfo {
             fingerprint: cert.fingerprint(),
         }
     }
+}
+
+fn name_parts(name: &Name) -> BTreeMap<String, Vec<String>> {
+    let mut parts = BTreeMap::new();
+    for label in ["C", "ST", "L", "O", "OU", "CN"] {
+        let values: Vec<String> = name.labelled(label).map(String::from).collect();
+        if !values.is_empty() {
+            parts.insert(label.to_string(), values);
+        }
+    }
+    parts
 }
 
 /// One certificate in one file of one node.
@@ -119,47 +126,99 @@ pub struct Listing {
 /// If the snapshot holds no certificate and no component.
 pub fn list(snapshot: &Snapshot) -> Result<Listing> {
     let cluster = Cluster::derive(snapshot);
-    crate::check::require_material(&cluster)?;
-    let blame = crate::check::blame::Blame::new(&cluster, Time::from_unix(0), None);
-    let mut listed = Vec::new();
+    require_material(&cluster)?;
+    let trust_index = TrustIndex::new(&cluster);
+    let mut certificates = Vec::new();
     for (machine, node) in cluster.machines.iter().zip(&snapshot.nodes) {
-        let mut files = BTreeMap::new();
-        let pools = machine.files.iter().filter(|file| file.is_pool()).map(|file| (file, Role::Ca));
-        for (file, role) in machine.credentials.iter().map(|own| (&own.cert, own.role)).chain(pools) {
-            let context =
-                file.content.as_ref().filter(|_| file.field.is_some()).and_then(|content| content.kubeconfig().ok());
-            let entry = context.map(|context| {
-                if file.field == Some(Field::Authority) {
-                    context.cluster_name.clone()
-                } else {
-                    context.user_name.clone()
-                }
-            });
-            files
-                .entry((&file.real, file.field))
-                .or_insert((&file.path, entry, &file.material, BTreeSet::new()))
-                .3
-                .insert(role);
-        }
-        let unused = machine
-            .others
-            .iter()
-            .filter_map(|path| Some((path, None, node.file(path)?.content.material(), BTreeSet::new())));
-        for (path, entry, material, roles) in files.into_values().chain(unused) {
-            let own: Vec<_> = material.certificates().collect();
-            for (index, cert) in own.iter().enumerate() {
-                let mut issuers = own.iter().copied().chain(blame.authorities());
-                listed.push(ListedCertificate {
-                    node: node.name.to_string(),
-                    path: node.shown(path),
-                    entry: entry.clone(),
-                    roles: roles.iter().copied().collect(),
-                    in_chain: index > 0 && !roles.is_empty() && !roles.contains(&Role::Ca),
-                    signed_by: issuers.find(|ca| cert.is_issued_by(ca)).map(Certificate::fingerprint),
-                    certificate: CertificateInfo::of(cert),
-                });
-            }
+        let mut files = used_files(machine);
+        files.extend(unused_files(machine, node));
+        for file in files {
+            certificates.extend(file.certificates(node, trust_index.authorities()));
         }
     }
-    Ok(Listing { complete: cluster.is_complete(), certificates: listed })
+    Ok(Listing {
+        complete: cluster.is_complete(),
+        certificates,
+    })
+}
+
+/// A file, or one field of a kubeconfig.
+struct ListedFile<'a> {
+    path: &'a str,
+    entry: Option<String>,
+    material: &'a Material,
+    roles: BTreeSet<Role>,
+}
+
+impl ListedFile<'_> {
+    /// A certificate's issuer is looked for in the file itself, then among `authorities`.
+    fn certificates(&self, node: &Node, authorities: &[Certificate]) -> Vec<ListedCertificate> {
+        let starts_with_leaf = !self.roles.is_empty() && !self.roles.contains(&Role::Ca);
+        let mut listed = Vec::new();
+        for (index, cert) in self.material.certificates().enumerate() {
+            let mut candidates = self.material.certificates().chain(authorities);
+            let issuer = candidates.find(|ca| cert.is_issued_by(ca));
+            listed.push(ListedCertificate {
+                node: node.name.to_string(),
+                path: node.shown(self.path),
+                entry: self.entry.clone(),
+                roles: self.roles.iter().copied().collect(),
+                in_chain: starts_with_leaf && index > 0,
+                signed_by: issuer.map(Certificate::fingerprint),
+                certificate: CertificateInfo::of(cert),
+            });
+        }
+        listed
+    }
+}
+
+/// Each file once with all its roles, however many paths lead to it.
+fn used_files(machine: &Machine) -> Vec<ListedFile<'_>> {
+    let mut uses: Vec<(&FileUse, Role)> = Vec::new();
+    for credential in &machine.credentials {
+        uses.push((&credential.cert, credential.role));
+    }
+    for file in &machine.files {
+        if file.is_pool() {
+            uses.push((file, Role::Ca));
+        }
+    }
+    let mut files = BTreeMap::new();
+    for (file, role) in uses {
+        let listed = files
+            .entry((&file.real, file.location.field))
+            .or_insert_with(|| ListedFile {
+                path: file.path(),
+                entry: kubeconfig_entry(file),
+                material: &file.material,
+                roles: BTreeSet::new(),
+            });
+        listed.roles.insert(role);
+    }
+    files.into_values().collect()
+}
+
+fn unused_files<'a>(machine: &'a Machine, node: &'a Node) -> Vec<ListedFile<'a>> {
+    let mut files = Vec::new();
+    for path in &machine.unused_files {
+        if let Some(file) = node.file(path) {
+            files.push(ListedFile {
+                path,
+                entry: None,
+                material: file.content.material(),
+                roles: BTreeSet::new(),
+            });
+        }
+    }
+    files
+}
+
+/// The name of the cluster or user in which the material is embedded.
+fn kubeconfig_entry(file: &FileUse) -> Option<String> {
+    let field = file.location.field?;
+    let context = file.content.as_ref()?.kubeconfig().ok()?;
+    match field {
+        Field::Authority => Some(context.cluster_name.clone()),
+        Field::Certificate | Field::Key => Some(context.user_name.clone()),
+    }
 }

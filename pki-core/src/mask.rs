@@ -8,10 +8,15 @@ use regex::Regex;
 pub(crate) const MASK: &str = "REDACTED";
 /// How far around an excerpt the name of a secret, or the `@` after a password, is looked for.
 const SURROUNDINGS: usize = 400;
+/// A flag, variable or key whose name suggests that its value is a secret.
 const SECRET_NAME: &str = r"[a-z0-9_.-]*(?:token|passw|[_.-]pass(?:[_.-]|(?-u:\b))|[_.-]pwd|passphrase|secret|credential|access.?key|api.?key|certificate.?key|key-data|ETCDCTL_USER)[a-z0-9_.-]*";
 /// What parts two arguments: a space, or the comma or dash of a list in JSON, Python or YAML.
 const NEXT_ARGUMENT: &str = r#"(?:["'] ?, ?|,? - |,? |,)"#;
 
+/// The ways in which a quoted value starts in a shell, in JSON and in Python.
+const QUOTE_OPENINGS: [&str; 7] = ["\"", "'", "u\"", "u'", "b'", "[\"", "['"];
+
+/// Compiles a regular expression that is a constant of the program.
 pub(crate) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("patterns are constants, and tests compile each")
 }
@@ -19,10 +24,16 @@ pub(crate) fn pattern(text: &str) -> Regex {
 /// What announces a secret. The secret starts where the match ends.
 static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
+        // A name and a value under separate keys, as in a pod's `env`.
         format!(r#"{SECRET_NAME}["']?,? ["']?value["']? ?: ?|{SECRET_NAME}["'],["']value["']:"#),
+        // An assignment, a key of a map, or an HTTP header.
         format!(r#"{SECRET_NAME}["']? ?(?:=>|[=:]) ?(?:(?:Bearer|Basic) )?"#),
-        format!(r#"(?:^|[ "'\[,])-(?:{SECRET_NAME}|-?user(?:name)?|-proxy-user|passin|passout)(?:=|{NEXT_ARGUMENT})"#),
+        // A flag.
+        format!(
+            r#"(?:^|[ "'\[,])-(?:{SECRET_NAME}|-?user(?:name)?|-proxy-user|passin|passout)(?:=|{NEXT_ARGUMENT})"#
+        ),
         format!(r"sshpass{NEXT_ARGUMENT}u?.?-p{NEXT_ARGUMENT}?"),
+        // Words of keepalived, haproxy, HTTP, OpenSSL and Docker.
         r#"(?-u:\b)(?:(?:auth_pass|stats auth|password|Bearer|Basic) |pass[=:]|"auth": ?)"#.into(),
     ];
     pattern(&format!("(?i){}", forms.join("|")))
@@ -39,8 +50,9 @@ static BY_SHAPE: LazyLock<Regex> = LazyLock::new(|| {
         r"eyJ[A-Za-z0-9_.-]{20,}|(?-u:\b)[a-z0-9]{6}\.[a-z0-9]{16}(?-u:\b)|K10[0-9a-f]{20,}\S*|BEGIN [A-Z ]*PRIVATE KEY[^:]*|[A-Za-z0-9+/]{48,}=*",
     )
 });
-/// It ends with its line, or with the string of JSON that holds it. `#12` is a number, not a comment.
-static TRAILING_COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#" #[^0-9"](?:[^"]|"[^,}\]])*"#));
+/// A comment ends with its line, or with the string of JSON that holds it. `#12` is a number, not a comment.
+static TRAILING_COMMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#" #[^0-9"](?:[^"]|"[^,}\]])*"#));
 
 /// A whole line without its secrets.
 #[cfg(any(test, feature = "live"))]
@@ -48,8 +60,8 @@ pub(crate) fn log_line(text: &str) -> String {
     excerpt(text, 0..text.len(), Vec::new())
 }
 
-/// The comments on the line at `line`, since people note old passwords there. The words of a failure that start at
-/// `failure` are no part of a comment before them.
+/// The comments within `line`, to be hidden because people note old passwords there. A comment ends where the
+/// failure's message starts, at the offset `failure`.
 pub(crate) fn comments(text: &str, line: Range<usize>, failure: usize) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for part in [line.start..failure, failure..line.end] {
@@ -64,9 +76,10 @@ pub(crate) fn comments(text: &str, line: Range<usize>, failure: usize) -> Vec<Ra
 /// A part of `text` without its secrets, also those that only the text around the part gives away.
 /// The ranges in `hidden` are masked too.
 pub(crate) fn excerpt(text: &str, part: Range<usize>, mut hidden: Vec<Range<usize>>) -> String {
-    let offset = text.floor_char_boundary(part.start.saturating_sub(SURROUNDINGS));
-    for secret in secrets(&text[offset..text.ceil_char_boundary(part.end + SURROUNDINGS)]) {
-        hidden.push(offset + secret.start..offset + secret.end);
+    let start = text.floor_char_boundary(part.start.saturating_sub(SURROUNDINGS));
+    let end = text.ceil_char_boundary(part.end + SURROUNDINGS);
+    for secret in secrets(&text[start..end]) {
+        hidden.push(start + secret.start..start + secret.end);
     }
     hidden.sort_by_key(|secret| secret.start);
     let mut out = String::new();
@@ -84,7 +97,7 @@ pub(crate) fn excerpt(text: &str, part: Range<usize>, mut hidden: Vec<Range<usiz
     out + &text[position..part.end]
 }
 
-/// They may overlap.
+/// The places of the secrets in `text`. They may overlap.
 fn secrets(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     let mut position = 0;
@@ -94,7 +107,9 @@ fn secrets(text: &str) -> Vec<Range<usize>> {
         position = text.floor_char_boundary(announcement.end() - 1);
     }
     for captures in USER_INFO.captures_iter(text) {
-        let Some(password) = captures.iter().skip(1).flatten().next() else { continue };
+        let Some(password) = captures.iter().skip(1).flatten().next() else {
+            continue;
+        };
         let is_image = text[password.end()..].starts_with("@sha256:");
         if !is_image {
             found.push(password.range());
@@ -108,6 +123,7 @@ fn secrets(text: &str) -> Vec<Range<usize>> {
     found
 }
 
+/// A long path is made of the same characters as base64, but has many slashes and few capitals.
 fn is_long_path(text: &str) -> bool {
     text.matches('/').count() > 3
         && !text.contains(['+', '='])
@@ -120,33 +136,59 @@ fn announced_value(text: &str, announcement: Range<usize>) -> Option<Range<usize
     let name = text[announcement.clone()].to_ascii_lowercase();
     let after = &text[announcement.end..];
     // In "invalid bearer token: reason", what follows is prose.
-    if name == "bearer " && after.starts_with("token") || before.ends_with("bearer ") && name.starts_with("token") {
+    let is_bearer_token = (name == "bearer " && after.starts_with("token"))
+        || (before.ends_with("bearer ") && name.starts_with("token"));
+    if is_bearer_token {
         return None;
     }
-    let opening = ["\"", "'", "u\"", "u'", "b'", "[\"", "['"].into_iter().find(|opening| after.starts_with(opening));
-    let start = announcement.end + opening.map_or(0, str::len);
-    let rest = &text[start..];
-    let quote = match opening {
-        Some(opening) => opening.chars().last(),
-        // "NAME=two words"
-        None if name.ends_with('=') => {
-            name.chars().next().into_iter().chain(before.chars().last()).find(|c| matches!(c, '"' | '\''))
-        }
-        None => None,
-    };
-    let word = || rest.split(' ').next().unwrap_or(rest).trim_end_matches(['"', '\'', ',']).len();
-    let length = quote.and_then(|quote| closing_quote(rest, quote)).unwrap_or_else(word);
-    let value = &rest[..length];
-    let is_file = value.starts_with('/') && ["file", "path", "dir", "config"].iter().any(|word| name.contains(word));
-    let is_next_flag = value.starts_with("--") && !name.ends_with('=');
-    let is_syntax = matches!(value, "" | "{" | "[" | "{}" | "[]");
-    (!is_file && !is_next_flag && !is_syntax).then_some(start..start + length)
+    let mut start = announcement.end;
+    let mut quote = None;
+    if let Some(opening) = QUOTE_OPENINGS
+        .iter()
+        .find(|opening| after.starts_with(**opening))
+    {
+        start += opening.len();
+        quote = opening.chars().last();
+    } else if name.ends_with('=') {
+        quote = quote_before_name(before, &name);
+    }
+    let value = leading_value(&text[start..], quote);
+    if is_harmless(&name, value) {
+        return None;
+    }
+    Some(start..start + value.len())
 }
 
-/// Backslashes are gone from a cleaned line, so a quote counts only where a value can end.
-fn closing_quote(text: &str, quote: char) -> Option<usize> {
-    let mut places = text.match_indices(quote).map(|(at, _)| at);
-    places.find(|at| text[at + 1..].chars().next().is_none_or(|next| " ,:;]})\"'".contains(next)))
+/// The quote that opens a whole assignment, as in `"NAME=two words"`. The announcement may or may not include it.
+fn quote_before_name(before: &str, announcement: &str) -> Option<char> {
+    let is_quote = |c: &char| matches!(c, '"' | '\'');
+    let included = announcement.chars().next().filter(is_quote);
+    included.or(before.chars().last().filter(is_quote))
+}
+
+/// The text up to the closing `quote`, or else the first word.
+fn leading_value(text: &str, quote: Option<char>) -> &str {
+    if let Some(quote) = quote {
+        for (index, _) in text.match_indices(quote) {
+            // Backslashes are gone from a cleaned line, so a quote counts only where a value can end.
+            let next = text[index + 1..].chars().next();
+            if next.is_none_or(|next| " ,:;]})\"'".contains(next)) {
+                return &text[..index];
+            }
+        }
+    }
+    let word = text.split(' ').next().unwrap_or(text);
+    word.trim_end_matches(['"', '\'', ','])
+}
+
+fn is_harmless(name: &str, value: &str) -> bool {
+    let names_a_file = ["file", "path", "dir", "config"]
+        .iter()
+        .any(|word| name.contains(word));
+    let is_file = names_a_file && value.starts_with('/');
+    let is_next_flag = value.starts_with("--") && !name.ends_with('=');
+    let is_syntax = matches!(value, "" | "{" | "[" | "{}" | "[]");
+    is_file || is_next_flag || is_syntax
 }
 
 #[cfg(test)]
@@ -185,7 +227,10 @@ mod tests {
             "X-Auth-Token: Bearer HIDDEN",
         ] {
             let masked = log_line(line);
-            assert!(masked.contains(MASK) && !masked.contains("HIDDEN"), "{masked}");
+            assert!(
+                masked.contains(MASK) && !masked.contains("HIDDEN"),
+                "{masked}"
+            );
         }
     }
 
@@ -206,8 +251,14 @@ mod tests {
     fn a_comment_ends_where_its_string_does_or_the_failure_starts() {
         for (line, expected) in [
             ("EOF --a=1 # was \"x\" once", "EOF --a=1 #REDACTED"),
-            (r#"{"cmd": "a #old", "msg": "EOF"}"#, r#"{"cmd": "a #REDACTED", "msg": "EOF"}"#),
-            ("open /a.pem # old: EOF, see #12", "open /a.pem #REDACTED EOF, see #12"),
+            (
+                r#"{"cmd": "a #old", "msg": "EOF"}"#,
+                r#"{"cmd": "a #REDACTED", "msg": "EOF"}"#,
+            ),
+            (
+                "open /a.pem # old: EOF, see #12",
+                "open /a.pem #REDACTED EOF, see #12",
+            ),
         ] {
             let hidden = comments(line, 0..line.len(), line.find("EOF").unwrap());
             assert_eq!(excerpt(line, 0..line.len(), hidden), expected);
@@ -217,6 +268,9 @@ mod tests {
     #[test]
     fn an_excerpt_is_masked_by_what_stands_outside_it() {
         let line = r#""--password", "two words", https://bob:other@n1"#;
-        assert_eq!(excerpt(line, 19..43, Vec::new()), r#"REDACTED", https://REDACTED"#);
+        assert_eq!(
+            excerpt(line, 19..43, Vec::new()),
+            r#"REDACTED", https://REDACTED"#
+        );
     }
 }

@@ -22,7 +22,9 @@ impl Builder {
     /// Writes the messages and clients of `protos` to `OUT_DIR`.
     pub fn compile_protos(self, protos: &[&str], includes: &[&str]) -> Result<(), Box<dyn Error>> {
         let descriptors = protox::compile(protos, includes)?;
-        prost_build::Config::new().service_generator(Box::new(Clients)).compile_fds(descriptors)?;
+        prost_build::Config::new()
+            .service_generator(Box::new(Clients))
+            .compile_fds(descriptors)?;
         Ok(())
     }
 }
@@ -31,7 +33,9 @@ struct Clients;
 
 impl prost_build::ServiceGenerator for Clients {
     fn generate(&mut self, service: prost_build::Service, out: &mut String) {
-        let mut described = manual::Service::builder().name(&service.name).package(&service.package);
+        let mut described = manual::Service::builder()
+            .name(&service.name)
+            .package(&service.package);
         for method in &service.methods {
             let mut builder = manual::Method::builder()
                 .name(&method.name)
@@ -47,7 +51,10 @@ impl prost_build::ServiceGenerator for Clients {
             }
             described = described.method(builder.build());
         }
-        let code = CodeGenBuilder::new().build_transport(true).generate_client(&described.build(), "").to_string();
+        let code = CodeGenBuilder::new()
+            .build_transport(true)
+            .generate_client(&described.build(), "")
+            .to_string();
         // A manual service has one name, but `Kv` in Rust is `KV` on the wire.
         let on_wire = |name: &str| format!("{}.{name}", service.package);
         out.push_str(&code.replace(&on_wire(&service.name), &on_wire(&service.proto_name)));

@@ -6,11 +6,19 @@ use crate::support::*;
 fn each_format_names_the_fault() {
     let folder = hostile();
     for format in ["html", "markdown", "dot", "prometheus", "sarif", "junit"] {
-        let run = folder.run(&format!("kubepki check nodes --format {format}")).exits(1);
-        run.says(if format == "dot" { "color=red" } else { "wrong-identity" });
+        let run = folder
+            .run(&format!("kubepki check nodes --format {format}"))
+            .exits(1);
+        run.says(if format == "dot" {
+            "color=red"
+        } else {
+            "wrong-identity"
+        });
     }
     folder.write("quiet.toml", "ignore = ['wrong-identity:w1']\n");
-    folder.run("kubepki check nodes --config quiet.toml").exits(0);
+    folder
+        .run("kubepki check nodes --config quiet.toml")
+        .exits(0);
 }
 
 #[test]
@@ -38,9 +46,18 @@ fn every_json_output_fits_its_schema() {
             &serde_json::from_str(&folder.read(&format!("share/schemas/{schema}.json"))).unwrap(),
         )
         .unwrap();
-        let output = folder.run(&format!("kubepki {command} --format json")).json();
-        assert_eq!(validator.validate(&output).map_err(|why| why.to_string()), Ok(()), "{command}");
-        assert!(!validator.is_valid(&serde_json::json!({"schema": 1})), "{schema}");
+        let output = folder
+            .run(&format!("kubepki {command} --format json"))
+            .json();
+        assert_eq!(
+            validator.validate(&output).map_err(|why| why.to_string()),
+            Ok(()),
+            "{command}"
+        );
+        assert!(
+            !validator.is_valid(&serde_json::json!({"schema": 1})),
+            "{schema}"
+        );
     }
 }
 
@@ -48,13 +65,24 @@ fn every_json_output_fits_its_schema() {
 fn every_help_has_an_example() {
     let folder = Folder::empty();
     let help = folder.run("kubepki --help").exits(0).out;
-    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
     let commands: Vec<_> = commands
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))
         .collect();
     assert!(commands.len() > 15);
-    commands.iter().for_each(|command| drop(folder.run(&format!("kubepki {command} --help")).exits(0).says("Example")));
+    commands.iter().for_each(|command| {
+        drop(
+            folder
+                .run(&format!("kubepki {command} --help"))
+                .exits(0)
+                .says("Example"),
+        )
+    });
 }
 
 /// A line that ends in `# cluster` needs a running one, or files that the demo lacks; it is only parsed.
@@ -68,10 +96,19 @@ fn every_command_in_the_manual_works() {
     for page in pages.filter(|page| page.extension().is_some_and(|end| end == "md")) {
         let (text, folder) = (std::fs::read_to_string(&page).unwrap(), Folder::empty());
         folder.run("kubepki demo nodes").exits(0);
-        let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-        for line in blocks.flat_map(str::lines).filter(|line| line.starts_with("kubepki ")) {
-            let run =
-                folder.run(&line.strip_suffix("# cluster").map_or(line.into(), |command| format!("{command} --help")));
+        let blocks = text
+            .split("```sh\n")
+            .skip(1)
+            .filter_map(|rest| rest.split("```").next());
+        for line in blocks
+            .flat_map(str::lines)
+            .filter(|line| line.starts_with("kubepki "))
+        {
+            let run = folder.run(
+                &line
+                    .strip_suffix("# cluster")
+                    .map_or(line.into(), |command| format!("{command} --help")),
+            );
             assert!(run.code < 2, "{}: {line}\n{}", page.display(), run.err);
             tried += 1;
         }

@@ -12,16 +12,36 @@ fn the_endpoint_keeps_its_port() {
         "kind: InitConfiguration\nlocalAPIEndpoint: {advertiseAddress: 10.88.0.11}\nnodeRegistration: {name: cp1}\n---\n\
          kind: ClusterConfiguration\ncontrolPlaneEndpoint: k8s.test:8443\n",
     );
-    folder.run(&format!("{ISSUE} --kubeadm-config kubeadm.yaml")).exits(0);
-    assert!(folder.read("nodes/cp1/etc/kubernetes/admin.conf").contains("https://k8s.test:8443"));
-    assert!(folder.read("nodes/cp1/etc/kubernetes/scheduler.conf").contains("https://10.88.0.11:6443"));
+    folder
+        .run(&format!("{ISSUE} --kubeadm-config kubeadm.yaml"))
+        .exits(0);
+    assert!(
+        folder
+            .read("nodes/cp1/etc/kubernetes/admin.conf")
+            .contains("https://k8s.test:8443")
+    );
+    assert!(
+        folder
+            .read("nodes/cp1/etc/kubernetes/scheduler.conf")
+            .contains("https://10.88.0.11:6443")
+    );
 }
 
 #[test]
 fn a_member_may_have_several_names() {
     let folder = Folder::empty();
-    folder.run(&format!("{ISSUE} --etcd-member e1=10.88.0.11,e1.test")).exits(0);
-    folder.run("kubepki check nodes --etcd-member e1=10.88.0.11,e1.test").exits(0);
-    folder.run("kubepki check nodes --etcd-member e1=10.88.0.11,other.test").exits(1).says("not valid for other.test");
-    folder.run("kubepki issue -o other --etcd-member 'e1=10.88.0.11 e1.test'").exits(2).says("is not a host name");
+    folder
+        .run(&format!("{ISSUE} --etcd-member e1=10.88.0.11,e1.test"))
+        .exits(0);
+    folder
+        .run("kubepki check nodes --etcd-member e1=10.88.0.11,e1.test")
+        .exits(0);
+    folder
+        .run("kubepki check nodes --etcd-member e1=10.88.0.11,other.test")
+        .exits(1)
+        .says("not valid for other.test");
+    folder
+        .run("kubepki issue -o other --etcd-member 'e1=10.88.0.11 e1.test'")
+        .exits(2)
+        .says("is not a host name");
 }

@@ -7,16 +7,26 @@ const FILES: &str = "nodes/cp1/etc/kubernetes/pki";
 #[test]
 fn an_owner_is_known_by_its_files_and_does_not_strand_a_paused_rotation() {
     for (marker, owner) in [
-        ("run/cluster-api/bootstrap-success.complete", "Cluster API owns"),
-        ("etc/machine-config-daemon/currentconfig", "OpenShift 4 owns"),
+        (
+            "run/cluster-api/bootstrap-success.complete",
+            "Cluster API owns",
+        ),
+        (
+            "etc/machine-config-daemon/currentconfig",
+            "OpenShift 4 owns",
+        ),
     ] {
         let folder = Folder::of(&kubeadm(1, 0));
         let sources = folder.sources();
-        let planned = pki_core::live::plan_rotation(&sources.read().unwrap(), &Default::default()).unwrap();
+        let planned =
+            pki_core::live::plan_rotation(&sources.read().unwrap(), &Default::default()).unwrap();
         folder.write(&format!("nodes/cp1/{marker}"), "");
         folder.run("kubepki rotate-ca nodes").exits(2).says(owner);
         planned.steps[0].apply(&sources).unwrap();
-        folder.run("kubepki rotate-ca nodes").exits(1).says("drop-old");
+        folder
+            .run("kubepki rotate-ca nodes")
+            .exits(1)
+            .says("drop-old");
     }
 }
 
@@ -24,13 +34,26 @@ fn an_owner_is_known_by_its_files_and_does_not_strand_a_paused_rotation() {
 fn a_rotation_resumes_from_records_of_version_1() {
     let mut cluster = kubeadm(1, 0);
     let (new, key) = cluster.new_authority("front-proxy-ca").unwrap();
-    let (old, new) = (cluster.text("cp1", &pki("front-proxy-ca.crt")), new.certificate().to_pem());
+    let (old, new) = (
+        cluster.text("cp1", &pki("front-proxy-ca.crt")),
+        new.certificate().to_pem(),
+    );
     cluster.put("cp1", &pki("front-proxy-ca.crt"), format!("{old}{new}"));
-    cluster.put("cp1", "/var/lib/kubepki/rotation/0a1b2c3d.pem", format!("{old}{new}{}", key.expose_pem()));
-    cluster.put("cp1", "/var/lib/kubepki/rotation/restarted.conf", "trust-both");
+    cluster.put(
+        "cp1",
+        "/var/lib/kubepki/rotation/0a1b2c3d.pem",
+        format!("{old}{new}{}", key.expose_pem()),
+    );
+    cluster.put(
+        "cp1",
+        "/var/lib/kubepki/rotation/restarted.conf",
+        "trust-both",
+    );
     let folder = Folder::of(&cluster);
     let sources = folder.sources();
-    let left = pki_core::live::plan_rotation(&sources.read().unwrap(), &Default::default()).unwrap().steps;
+    let left = pki_core::live::plan_rotation(&sources.read().unwrap(), &Default::default())
+        .unwrap()
+        .steps;
     assert_eq!(left.len(), 2);
     for step in left {
         step.apply(&sources).unwrap();
@@ -42,14 +65,31 @@ fn a_rotation_resumes_from_records_of_version_1() {
 #[test]
 fn a_rotation_keeps_to_its_choices() {
     let mut cluster = kubeadm(1, 0);
-    cluster.put("cp1", &pki("sa.pub"), cluster.text("cp1", &pki("sa.pub")).trim_end());
+    cluster.put(
+        "cp1",
+        &pki("sa.pub"),
+        cluster.text("cp1", &pki("sa.pub")).trim_end(),
+    );
     let (ca, key) = cluster.new_authority("mine").unwrap();
     let folder = Folder::of(&cluster);
-    folder.run("kubepki rotate-ca nodes --service-account").exits(1).says("drop-old");
+    folder
+        .run("kubepki rotate-ca nodes --service-account")
+        .exits(1)
+        .says("drop-old");
     folder.write("mine/kubernetes.crt", ca.certificate().to_pem());
     folder.write("mine/kubernetes.key", key.expose_pem());
-    folder.run("kubepki rotate-ca nodes --ca etcd --with mine").exits(2).says("would replace no CA");
+    folder
+        .run("kubepki rotate-ca nodes --ca etcd --with mine")
+        .exits(2)
+        .says("would replace no CA");
     let (sources, options) = (folder.sources(), pki_core::live::RotateOptions::default());
-    pki_core::live::plan_rotation(&sources.read().unwrap(), &options).unwrap().steps[0].apply(&sources).unwrap();
-    folder.run("kubepki rotate-ca nodes --compromised").exits(2).says("other choices is under way");
+    pki_core::live::plan_rotation(&sources.read().unwrap(), &options)
+        .unwrap()
+        .steps[0]
+        .apply(&sources)
+        .unwrap();
+    folder
+        .run("kubepki rotate-ca nodes --compromised")
+        .exits(2)
+        .says("other choices is under way");
 }

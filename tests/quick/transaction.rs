@@ -7,9 +7,22 @@ use crate::support::*;
 #[test]
 fn a_key_that_changed_since_the_plan_stops_its_certificate() {
     let folder = Folder::of(&kubeadm(1, 0));
-    let plan = pki_core::renew(&folder.sources().read().unwrap(), &RenewOptions::at(Time::now())).unwrap();
-    folder.run(&format!("cp nodes/cp1{PKI}/sa.key nodes/cp1{PKI}/apiserver.key")).exits(0);
-    assert!(plan.apply(&folder.sources()).unwrap_err().to_string().contains("apiserver.key has been changed"));
+    let plan = pki_core::renew(
+        &folder.sources().read().unwrap(),
+        &RenewOptions::at(Time::now()),
+    )
+    .unwrap();
+    folder
+        .run(&format!(
+            "cp nodes/cp1{PKI}/sa.key nodes/cp1{PKI}/apiserver.key"
+        ))
+        .exits(0);
+    assert!(
+        plan.apply(&folder.sources())
+            .unwrap_err()
+            .to_string()
+            .contains("apiserver.key has been changed")
+    );
 }
 
 #[test]
@@ -19,7 +32,10 @@ fn a_locked_node_is_left_alone() {
     folder.write("nodes/cp1/var/lib/kubepki/lock", "");
     let lock = std::fs::File::open(folder.path("nodes/cp1/var/lib/kubepki/lock")).unwrap();
     lock.lock().unwrap();
-    folder.run("kubepki renew nodes --apply").exits(2).says("another kubepki");
+    folder
+        .run("kubepki renew nodes --apply")
+        .exits(2)
+        .says("another kubepki");
     assert!(folder.state() == start);
 }
 
@@ -27,12 +43,19 @@ fn a_locked_node_is_left_alone() {
 fn an_exported_rollback_marks_its_change_as_undone() {
     let folder = Folder::of(&kubeadm(1, 0));
     folder.run("kubepki renew nodes --apply; kubepki rollback nodes --export out; kubepki apply out/cp1.json nodes --apply").exits(0);
-    folder.run("kubepki history nodes && kubepki rollback nodes").exits(0).says("renew undone").says("Nothing to do");
+    folder
+        .run("kubepki history nodes && kubepki rollback nodes")
+        .exits(0)
+        .says("renew undone")
+        .says("Nothing to do");
 }
 
 #[test]
 fn more_nodes_than_open_files_can_be_changed() {
-    Folder::of(&kubeadm(1, 100)).run("ulimit -Sn 50; kubepki renew nodes --apply").exits(0).says("on 101 nodes");
+    Folder::of(&kubeadm(1, 100))
+        .run("ulimit -Sn 50; kubepki renew nodes --apply")
+        .exits(0)
+        .says("on 101 nodes");
 }
 
 #[test]
@@ -46,25 +69,46 @@ fn a_symlink_never_leads_a_write_out_of_its_node() {
 fn stored_formats_of_version_1_still_open() {
     let folder = Folder::empty();
     folder.write("node/etc/hostname", "old\n");
-    folder.write("node/var/lib/kubepki/pending.json", include_str!("../../testdata/journal-v1.json"));
+    folder.write(
+        "node/var/lib/kubepki/pending.json",
+        include_str!("../../testdata/journal-v1.json"),
+    );
     folder
         .run("kubepki rollback node --apply")
         .exits(0)
         .says("an interrupted repair was finished")
         .says("Restored 1 file");
     assert_eq!(folder.read("node/etc/hostname"), "old\n");
-    folder.write("bundle.tar.gz", include_bytes!("../../testdata/bundle-v1.tar.gz"));
-    folder.run("kubepki check bundle.tar.gz --at 2027-01-01").exits(1).says("3 nodes").says("error[san-missing]");
+    folder.write(
+        "bundle.tar.gz",
+        include_bytes!("../../testdata/bundle-v1.tar.gz"),
+    );
+    folder
+        .run("kubepki check bundle.tar.gz --at 2027-01-01")
+        .exits(1)
+        .says("3 nodes")
+        .says("error[san-missing]");
     folder.write("later.json", r#"{"version": 3}"#);
-    folder.run("kubepki apply later.json node").exits(2).says("format version 3");
+    folder
+        .run("kubepki apply later.json node")
+        .exits(2)
+        .says("format version 3");
 }
 
 #[test]
 fn a_journal_of_version_2_leaves_its_restarts_due() {
     let folder = Folder::of(&kubeadm(1, 0));
     folder.write("nodes/cp1/etc/hostname", "old\n");
-    folder.write("nodes/cp1/var/lib/kubepki/pending.json", include_str!("../../testdata/journal-v2.json"));
+    folder.write(
+        "nodes/cp1/var/lib/kubepki/pending.json",
+        include_str!("../../testdata/journal-v2.json"),
+    );
     let recovered = pki_core::recover(&folder.sources()).unwrap();
-    assert_eq!(recovered[0].to_string(), "an interrupted repair was finished");
-    folder.run("kubepki check nodes").says("the files of etcd were changed, and its restart was not finished");
+    assert_eq!(
+        recovered[0].to_string(),
+        "an interrupted repair was finished"
+    );
+    folder
+        .run("kubepki check nodes")
+        .says("the files of etcd were changed, and its restart was not finished");
 }

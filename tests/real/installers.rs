@@ -17,10 +17,15 @@ impl Node {
                 .any(|line| line.starts_with("kube-apiserver") && !line.contains("--etcd-servers"))
                 .then(|| spare.into()),
         );
-        running.run("openssl genrsa -out nodes/n1/var/spare.key 2048").exits(0);
+        running
+            .run("openssl genrsa -out nodes/n1/var/spare.key 2048")
+            .exits(0);
         for (index, line) in lines.iter().enumerate() {
             let (program, flags) = line.split_once(' ').unwrap();
-            let name = flags.split(' ').find_map(|flag| flag.strip_prefix("--name=")).unwrap_or("default");
+            let name = flags
+                .split(' ')
+                .find_map(|flag| flag.strip_prefix("--name="))
+                .unwrap_or("default");
             let required = match program {
                 "etcd" => format!(
                     "--data-dir=/var/lib/etcd/{index} --advertise-client-urls=https://10.88.0.11:2379 --initial-advertise-peer-urls=http://127.0.0.1:{index}1 --initial-cluster={name}=http://127.0.0.1:{index}1"
@@ -29,12 +34,20 @@ impl Node {
                 _ => "--etcd-servers=http://127.0.0.1:2399".into(),
             };
             let tokens = "--service-account-issuer=x --service-account-key-file=/var/spare.key --service-account-signing-key-file=/var/spare.key --advertise-address=10.88.0.11";
-            let command =
-                format!("$(command -v {program}) {required} {} {flags}", if program == "etcd" { "" } else { tokens });
-            running.run(&format!("on n1 \"{command} >$PWD/{index}.log 2>&1 </dev/null &\"")).exits(0);
+            let command = format!(
+                "$(command -v {program}) {required} {} {flags}",
+                if program == "etcd" { "" } else { tokens }
+            );
+            running
+                .run(&format!(
+                    "on n1 \"{command} >$PWD/{index}.log 2>&1 </dev/null &\""
+                ))
+                .exits(0);
         }
         let agrees = |expects_failure: bool| {
-            let report = running.run("kubepki check -i hosts.ini --live --format json").json();
+            let report = running
+                .run("kubepki check -i hosts.ini --live --format json")
+                .json();
             let tried: Vec<_> = report["links"]
                 .as_array()
                 .unwrap()
@@ -47,14 +60,19 @@ impl Node {
                 .filter(|link| link["observed"] != link["predicted"])
                 .take(1)
                 .for_each(|link| println!("{link}\n{}", running.run("tail -qn 2 ?.log").out));
-            tried.iter().all(|link| link["observed"] == link["predicted"])
+            tried
+                .iter()
+                .all(|link| link["observed"] == link["predicted"])
                 && (!expects_failure || tried.iter().any(|link| link["observed"] == "fails"))
                 && !tried.is_empty()
         };
         // Servers load the new files a moment later.
         eventually(&format!("{lines:?}"), || agrees(false));
         let mut broken = self.cluster.clone();
-        broken.expire("n1", client).and_then(|()| broken.expire("n1", server)).unwrap();
+        broken
+            .expire("n1", client)
+            .and_then(|()| broken.expire("n1", server))
+            .unwrap();
         broken.write(&running.folder.path("nodes")).unwrap();
         eventually(&format!("{lines:?} with faults"), || agrees(true));
     }
@@ -69,12 +87,18 @@ fn okd() {
 
 #[test]
 fn k3s() {
-    installers::k3s().confirm("@/server/tls/serving-kube-apiserver.crt", "@/server/tls/etcd/client.crt");
+    installers::k3s().confirm(
+        "@/server/tls/serving-kube-apiserver.crt",
+        "@/server/tls/etcd/client.crt",
+    );
 }
 
 #[test]
 fn rke2() {
-    installers::rke2().confirm("@/server/tls/serving-kube-apiserver.crt", "@/server/tls/etcd/client.crt");
+    installers::rke2().confirm(
+        "@/server/tls/serving-kube-apiserver.crt",
+        "@/server/tls/etcd/client.crt",
+    );
 }
 
 #[test]
@@ -84,12 +108,18 @@ fn rke1() {
 
 #[test]
 fn kubeasz() {
-    installers::kubeasz().confirm("@/kubernetes.pem", "/etc/kubernetes/kube-scheduler.kubeconfig");
+    installers::kubeasz().confirm(
+        "@/kubernetes.pem",
+        "/etc/kubernetes/kube-scheduler.kubeconfig",
+    );
 }
 
 #[test]
 fn hard_way() {
-    installers::hard_way().confirm("@/kubernetes.pem", "/etc/kubernetes/kube-scheduler.kubeconfig");
+    installers::hard_way().confirm(
+        "@/kubernetes.pem",
+        "/etc/kubernetes/kube-scheduler.kubeconfig",
+    );
 }
 
 #[test]

@@ -8,13 +8,27 @@ const ADMIN: &str = "/etc/kubernetes/admin.conf";
 fn kubeadm_accepts_what_kubepki_issues() {
     let folder = Folder::empty();
     folder.run("kubepki issue --etcd-member cp1=10.88.0.11 --api-name k8s.test -o nodes --apply && kubepki renew nodes --new-keys --apply").exits(0);
-    folder.write("nodes/cp1/kubeadm.yaml", include_str!("../../testdata/kubeadm.yaml"));
+    folder.write(
+        "nodes/cp1/kubeadm.yaml",
+        include_str!("../../testdata/kubeadm.yaml"),
+    );
     let kubeadm = |words: &str| {
-        folder.run(&format!("unshare -n kubeadm --rootfs nodes/cp1 certs {words} --config /kubeadm.yaml")).exits(0)
+        folder
+            .run(&format!(
+                "unshare -n kubeadm --rootfs nodes/cp1 certs {words} --config /kubeadm.yaml"
+            ))
+            .exits(0)
     };
-    assert!(!kubeadm("check-expiration").says("apiserver-etcd-client").out.contains("MISSING"));
+    assert!(
+        !kubeadm("check-expiration")
+            .says("apiserver-etcd-client")
+            .out
+            .contains("MISSING")
+    );
     kubeadm("renew all");
-    folder.run("kubepki check nodes --api-name k8s.test").exits(0);
+    folder
+        .run("kubepki check nodes --api-name k8s.test")
+        .exits(0);
 }
 
 /// admin.conf with a second context, `other`, whose cluster has another CA.
@@ -43,14 +57,22 @@ fn a_kubeconfigs_other_entries_survive() {
     let old = cluster.text("cp1", ADMIN);
     let new = String::from_utf8_lossy(plan.snapshot_after().expose_file("cp1", ADMIN).unwrap());
     let lost: Vec<&str> = old.lines().filter(|line| !new.contains(line)).collect();
-    assert!(lost.len() == 1 && lost[0].contains("client-certificate-data"), "{lost:?}");
+    assert!(
+        lost.len() == 1 && lost[0].contains("client-certificate-data"),
+        "{lost:?}"
+    );
 }
 
 #[test]
 fn a_user_that_another_clusters_context_shares_is_not_rewritten() {
-    let cluster =
-        with_other_context("$(kubectl --kubeconfig config config view --minify -o 'jsonpath={.users[0].name}')");
+    let cluster = with_other_context(
+        "$(kubectl --kubeconfig config config view --minify -o 'jsonpath={.users[0].name}')",
+    );
     let plan = repair(&cluster).unwrap();
     assert!(plan.is_empty());
-    assert!(plan.refused()[0].reason.contains("\"other\""), "{:?}", plan.refused());
+    assert!(
+        plan.refused()[0].reason.contains("\"other\""),
+        "{:?}",
+        plan.refused()
+    );
 }

@@ -6,9 +6,15 @@ use crate::support::*;
 
 /// What all control planes share is only ever broken on cp3, so that the majority stays right.
 fn break_something(cluster: &mut Sample, stranger: &Sample, dice: &mut Dice) {
-    let (node, leaf) = (format!("cp{}", 1 + dice.below(3)), LEAVES[dice.below(LEAVES.len())]);
+    let (node, leaf) = (
+        format!("cp{}", 1 + dice.below(3)),
+        LEAVES[dice.below(LEAVES.len())],
+    );
     let (cert, key) = (pki(&format!("{leaf}.crt")), pki(&format!("{leaf}.key")));
-    let kubeconfig = format!("/etc/kubernetes/{}.conf", ["admin", "scheduler", "controller-manager"][dice.below(3)]);
+    let kubeconfig = format!(
+        "/etc/kubernetes/{}.conf",
+        ["admin", "scheduler", "controller-manager"][dice.below(3)]
+    );
     let shared = pki(["ca.crt", "etcd/ca.crt", "sa.key", "sa.pub"][dice.below(4)]);
     // A file that an earlier fault destroyed cannot be signed again; it is broken either way.
     match dice.below(11) {
@@ -20,7 +26,13 @@ fn break_something(cluster: &mut Sample, stranger: &Sample, dice: &mut Dice) {
         5 => drop(cluster.drop_name(&node, &pki("apiserver.crt"), "k8s.test")),
         6 => cluster.put(&node, &key, stranger.text(&node, &key)),
         7 => cluster.put(&node, &cert, ""),
-        8 => drop(cluster.nodes.get_mut(&node).unwrap().remove([&cert, &key, &kubeconfig][dice.below(3)])),
+        8 => drop(
+            cluster
+                .nodes
+                .get_mut(&node)
+                .unwrap()
+                .remove([&cert, &key, &kubeconfig][dice.below(3)]),
+        ),
         9 => cluster.put("w1", &pki("ca.crt"), stranger.text("w1", &pki("ca.crt"))),
         _ => cluster.put("cp3", &shared, stranger.text("cp3", &shared)),
     }
@@ -40,10 +52,18 @@ fn any_mix_of_faults_is_repaired_once_and_rolled_back_exactly() {
         };
         assert!(!found.is_empty(), "round {round}");
         plan().apply(&sources).unwrap();
-        let after = pki_core::check(&sources.read().unwrap(), &CheckOptions::at(cluster.now)).unwrap();
-        assert_eq!(findings(&after, Severity::Error), [""; 0], "round {round}: {found:?}");
+        let after =
+            pki_core::check(&sources.read().unwrap(), &CheckOptions::at(cluster.now)).unwrap();
+        assert_eq!(
+            findings(&after, Severity::Error),
+            [""; 0],
+            "round {round}: {found:?}"
+        );
         assert!(plan().is_empty() && !folder.path(&format!("nodes/w1{PKI}/ca.key")).exists());
-        pki_core::plan_rollback(&sources).unwrap().apply(&sources).unwrap();
+        pki_core::plan_rollback(&sources)
+            .unwrap()
+            .apply(&sources)
+            .unwrap();
         assert!(folder.state() == start, "round {round}: {found:?}");
     }
 }

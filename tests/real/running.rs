@@ -23,33 +23,72 @@ impl Running {
 
     /// The same, with etcd 3.5 in place of the system's 3.4.
     pub fn start_with_newer_etcd(cluster: &Sample, programs: &str) -> Running {
-        let newer = std::env::var("KUBEPKI_NEWER_ETCD").expect("scripts/test says where etcd 3.5 is");
-        Running::start_with_path(cluster, programs, &format!("{newer}:{}", std::env::var("PATH").unwrap()))
+        let newer =
+            std::env::var("KUBEPKI_NEWER_ETCD").expect("scripts/test says where etcd 3.5 is");
+        Running::start_with_path(
+            cluster,
+            programs,
+            &format!("{newer}:{}", std::env::var("PATH").unwrap()),
+        )
     }
 
     fn start_with_path(cluster: &Sample, programs: &str, path: &str) -> Running {
-        let (turn, folder) = (ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner), Folder::of(cluster));
-        let nodes: Vec<_> =
-            cluster.nodes.keys().zip(11..).map(|(name, number)| format!("{name}=10.88.0.{number}")).collect();
-        let (home, hosts) = (folder.path("").display().to_string(), nodes.join("\n").replace('=', " ansible_host="));
+        let (turn, folder) = (
+            ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner),
+            Folder::of(cluster),
+        );
+        let nodes: Vec<_> = cluster
+            .nodes
+            .keys()
+            .zip(11..)
+            .map(|(name, number)| format!("{name}=10.88.0.{number}"))
+            .collect();
+        let (home, hosts) = (
+            folder.path("").display().to_string(),
+            nodes.join("\n").replace('=', " ansible_host="),
+        );
         let access = format!(
             "ansible_user=root\nansible_ssh_private_key_file={home}key\nansible_ssh_common_args='-o UserKnownHostsFile={home}known_hosts'"
         );
-        folder.write("hosts.ini", format!("[kube_node]\n{hosts}\n[all:vars]\n{access}\n"));
+        folder.write(
+            "hosts.ini",
+            format!("[kube_node]\n{hosts}\n[all:vars]\n{access}\n"),
+        );
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/cluster.sh");
         let mut command = Command::new("unshare");
         command
-            .args(["-n", "-m", "-p", "-f", "--mount-proc", "--kill-child", "bash", script, &home, programs])
+            .args([
+                "-n",
+                "-m",
+                "-p",
+                "-f",
+                "--mount-proc",
+                "--kill-child",
+                "bash",
+                script,
+                &home,
+                programs,
+            ])
             .args(nodes)
             .env("PATH", path);
-        let mut init = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut init = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut first = String::new();
-        BufReader::new(init.stdout.take().unwrap()).read_line(&mut first).unwrap();
+        BufReader::new(init.stdout.take().unwrap())
+            .read_line(&mut first)
+            .unwrap();
         assert_eq!(
             first, "ready\n",
             "the cluster did not start; it needs root, and scripts/test installs its programs"
         );
-        Running { init, folder, _turn: turn }
+        Running {
+            init,
+            folder,
+            _turn: turn,
+        }
     }
 
     /// A shell line on the operator's machine, which shares the nodes' network. `on NODE …` runs a command on a node.
@@ -74,7 +113,10 @@ impl Running {
     pub fn proxy_command(&self) -> String {
         let (pid, note) = (self.init.id(), self.folder.path("ssh.pid"));
         let relay = "exec 3<>/dev/tcp/%h/%p; cat <&0 >&3 & exec cat <&3";
-        format!("nsenter -t{pid} -n bash -c 'echo $PPID >{}; {relay}'", note.display())
+        format!(
+            "nsenter -t{pid} -n bash -c 'echo $PPID >{}; {relay}'",
+            note.display()
+        )
     }
 
     /// The flags with which etcdctl, or a probe, signs in to a member.

@@ -26,7 +26,9 @@ fn mentions(file: &str, text: &str, paths: &[&String]) -> Vec<Range<usize>> {
         let is_it = |path: &&String| {
             **path == word
                 || **path == beside
-                || word.strip_prefix("${SNAP_DATA}").is_some_and(|end| path.ends_with(end))
+                || word
+                    .strip_prefix("${SNAP_DATA}")
+                    .is_some_and(|end| path.ends_with(end))
         };
         if paths.iter().any(is_it) {
             found.push(word_start..word_start + word.len());
@@ -39,7 +41,10 @@ fn mentions(file: &str, text: &str, paths: &[&String]) -> Vec<Range<usize>> {
 fn try_slips(sound: &Sample, node: &str, dice: &mut Dice) -> (usize, Vec<String>) {
     assert!(repair(sound).unwrap().is_empty());
     let files = &sound.nodes[node];
-    let paths: Vec<&String> = files.keys().filter(|path| is_material(&sound.text(node, path))).collect();
+    let paths: Vec<&String> = files
+        .keys()
+        .filter(|path| is_material(&sound.text(node, path)))
+        .collect();
     let (mut tried, mut harmful) = (0, Vec::new());
     for file in files.keys() {
         let text = sound.text(node, file);
@@ -54,12 +59,23 @@ fn try_slips(sound: &Sample, node: &str, dice: &mut Dice) -> (usize, Vec<String>
             }
             for wrong in slips {
                 let mut cluster = sound.clone();
-                cluster.put(node, file, format!("{}{wrong}{}", &text[..place.start], &text[place.end..]));
-                let plan = repair(&cluster).unwrap_or_else(|why| panic!("{file}: {right} to {wrong}: {why}"));
+                cluster.put(
+                    node,
+                    file,
+                    format!("{}{wrong}{}", &text[..place.start], &text[place.end..]),
+                );
+                let plan = repair(&cluster)
+                    .unwrap_or_else(|why| panic!("{file}: {right} to {wrong}: {why}"));
                 tried += 1;
                 if !plan.is_empty() {
-                    let setting = text[..place.start].split_whitespace().last().unwrap_or_default();
-                    harmful.push(format!("{file}: {setting} {right} to {wrong} changes {:?}", changed(&plan)));
+                    let setting = text[..place.start]
+                        .split_whitespace()
+                        .last()
+                        .unwrap_or_default();
+                    harmful.push(format!(
+                        "{file}: {setting} {right} to {wrong} changes {:?}",
+                        changed(&plan)
+                    ));
                 }
             }
         }
@@ -70,7 +86,12 @@ fn try_slips(sound: &Sample, node: &str, dice: &mut Dice) -> (usize, Vec<String>
 #[track_caller]
 fn assert_harmless((tried, harmful): (usize, Vec<String>), at_least: usize) {
     println!("{tried} slips");
-    assert!(harmful.is_empty(), "{} of {tried} slips did harm:\n{}", harmful.len(), harmful.join("\n"));
+    assert!(
+        harmful.is_empty(),
+        "{} of {tried} slips did harm:\n{}",
+        harmful.len(),
+        harmful.join("\n")
+    );
     assert!(tried >= at_least, "only {tried} slips were tried");
 }
 

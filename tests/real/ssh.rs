@@ -19,15 +19,26 @@ fn connect(running: &Running, user: &str) -> Sources {
         format!("-oProxyCommand={}", running.proxy_command()),
     ];
     let mut sources = Sources::new();
-    sources.add_ssh(&format!("{user}@10.88.0.11"), &options).unwrap();
+    sources
+        .add_ssh(&format!("{user}@10.88.0.11"), &options)
+        .unwrap();
     sources
 }
 
 /// The process that commands are told of, once it is seen to hold the lock.
 #[track_caller]
 fn owner(running: &Running, sources: &Sources) -> u32 {
-    let pid = shell(sources, "printenv KUBEPKI_OWNER").unwrap().trim().parse().unwrap();
-    running.run(&format!("on cp1 'ls -l /proc/{pid}/fd; flock -n {LOCK} true'")).exits(1).says(LOCK);
+    let pid = shell(sources, "printenv KUBEPKI_OWNER")
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    running
+        .run(&format!(
+            "on cp1 'ls -l /proc/{pid}/fd; flock -n {LOCK} true'"
+        ))
+        .exits(1)
+        .says(LOCK);
     pid
 }
 
@@ -35,12 +46,22 @@ fn owner(running: &Running, sources: &Sources) -> u32 {
 fn a_lost_connection_is_made_again_and_takes_the_lock_again() {
     let running = Running::start(&kubeadm(1, 0), "");
     let sources = connect(&running, "root");
-    let reads_the_node = || sources.read().unwrap().expose_file("10.88.0.11", &pki("ca.crt")).is_some();
+    let reads_the_node = || {
+        sources
+            .read()
+            .unwrap()
+            .expose_file("10.88.0.11", &pki("ca.crt"))
+            .is_some()
+    };
     lock(&sources, LOCK).unwrap();
     let first = owner(&running, &sources);
 
     // The node ends the session.
-    running.run(&format!("on cp1 'kill -9 $(cut -d\" \" -f4 /proc/{first}/stat)'")).exits(0);
+    running
+        .run(&format!(
+            "on cp1 'kill -9 $(cut -d\" \" -f4 /proc/{first}/stat)'"
+        ))
+        .exits(0);
     assert!(reads_the_node());
     let second = owner(&running, &sources);
     assert_ne!(second, first);
@@ -53,7 +74,10 @@ fn a_lost_connection_is_made_again_and_takes_the_lock_again() {
 
     // A script that was under way is not sent again.
     let lost = shell(&sources, "echo once >>/var/count; kill -9 $KUBEPKI_OWNER").unwrap_err();
-    assert!(lost.to_string().contains("during a step that may have run"), "{lost}");
+    assert!(
+        lost.to_string().contains("during a step that may have run"),
+        "{lost}"
+    );
     let last = owner(&running, &sources);
     assert_eq!(running.folder.read("nodes/cp1/var/count"), "once\n");
 
@@ -70,10 +94,18 @@ fn a_lost_connection_is_made_again_and_takes_the_lock_again() {
 #[test]
 fn commands_find_usr_local_bin_and_the_owner_under_sudo() {
     let running = Running::start(&kubeadm(1, 0), "");
-    running.folder.write("nodes/cp1/var/tools/only-here", "#!/bin/sh\nid -u\n");
-    running.run("chmod +x nodes/cp1/var/tools/*; on cp1 mount --bind /var/tools /usr/local/bin").exits(0);
-    running.run("echo 'Defaults secure_path=/usr/bin:/bin' >>nodes/cp1/etc/sudoers").exits(0);
-    running.run("on cp1 'sudo -V >/dev/null && setpriv --reuid 1000 sudo -n sh -c only-here'").exits(127);
+    running
+        .folder
+        .write("nodes/cp1/var/tools/only-here", "#!/bin/sh\nid -u\n");
+    running
+        .run("chmod +x nodes/cp1/var/tools/*; on cp1 mount --bind /var/tools /usr/local/bin")
+        .exits(0);
+    running
+        .run("echo 'Defaults secure_path=/usr/bin:/bin' >>nodes/cp1/etc/sudoers")
+        .exits(0);
+    running
+        .run("on cp1 'sudo -V >/dev/null && setpriv --reuid 1000 sudo -n sh -c only-here'")
+        .exits(127);
 
     let sources = connect(&running, "operator");
     assert_eq!(shell(&sources, "only-here").unwrap(), "0\n");
@@ -85,9 +117,16 @@ fn commands_find_usr_local_bin_and_the_owner_under_sudo() {
 fn the_owner_ends_when_kubepki_is_killed() {
     let running = Running::start(&kubeadm(1, 0), "");
     // kubepki never gets the first reply, in which the node's shell gives its id, and so goes on waiting.
-    running.folder.write("tap/ssh", "#!/bin/sh\nexec /usr/bin/ssh \"$@\" >received\n");
+    running
+        .folder
+        .write("tap/ssh", "#!/bin/sh\nexec /usr/bin/ssh \"$@\" >received\n");
     running.run("chmod +x tap/ssh; PATH=$PWD/tap:$PATH kubepki check -i hosts.ini >log 2>&1 & echo $! >pid").exits(0);
-    let shell_id = || running.folder.run("grep -E '^[0-9]+ [0-9]+$' received | cut -d' ' -f1").out;
+    let shell_id = || {
+        running
+            .folder
+            .run("grep -E '^[0-9]+ [0-9]+$' received | cut -d' ' -f1")
+            .out
+    };
     eventually("the node's shell starts", || !shell_id().is_empty());
     let owner_lives = || running.run(&format!("on cp1 kill -0 {}", shell_id())).code == 0;
     assert!(owner_lives());
@@ -98,11 +137,17 @@ fn the_owner_ends_when_kubepki_is_killed() {
 #[test]
 fn without_keys_no_journal_leaves_the_node() {
     let running = Running::start(&kubeadm(1, 0), "");
-    running.run("kubepki renew nodes --new-keys --apply").exits(0);
-    running.run("cd nodes/cp1/var/lib/kubepki && cp history/*.json pending.json").exits(0);
+    running
+        .run("kubepki renew nodes --new-keys --apply")
+        .exits(0);
+    running
+        .run("cd nodes/cp1/var/lib/kubepki && cp history/*.json pending.json")
+        .exits(0);
     running.folder.write("tap/ssh", "#!/bin/sh\n/usr/bin/ssh \"$@\" | while IFS= read -r line; do\nprintf '%s\\n' \"$line\" >>received; printf '%s\\n' \"$line\"; done\n");
     let tapped = |command: &str| {
-        let run = running.run(&format!("chmod +x tap/ssh; : >received; PATH=$PWD/tap:$PATH kubepki {command}"));
+        let run = running.run(&format!(
+            "chmod +x tap/ssh; : >received; PATH=$PWD/tap:$PATH kubepki {command}"
+        ));
         (run, running.folder.read("received").contains("\"base64\""))
     };
     assert!(tapped("history -i hosts.ini").1);
@@ -122,30 +167,51 @@ fn without_keys_no_journal_leaves_the_node() {
 #[test]
 fn what_a_user_may_not_list_is_not_taken_for_empty() {
     let running = Running::start(&kubeadm(1, 0), "");
-    running.run("sed 's/=root/=operator/' hosts.ini >user.ini && cp $(command -v kubepki) .").exits(0);
+    running
+        .run("sed 's/=root/=operator/' hosts.ini >user.ini && cp $(command -v kubepki) .")
+        .exits(0);
     let as_user = |command: &str| {
-        let on_disk = format!("setpriv --reuid 65534 --regid 65534 --clear-groups ./kubepki {command} nodes");
-        [running.run(&on_disk), running.run(&format!("kubepki {command} -i user.ini"))]
+        let on_disk =
+            format!("setpriv --reuid 65534 --regid 65534 --clear-groups ./kubepki {command} nodes");
+        [
+            running.run(&on_disk),
+            running.run(&format!("kubepki {command} -i user.ini")),
+        ]
     };
     for run in as_user("history") {
         run.exits(0).says("changed nothing");
     }
     running.run("kubepki renew nodes --apply").exits(0);
     for modes in ["chmod 700 .", "chmod 755 . && chmod 711 history"] {
-        running.run(&format!("cd nodes/cp1/var/lib/kubepki && {modes}")).exits(0);
-        for run in [as_user("rollback"), as_user("history")].into_iter().flatten() {
-            run.exits(2).says("cannot read the journal").says("run as root");
+        running
+            .run(&format!("cd nodes/cp1/var/lib/kubepki && {modes}"))
+            .exits(0);
+        for run in [as_user("rollback"), as_user("history")]
+            .into_iter()
+            .flatten()
+        {
+            run.exits(2)
+                .says("cannot read the journal")
+                .says("run as root");
         }
     }
 
     // A closed /root could hide a kubeconfig.
-    running.run("on cp1 mount -t tmpfs -o mode=755 none /root").exits(0);
-    running.run("chmod -R a+rX nodes/cp1/etc/kubernetes nodes/cp1/var/lib/kubelet").exits(0);
+    running
+        .run("on cp1 mount -t tmpfs -o mode=755 none /root")
+        .exits(0);
+    running
+        .run("chmod -R a+rX nodes/cp1/etc/kubernetes nodes/cp1/var/lib/kubelet")
+        .exits(0);
     for run in as_user("check") {
         run.exits(0);
     }
-    running.run("chmod 711 nodes/cp1/etc/kubernetes/manifests").exits(0);
+    running
+        .run("chmod 711 nodes/cp1/etc/kubernetes/manifests")
+        .exits(0);
     for run in as_user("check") {
-        run.exits(2).says("cp1:/etc/kubernetes/manifests").says("could not be read");
+        run.exits(2)
+            .says("cp1:/etc/kubernetes/manifests")
+            .says("could not be read");
     }
 }

@@ -25,13 +25,20 @@ struct Broken {
 impl Broken {
     fn new() -> Broken {
         let (mut cluster, stranger) = (kubeadm(3, 0), kubeadm(3, 0));
-        for (node, name) in
-            [("cp1", "etcd/peer.key"), ("cp2", "etcd/ca.crt"), ("cp2", "etcd/ca.key"), ("cp3", "sa.key")]
-        {
+        for (node, name) in [
+            ("cp1", "etcd/peer.key"),
+            ("cp2", "etcd/ca.crt"),
+            ("cp2", "etcd/ca.key"),
+            ("cp3", "sa.key"),
+        ] {
             cluster.put(node, &pki(name), stranger.text(node, &pki(name)));
         }
         cluster.expire("cp1", "/etc/kubernetes/admin.conf").unwrap();
-        let mut broken = Broken { cluster, changed: BTreeSet::new(), span: Duration::ZERO };
+        let mut broken = Broken {
+            cluster,
+            changed: BTreeSet::new(),
+            span: Duration::ZERO,
+        };
         let (folder, start) = broken.folder();
         let (mut repair, began) = (start_repair(&folder), Instant::now());
         assert!(repair.wait().unwrap().success());
@@ -42,7 +49,11 @@ impl Broken {
 
     fn folder(&self) -> (Folder, State) {
         let folder = Folder::of(&self.cluster);
-        std::fs::hard_link(folder.path(&format!("nodes/cp3{PKI}/sa.key")), folder.path("nodes/cp3/twin")).unwrap();
+        std::fs::hard_link(
+            folder.path(&format!("nodes/cp3{PKI}/sa.key")),
+            folder.path("nodes/cp3/twin"),
+        )
+        .unwrap();
         let start = folder.state();
         (folder, start)
     }
@@ -60,8 +71,13 @@ impl Broken {
 
 fn changed(folder: &Folder, start: &State) -> BTreeSet<PathBuf> {
     let end = folder.state();
-    let differing = start.keys().chain(end.keys()).filter(|path| start.get(*path) != end.get(*path));
-    differing.map(|path| path.strip_prefix(folder.path("")).unwrap().into()).collect()
+    let differing = start
+        .keys()
+        .chain(end.keys())
+        .filter(|path| start.get(*path) != end.get(*path));
+    differing
+        .map(|path| path.strip_prefix(folder.path("")).unwrap().into())
+        .collect()
 }
 
 /// Returns once the plan is made and the first node is being locked.
@@ -73,7 +89,8 @@ fn start_repair(folder: &Folder) -> Child {
         .stdout(Stdio::null())
         .spawn()
         .unwrap();
-    while !folder.path("nodes/cp1/var/lib/kubepki").exists() && child.try_wait().unwrap().is_none() {
+    while !folder.path("nodes/cp1/var/lib/kubepki").exists() && child.try_wait().unwrap().is_none()
+    {
         std::thread::sleep(Duration::from_micros(200));
     }
     child
@@ -81,14 +98,35 @@ fn start_repair(folder: &Folder) -> Child {
 
 fn assert_keys_are_kept_and_private(folder: &Folder, start: &State) {
     let is_secret = |bytes: &[u8]| {
-        ["PRIVATE KEY", "client-key-data"].iter().any(|mark| String::from_utf8_lossy(bytes).contains(mark))
+        ["PRIVATE KEY", "client-key-data"]
+            .iter()
+            .any(|mark| String::from_utf8_lossy(bytes).contains(mark))
     };
-    let (now, own_files) = (folder.state(), folder.run("find nodes/*/var/lib/kubepki -type f -size +0").out);
-    now.iter().for_each(|(path, (mode, bytes))| assert!(!is_secret(bytes) || mode & 0o077 == 0, "{path:?} is open"));
-    own_files.lines().for_each(|path| assert_eq!(folder.path(path).metadata().unwrap().mode() & 0o077, 0, "{path}"));
+    let (now, own_files) = (
+        folder.state(),
+        folder
+            .run("find nodes/*/var/lib/kubepki -type f -size +0")
+            .out,
+    );
+    now.iter().for_each(|(path, (mode, bytes))| {
+        assert!(!is_secret(bytes) || mode & 0o077 == 0, "{path:?} is open")
+    });
+    own_files.lines().for_each(|path| {
+        assert_eq!(
+            folder.path(path).metadata().unwrap().mode() & 0o077,
+            0,
+            "{path}"
+        )
+    });
     let journals: String = own_files.lines().map(|path| folder.read(path)).collect();
-    for (path, old) in start.iter().filter(|(path, old)| is_secret(&old.1) && now.get(*path) != Some(old)) {
-        assert!(journals.contains(&base64::engine::general_purpose::STANDARD.encode(&old.1)), "{path:?} is lost");
+    for (path, old) in start
+        .iter()
+        .filter(|(path, old)| is_secret(&old.1) && now.get(*path) != Some(old))
+    {
+        assert!(
+            journals.contains(&base64::engine::general_purpose::STANDARD.encode(&old.1)),
+            "{path:?} is lost"
+        );
     }
 }
 
@@ -106,7 +144,13 @@ fn two_hundred_kills_end_in_the_old_state_or_the_new() {
             continue;
         }
         assert_keys_are_kept_and_private(&folder, &start);
-        recovered += usize::from(folder.run(RECOVER).exits(0).err.contains("an interrupted repair was"));
+        recovered += usize::from(
+            folder
+                .run(RECOVER)
+                .exits(0)
+                .err
+                .contains("an interrupted repair was"),
+        );
         assert_keys_are_kept_and_private(&folder, &start);
         repaired += usize::from(broken.is_repaired(&folder, &start));
         kills += 1;
@@ -129,7 +173,11 @@ fn a_disk_that_fills_at_any_point_ends_in_the_old_state_or_the_new() {
         assert_keys_are_kept_and_private(&folder, &start);
         folder.run("rm -r nodes; mv disk nodes").exits(0);
         let is_repaired = broken.is_repaired(&folder, &start);
-        assert!(is_repaired || run.err.contains("nothing was changed"), "{}", run.err);
+        assert!(
+            is_repaired || run.err.contains("nothing was changed"),
+            "{}",
+            run.err
+        );
         is_repaired
     };
     assert!((1..100).find(|pages| is_repaired(*pages)).unwrap() > 5);
@@ -150,6 +198,13 @@ fn runs_at_once_do_not_interleave() {
         run.err
     );
     folder.run("kubepki check nodes --fail-on warning").exits(0);
-    run.out.lines().for_each(|_| drop(folder.run("kubepki rollback nodes --apply").exits(0).says("Restored")));
+    run.out.lines().for_each(|_| {
+        drop(
+            folder
+                .run("kubepki rollback nodes --apply")
+                .exits(0)
+                .says("Restored"),
+        )
+    });
     assert!(folder.state() == start);
 }

@@ -38,13 +38,23 @@ pub struct Run {
 
 impl Run {
     pub fn of(command: &mut Command, input: &[u8]) -> Run {
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.unwrap_or_else(|why| panic!("{command:?}: {why}; scripts/test installs it"));
+        let spawned = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut child =
+            spawned.unwrap_or_else(|why| panic!("{command:?}: {why}; scripts/test installs it"));
         // The program may rightly end before it has read everything.
         let _ = child.stdin.take().unwrap().write_all(input);
         let output = child.wait_with_output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Run { code: output.status.code().unwrap_or(-1), out, err }
+        let [out, err] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Run {
+            code: output.status.code().unwrap_or(-1),
+            out,
+            err,
+        }
     }
 
     #[track_caller]
@@ -57,7 +67,13 @@ impl Run {
     #[track_caller]
     pub fn says(self, text: &str) -> Run {
         let all = format!("{} {}", self.out, self.err);
-        assert!(all.split_whitespace().collect::<Vec<_>>().join(" ").contains(text), "{text:?} is not in:\n{all}");
+        assert!(
+            all.split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .contains(text),
+            "{text:?} is not in:\n{all}"
+        );
         self
     }
 
@@ -67,7 +83,12 @@ impl Run {
     }
 
     pub fn causes(&self) -> Vec<String> {
-        self.json()["causes"].as_array().unwrap().iter().map(|cause| cause["rule"].as_str().unwrap().into()).collect()
+        self.json()["causes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|cause| cause["rule"].as_str().unwrap().into())
+            .collect()
     }
 }
 
@@ -76,7 +97,12 @@ pub struct Folder(TempDir);
 
 impl Folder {
     pub fn empty() -> Folder {
-        Folder(tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir_in("/tmp").unwrap())
+        Folder(
+            tempfile::Builder::new()
+                .permissions(PermissionsExt::from_mode(0o755))
+                .tempdir_in("/tmp")
+                .unwrap(),
+        )
     }
 
     pub fn of(cluster: &Sample) -> Folder {
@@ -105,7 +131,10 @@ impl Folder {
 
     pub fn set_modified(&self, inside: &str, time: Time) {
         let since_epoch = Duration::from_secs(time.unix().try_into().unwrap());
-        fs::File::open(self.path(inside)).unwrap().set_modified(std::time::UNIX_EPOCH + since_epoch).unwrap();
+        fs::File::open(self.path(inside))
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH + since_epoch)
+            .unwrap();
     }
 
     pub fn read(&self, inside: &str) -> String {
@@ -114,7 +143,11 @@ impl Folder {
 
     /// A shell line, in which `kubepki` is the binary under test.
     pub fn command(&self, prefix: &[String], line: &str) -> Command {
-        let path = format!("{}:{}", Path::new(KUBEPKI).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            Path::new(KUBEPKI).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let line = format!("cd {} || exit; {line}", self.0.path().display());
         let mut command = Command::new("env");
         command
@@ -137,11 +170,17 @@ impl Folder {
         while let Some(path) = queue.pop() {
             let meta = path.symlink_metadata().unwrap();
             if !meta.is_dir() {
-                let content = fs::read_link(&path)
-                    .map_or_else(|_| fs::read(&path).unwrap(), |target| target.into_os_string().into_encoded_bytes());
+                let content = fs::read_link(&path).map_or_else(
+                    |_| fs::read(&path).unwrap(),
+                    |target| target.into_os_string().into_encoded_bytes(),
+                );
                 found.insert(path, (meta.mode(), content));
             } else if !path.ends_with("var/lib/kubepki") {
-                queue.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+                queue.extend(
+                    fs::read_dir(path)
+                        .unwrap()
+                        .map(|entry| entry.unwrap().path()),
+                );
             }
         }
         found
@@ -155,7 +194,15 @@ impl Folder {
 }
 
 pub fn kubeadm(control_planes: usize, workers: usize) -> Sample {
-    Sample::kubeadm(Time::now(), KeyAlgorithm::EcdsaP256, "10.88.0.", "k8s.test", control_planes, workers).unwrap()
+    Sample::kubeadm(
+        Time::now(),
+        KeyAlgorithm::EcdsaP256,
+        "10.88.0.",
+        "k8s.test",
+        control_planes,
+        workers,
+    )
+    .unwrap()
 }
 
 pub fn pki(name: &str) -> String {
@@ -163,24 +210,45 @@ pub fn pki(name: &str) -> String {
 }
 
 pub fn report(cluster: &Sample) -> Report {
-    pki_core::check(&cluster.sources().read().unwrap(), &CheckOptions::at(cluster.now)).unwrap()
+    pki_core::check(
+        &cluster.sources().read().unwrap(),
+        &CheckOptions::at(cluster.now),
+    )
+    .unwrap()
 }
 
 /// Fails unless a bundle of the cluster gives the same report as the cluster.
 #[track_caller]
 pub fn assert_bundle_agrees(cluster: &Sample) {
-    let (mut file, mut sources) = (tempfile::NamedTempFile::new().unwrap(), pki_core::Sources::new());
+    let (mut file, mut sources) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        pki_core::Sources::new(),
+    );
     pki_core::collect(&cluster.sources().read().unwrap(), &mut file).unwrap();
     sources.add_path(file.path()).unwrap();
-    let of_bundle = pki_core::check(&sources.read().unwrap(), &CheckOptions::at(cluster.now)).unwrap();
-    assert_eq!(serde_json::to_string(&of_bundle).unwrap(), serde_json::to_string(&report(cluster)).unwrap());
+    let of_bundle =
+        pki_core::check(&sources.read().unwrap(), &CheckOptions::at(cluster.now)).unwrap();
+    assert_eq!(
+        serde_json::to_string(&of_bundle).unwrap(),
+        serde_json::to_string(&report(cluster)).unwrap()
+    );
 }
 
 /// Each as `rule node:path`.
 pub fn findings(report: &Report, severity: Severity) -> Vec<String> {
-    let chosen = report.findings.iter().filter(|finding| finding.severity == severity);
+    let chosen = report
+        .findings
+        .iter()
+        .filter(|finding| finding.severity == severity);
     chosen
-        .map(|finding| format!("{} {}:{}", finding.rule, finding.node, finding.path.as_deref().unwrap_or("")))
+        .map(|finding| {
+            format!(
+                "{} {}:{}",
+                finding.rule,
+                finding.node,
+                finding.path.as_deref().unwrap_or("")
+            )
+        })
         .collect()
 }
 
@@ -189,12 +257,18 @@ pub fn errors(cluster: &Sample) -> Vec<String> {
 }
 
 pub fn repair(cluster: &Sample) -> Result<pki_core::Plan, pki_core::Error> {
-    pki_core::repair(&cluster.sources().read().unwrap(), &pki_core::RepairOptions::at(cluster.now))
+    pki_core::repair(
+        &cluster.sources().read().unwrap(),
+        &pki_core::RepairOptions::at(cluster.now),
+    )
 }
 
 /// Each as `node:path`.
 pub fn changed(plan: &pki_core::Plan) -> Vec<String> {
-    plan.changes().iter().map(|change| format!("{}:{}", change.node, change.path)).collect()
+    plan.changes()
+        .iter()
+        .map(|change| format!("{}:{}", change.node, change.path))
+        .collect()
 }
 
 pub fn edit(cluster: &mut Sample, node: &str, path: &str, old: &str, new: &str) {
@@ -219,17 +293,27 @@ impl Dice {
 #[track_caller]
 pub fn collected(folder: &Folder, source: &str) -> String {
     let now = pki_core::Time::now();
-    let check = |source: &str| folder.run(&format!("kubepki check {source} --at {now} --format json")).json();
-    folder.run(&format!("kubepki collect {source} -o bundle.tar.gz")).exits(0);
+    let check = |source: &str| {
+        folder
+            .run(&format!("kubepki check {source} --at {now} --format json"))
+            .json()
+    };
+    folder
+        .run(&format!("kubepki collect {source} -o bundle.tar.gz"))
+        .exits(0);
     assert_eq!(check("bundle.tar.gz"), check(source));
-    folder.run("kubepki collect bundle.tar.gz -o again.tar.gz && cmp bundle.tar.gz again.tar.gz").exits(0);
+    folder
+        .run("kubepki collect bundle.tar.gz -o again.tar.gz && cmp bundle.tar.gz again.tar.gz")
+        .exits(0);
     folder.run("tar xzOf bundle.tar.gz").out
 }
 
 #[track_caller]
 pub fn eventually(what: &str, holds: impl Fn() -> bool) {
     let deadline = Instant::now()
-        + Duration::from_secs(std::env::var("KUBEPKI_PATIENCE").map_or(240, |seconds| seconds.parse().unwrap()));
+        + Duration::from_secs(
+            std::env::var("KUBEPKI_PATIENCE").map_or(240, |seconds| seconds.parse().unwrap()),
+        );
     while !holds() {
         assert!(Instant::now() < deadline, "never came true: {what}");
         std::thread::sleep(Duration::from_millis(100));
@@ -240,14 +324,20 @@ pub fn hostile() -> Folder {
     let mut cluster = kubeadm(2, 30);
     let now = cluster.now;
     cluster
-        .reissue("w1", KUBELET_CLIENT, None, |_| Template::new(MARKUP, &[], now, 99).with_usage(Usage::Client))
+        .reissue("w1", KUBELET_CLIENT, None, |_| {
+            Template::new(MARKUP, &[], now, 99).with_usage(Usage::Client)
+        })
         .unwrap();
     Folder::of(&cluster)
 }
 
 pub fn cert_after(plan: &pki_core::Plan, path: &str) -> pki_core::Certificate {
     let mut cluster = Sample::empty(pki_core::Time::now(), pki_core::KeyAlgorithm::EcdsaP256);
-    cluster.put("cp1", path, plan.snapshot_after().expose_file("cp1", path).unwrap());
+    cluster.put(
+        "cp1",
+        path,
+        plan.snapshot_after().expose_file("cp1", path).unwrap(),
+    );
     cluster.cert("cp1", path).unwrap()
 }
 

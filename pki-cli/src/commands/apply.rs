@@ -1,16 +1,17 @@
+//! `kubepki apply`: carries out one node's part of an exported plan.
+
 use std::path::PathBuf;
 
 use pki_core::Plan;
 
-use crate::change::ChangeArgs;
-use crate::failure::{About, Outcome};
-use crate::input::read_input;
-use crate::sources::SourceArgs;
+use crate::exit::{CommandResult, WithPath};
+use crate::flags::{ChangeArgs, SourceArgs};
+use crate::{change, input};
 
 /// Carry out, on a node, the changes that --export wrote for it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki apply cp2.json --apply --restart")]
-pub struct Args {
+pub struct ApplyArgs {
     /// This node's file from the export
     #[arg(value_name = "FILE")]
     file: PathBuf,
@@ -20,9 +21,11 @@ pub struct Args {
     source: SourceArgs,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
-        let export = read_input(&self.file)?;
-        self.change.run(&self.source, |sources| Plan::import(&export, sources).about(&self.file))
+impl ApplyArgs {
+    pub fn run(self) -> CommandResult {
+        let export = input::read(&self.file)?;
+        change::run(&self.change, &self.source, |sources| {
+            Plan::import(&export, sources).with_path(&self.file)
+        })
     }
 }

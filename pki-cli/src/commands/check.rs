@@ -1,17 +1,23 @@
+//! `kubepki check`: judges a cluster, and reports in one of many formats.
+
 use std::path::{Path, PathBuf};
 
-use pki_core::{CheckOptions, Ignore, Report, Severity, Snapshot, Time, live};
+use pki_core::{CheckOptions, Ignore, ListedCertificate, Report, Severity, Snapshot, Time, live};
 
-use crate::failure::{About, Failure, Outcome, Status};
-use crate::input::read_input;
-use crate::live::{AccessArgs, TimeoutArgs};
-use crate::output;
-use crate::sources::SourceArgs;
+use crate::exit::{CommandError, CommandResult, Exit, WithPath};
+use crate::flags::{AccessArgs, SourceArgs, TimeoutArgs, as_strs};
+use crate::input;
+use crate::output::report::Verbosity;
+use crate::output::{self, dot, html, json, junit, markdown, prometheus, sarif};
+
+const DEFAULT_CONFIG: &str = "/etc/kubepki.toml";
 
 /// Judge every TLS connection of a cluster, and name the files at fault
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kubepki check ./nodes\n  kubepki check -i hosts.yaml --become --at 2027-03-01")]
-pub struct Args {
+#[command(
+    after_help = "Examples:\n  kubepki check ./nodes\n  kubepki check -i hosts.yaml --become --at 2027-03-01"
+)]
+pub struct CheckArgs {
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     /// Write the report to this file, atomically
@@ -27,8 +33,8 @@ pub struct Args {
     #[arg(long, value_name = "DAYS", default_value_t = 30)]
     warn_days: u32,
     /// The mildest finding that gives exit code 1
-    #[arg(long, value_name = "SEVERITY", default_value = "error", value_parser = ["error", "warning"])]
-    fail_on: String,
+    #[arg(long, value_name = "SEVERITY", value_enum, default_value = "error")]
+    fail_on: FailOn,
     /// Leave matching findings out
     #[arg(long, value_name = "RULE[:NODE[:PATH]]")]
     ignore: Vec<Ignore>,
@@ -59,71 +65,144 @@ enum ReportFormat {
     Junit,
 }
 
-impl Args {
-    fn judge(&self, options: &CheckOptions) -> Outcome<(Report, Option<Snapshot>)> {
-        if !self.access.endpoints.is_empty() || self.access.kubeconfig.file.is_some() {
-            if !self.live || !self.source.is_empty() {
-                return Err(Failure("--endpoints and --kubeconfig go with --live, and with no SOURCE; to check a kubeconfig as a file, name it as the SOURCE".into()));
-            }
-            let endpoints: Vec<_> = self.access.endpoints.iter().map(String::as_str).collect();
-            return Ok((live::discover(&endpoints, &self.access.access(), options, &self.timeout.options())?, None));
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    Error,
+    Warning,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    #[serde(default)]
+    ignore: Vec<String>,
+}
+
+impl CheckArgs {
+    pub fn run(self) -> CommandResult {
+        let options = self.options()?;
+        if self.access.names_servers() {
+            let report = self.check_servers(&options)?;
+            return self.conclude(&report, None);
         }
         if self.access.names_files() {
-            return Err(Failure("--cacert, --cert and --key go with --live and --endpoints".into()));
+            return Err(CommandError::new(
+                "--cacert, --cert and --key go with --live and --endpoints",
+            ));
         }
         let sources = self.source.open()?;
         let snapshot = sources.read()?;
         let report = if self.live {
-            live::check(&sources, &snapshot, options, &self.timeout.options())?
+            live::check(&sources, &snapshot, &options, &self.timeout.options())?
         } else {
-            pki_core::check(&snapshot, options)?
+            pki_core::check(&snapshot, &options)?
         };
-        Ok((report, Some(snapshot)))
+        // Closes the ssh connections, which the output may outlast in a pager.
+        drop(sources);
+        self.conclude(&report, Some(&snapshot))
     }
 
-    pub fn run(self) -> Outcome {
+    fn options(&self) -> CommandResult<CheckOptions> {
         let mut options = CheckOptions::at(self.at.unwrap_or_else(Time::now));
-        (options.warn_days, options.ignore) = (self.warn_days, self.ignore.clone());
+        options.warn_days = self.warn_days;
         options.trust_clock = self.at.is_some();
-        options.ignore.extend(configured_ignores(self.config.as_deref())?);
-        let (report, snapshot) = self.judge(&options)?;
-        let least = if self.fail_on == "warning" { Severity::Warning } else { Severity::Error };
-        let (repair, certificates) = (self.source.command("repair"), || {
-            snapshot
-                .as_ref()
-                .map_or(Ok(Vec::new()), |snapshot| pki_core::list(snapshot).map(|listing| listing.certificates))
-        });
-        let text = match self.format {
-            ReportFormat::Text => output::report::render(&report, &repair, self.verbose),
-            ReportFormat::Json => output::json(&report),
-            ReportFormat::Html => output::html::render(&report, &certificates()?, &repair),
-            ReportFormat::Markdown => output::markdown::render(&report, &repair),
-            ReportFormat::Dot => output::graph::dot(&report),
-            ReportFormat::Prometheus => output::prometheus::render(&report, &certificates()?),
-            ReportFormat::Sarif => output::sarif::render(&report),
-            ReportFormat::Junit => output::junit::render(&report, least),
-        };
+        options.ignore = self.ignore.clone();
+        if let Some(file) = self.config_file() {
+            options.ignore.extend(configured_ignores(file)?);
+        }
+        Ok(options)
+    }
+
+    fn config_file(&self) -> Option<&Path> {
+        let default = Path::new(DEFAULT_CONFIG);
+        match &self.config {
+            Some(file) => Some(file),
+            None if default.exists() => Some(default),
+            None => None,
+        }
+    }
+
+    /// Judges by what the servers say, without any node's files.
+    fn check_servers(&self, options: &CheckOptions) -> CommandResult<Report> {
+        if !self.live || !self.source.is_empty() {
+            return Err(CommandError::new(
+                "--endpoints and --kubeconfig go with --live, and with no SOURCE; to check a kubeconfig as a file, name it as the SOURCE",
+            ));
+        }
+        let endpoints = as_strs(&self.access.endpoints);
+        let access = self.access.access();
+        Ok(live::discover(
+            &endpoints,
+            &access,
+            options,
+            &self.timeout.options(),
+        )?)
+    }
+
+    fn conclude(&self, report: &Report, snapshot: Option<&Snapshot>) -> CommandResult {
+        let text = self.render(report, snapshot)?;
         match &self.output {
-            Some(file) => output::write_file(file, anstream::adapter::strip_str(&text).to_string().as_bytes())?,
+            Some(file) => {
+                let without_colour = anstream::adapter::strip_str(&text).to_string();
+                output::file::write(file, without_colour.as_bytes())?;
+            }
             None => output::print(&text)?,
         }
-        Ok(match report.findings.iter().any(|finding| finding.severity >= least) {
-            false if !report.complete => Status::CannotJudge,
-            found => Status::findings_if(found),
+        let failing = self.failing_severity();
+        if report
+            .findings
+            .iter()
+            .any(|finding| finding.severity >= failing)
+        {
+            Ok(Exit::Findings)
+        } else if report.complete {
+            Ok(Exit::Clean)
+        } else {
+            Ok(Exit::CannotJudge)
+        }
+    }
+
+    fn render(&self, report: &Report, snapshot: Option<&Snapshot>) -> CommandResult<String> {
+        let repair = self.source.command("repair");
+        let verbosity = if self.verbose {
+            Verbosity::Full
+        } else {
+            Verbosity::Folded
+        };
+        Ok(match self.format {
+            ReportFormat::Text => output::report::render(report, &repair, verbosity),
+            ReportFormat::Json => json::render(report),
+            ReportFormat::Html => html::render(report, &certificates(snapshot)?, &repair),
+            ReportFormat::Markdown => markdown::render(report, &repair),
+            ReportFormat::Dot => dot::render(report),
+            ReportFormat::Prometheus => prometheus::render(report, &certificates(snapshot)?),
+            ReportFormat::Sarif => sarif::render(report),
+            ReportFormat::Junit => junit::render(report, self.failing_severity()),
         })
+    }
+
+    /// The mildest that fails the check.
+    fn failing_severity(&self) -> Severity {
+        match self.fail_on {
+            FailOn::Error => Severity::Error,
+            FailOn::Warning => Severity::Warning,
+        }
     }
 }
 
-fn configured_ignores(file: Option<&Path>) -> Outcome<Vec<Ignore>> {
-    #[derive(serde::Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Config {
-        #[serde(default)]
-        ignore: Vec<String>,
+fn certificates(snapshot: Option<&Snapshot>) -> CommandResult<Vec<ListedCertificate>> {
+    match snapshot {
+        Some(snapshot) => Ok(pki_core::list(snapshot)?.certificates),
+        None => Ok(Vec::new()),
     }
-    let Some(file) = file.or(Some(Path::new("/etc/kubepki.toml")).filter(|default| default.exists())) else {
-        return Ok(Vec::new());
-    };
-    let config: Config = toml::from_slice(&read_input(file)?).map_err(|why| why.message().to_string()).about(file)?;
-    config.ignore.iter().map(|entry| entry.parse().about(file)).collect()
+}
+
+fn configured_ignores(file: &Path) -> CommandResult<Vec<Ignore>> {
+    let config: Config = toml::from_slice(&input::read(file)?)
+        .map_err(|why| CommandError::at(file, why.message()))?;
+    config
+        .ignore
+        .iter()
+        .map(|entry| entry.parse().with_path(file))
+        .collect()
 }

@@ -1,13 +1,16 @@
+//! `kubepki collect`: writes a support bundle.
+
 use std::path::PathBuf;
 
-use crate::failure::{Outcome, Status};
+use crate::exit::{CommandResult, Exit};
+use crate::flags::SourceArgs;
 use crate::output;
-use crate::sources::SourceArgs;
+use crate::output::words::count;
 
 /// Save what `check` needs, without any secret, to attach to a bug report
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki collect -i hosts.yaml -o bundle.tar.gz")]
-pub struct Args {
+pub struct CollectArgs {
     /// The bundle to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -15,19 +18,21 @@ pub struct Args {
     source: SourceArgs,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
-        let (snapshot, mut bundle) = (self.source.read()?, Vec::new());
-        let complete = pki_core::collect(&snapshot, &mut bundle)?.complete;
-        output::write_file(&self.output, &bundle)?;
-        let nodes = output::count(snapshot.node_names().count(), "node");
+impl CollectArgs {
+    pub fn run(self) -> CommandResult {
+        let snapshot = self.source.read()?;
+        let mut bundle = Vec::new();
+        let collected = pki_core::collect(&snapshot, &mut bundle)?;
+        output::file::write(&self.output, &bundle)?;
         output::note(&format!(
-            "wrote {} with {nodes}; it holds names, addresses, certificates and the settings that kubepki reads, and no private key",
-            self.output.display()
+            "wrote {} with {}; it holds names, addresses, certificates and the settings that kubepki reads, and no private key",
+            self.output.display(),
+            count(snapshot.node_names().count(), "node")
         ));
-        if !complete {
+        if !collected.complete {
             output::note("error: some nodes or files could not be read; the bundle records which");
+            return Ok(Exit::CannotJudge);
         }
-        Ok(if complete { Status::Clean } else { Status::CannotJudge })
+        Ok(Exit::Clean)
     }
 }

@@ -1,48 +1,67 @@
-use std::path::PathBuf;
+//! `kubepki generate`: writes what a package ships beside the program.
 
-use clap::CommandFactory;
-use schemars::schema_for;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use crate::change::Outcomes;
-use crate::failure::{About, Outcome, Status};
-use crate::output::{self, Document};
+use clap_complete::Shell;
+use pki_core::live::{Probe, RotationReport};
+use pki_core::{Audit, Explanation, Listing, Report};
+
+use super::history::History;
+use super::inspect::Inspection;
+use super::issue::IssuedUser;
+use super::rules::Rules;
+use crate::change::PlanOutput;
+use crate::exit::{CommandResult, Exit, WithPath};
+use crate::output::{file, json};
 
 /// Write the man pages, shell completions and JSON Schemas
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki generate share")]
-pub struct Args {
+pub struct GenerateArgs {
     /// They go to man/, completions/ and schemas/ in this folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
-        let [man, completions, schemas] = ["man", "completions", "schemas"].map(|name| self.folder.join(name));
-        [&man, &completions, &schemas]
-            .into_iter()
-            .try_for_each(|folder| std::fs::create_dir_all(folder).about(folder))?;
-        clap_mangen::generate_to(crate::Cli::command(), &man).about(&man)?;
-        for shell in [clap_complete::Shell::Bash, clap_complete::Shell::Zsh, clap_complete::Shell::Fish] {
-            clap_complete::generate_to(shell, &mut crate::Cli::command(), "kubepki", &completions)
-                .about(&completions)?;
+impl GenerateArgs {
+    /// `cli` is the whole command line's definition.
+    pub fn run(self, cli: clap::Command) -> CommandResult {
+        let man = self.make_subfolder("man")?;
+        let completions = self.make_subfolder("completions")?;
+        let schemas = self.make_subfolder("schemas")?;
+        clap_mangen::generate_to(cli.clone(), &man).with_path(&man)?;
+        for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+            clap_complete::generate_to(shell, &mut cli.clone(), "kubepki", &completions)
+                .with_path(&completions)?;
         }
-        let all = [
-            ("check", schema_for!(Document<pki_core::Report>)),
-            ("explain", schema_for!(Document<pki_core::Explanation>)),
-            ("probe", schema_for!(Document<pki_core::live::Probe>)),
-            ("csr", schema_for!(Document<pki_core::Audit>)),
-            ("rotate-ca", schema_for!(Document<pki_core::live::RotationReport>)),
-            ("plan", schema_for!(Document<Outcomes>)),
-            ("issue-user", schema_for!(Document<super::issue::IssuedUser>)),
-            ("list", schema_for!(Document<pki_core::Listing>)),
-            ("inspect", schema_for!(Document<super::inspect::Inspection>)),
-            ("history", schema_for!(Document<super::history::History>)),
-            ("rules", schema_for!(Document<super::rules::Rules>)),
-        ];
-        all.iter().try_for_each(|(name, schema)| {
-            output::write_file(&schemas.join(format!("{name}.json")), format!("{:#}\n", schema.as_value()).as_bytes())
-        })?;
-        Ok(Status::Clean)
+        write_schemas(&schemas)?;
+        Ok(Exit::Clean)
     }
+
+    fn make_subfolder(&self, name: &str) -> CommandResult<PathBuf> {
+        let folder = self.folder.join(name);
+        fs::create_dir_all(&folder).with_path(&folder)?;
+        Ok(folder)
+    }
+}
+
+fn write_schemas(folder: &Path) -> CommandResult<()> {
+    let schemas = [
+        ("check", json::schema::<Report>()),
+        ("explain", json::schema::<Explanation>()),
+        ("probe", json::schema::<Probe>()),
+        ("csr", json::schema::<Audit>()),
+        ("rotate-ca", json::schema::<RotationReport>()),
+        ("plan", json::schema::<PlanOutput>()),
+        ("issue-user", json::schema::<IssuedUser>()),
+        ("list", json::schema::<Listing>()),
+        ("inspect", json::schema::<Inspection>()),
+        ("history", json::schema::<History>()),
+        ("rules", json::schema::<Rules>()),
+    ];
+    for (name, schema) in schemas {
+        file::write(&folder.join(format!("{name}.json")), schema.as_bytes())?;
+    }
+    Ok(())
 }

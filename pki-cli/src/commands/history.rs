@@ -1,17 +1,20 @@
+//! `kubepki history`: lists the changes in the nodes' journals.
+
 use pki_core::HistoryEntry;
 use serde::Serialize;
 
-use crate::failure::{Outcome, Status};
-use crate::output::page::{BAD, DIM, PLAIN, Page};
-use crate::output::{self, Format, count, first_of};
-use crate::sources::SourceArgs;
+use crate::exit::{CommandResult, Exit};
+use crate::flags::{OutputFormat, SourceArgs};
+use crate::output;
+use crate::output::page::{BAD, DIM, PLAIN, Page, TableRow};
+use crate::output::words::{count, first_of};
 
 /// List the changes that kubepki has made
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki history -i hosts.yaml")]
-pub struct Args {
+pub struct HistoryArgs {
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
     #[command(flatten)]
     source: SourceArgs,
 }
@@ -21,34 +24,42 @@ pub struct History {
     changes: Vec<HistoryEntry>,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
+impl HistoryArgs {
+    pub fn run(self) -> CommandResult {
         let changes = pki_core::history(&self.source.open()?)?;
-        let row = |record: &HistoryEntry| {
-            let (style, state) = if record.interrupted {
-                (BAD, "interrupted")
-            } else if record.undone {
-                (DIM, "undone")
-            } else {
-                (PLAIN, "done")
-            };
-            let files = count(record.files.values().map(Vec::len).sum(), "file");
-            (
-                style,
-                vec![
-                    record.time.to_string(),
-                    record.title.clone(),
-                    state.into(),
-                    format!("{files} on {}", first_of(record.files.keys(), 5)),
-                ],
-            )
-        };
-        let mut page = Page::default();
-        page.table(&changes.iter().map(row).collect::<Vec<_>>());
-        if changes.is_empty() {
-            page.paragraph("kubepki has changed nothing here.");
-        }
-        output::print(&if self.format == Format::Json { output::json(&History { changes }) } else { page.0 })?;
-        Ok(Status::Clean)
+        output::print(&match self.format {
+            OutputFormat::Text => render(&changes),
+            OutputFormat::Json => output::json::render(&History { changes }),
+        })?;
+        Ok(Exit::Clean)
     }
+}
+
+fn render(changes: &[HistoryEntry]) -> String {
+    let mut page = Page::default();
+    if changes.is_empty() {
+        page.paragraph("kubepki has changed nothing here.");
+    }
+    let rows: Vec<TableRow> = changes.iter().map(row).collect();
+    page.table(&rows);
+    page.into_text()
+}
+
+fn row(change: &HistoryEntry) -> TableRow {
+    let (style, state) = if change.interrupted {
+        (BAD, "interrupted")
+    } else if change.undone {
+        (DIM, "undone")
+    } else {
+        (PLAIN, "done")
+    };
+    let files = count(change.files.values().map(Vec::len).sum(), "file");
+    let nodes = first_of(change.files.keys(), 5);
+    let cells = vec![
+        change.time.to_string(),
+        change.title.clone(),
+        state.into(),
+        format!("{files} on {nodes}"),
+    ];
+    TableRow { style, cells }
 }

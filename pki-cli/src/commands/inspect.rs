@@ -1,24 +1,27 @@
-use std::path::PathBuf;
+//! `kubepki inspect`: shows what single files hold.
+
+use std::path::{Path, PathBuf};
 
 use pki_core::{Inspected, Time};
 use serde::Serialize;
 
-use crate::failure::{About, Failure, Outcome, Status};
-use crate::input::read_input;
+use crate::exit::{CommandError, CommandResult, Exit, WithPath};
+use crate::flags::OutputFormat;
 use crate::output::page::{BOLD, Page};
-use crate::output::{self, Format};
+use crate::output::words::relative;
+use crate::{input, output};
 
 /// Show what a certificate, bundle, key, request, revocation list or kubeconfig holds
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki inspect /etc/kubernetes/admin.conf\n  kubectl get secret tls -o jsonpath='{.data.tls\\.crt}' | kubepki inspect"
 )]
-pub struct Args {
+pub struct InspectArgs {
     /// PEM, DER, base64 or a kubeconfig; - is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -27,37 +30,61 @@ pub struct Inspection {
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
-pub struct InspectedFile {
+struct InspectedFile {
     path: String,
     items: Vec<Inspected>,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
-        let (mut files, mut status) = (Vec::new(), Status::Clean);
+impl InspectArgs {
+    pub fn run(self) -> CommandResult {
+        let mut files = Vec::new();
+        let mut exit = Exit::Clean;
         for path in &self.files {
-            match read_input(path).and_then(|bytes| pki_core::inspect(&bytes).about(path)) {
-                Ok(items) => files.push(InspectedFile { path: path.display().to_string(), items }),
-                Err(Failure(message)) => {
+            match inspect(path) {
+                Ok(file) => files.push(file),
+                Err(CommandError(message)) => {
                     output::note(&format!("error: {message}"));
-                    status = Status::CannotJudge;
+                    exit = Exit::CannotJudge;
                 }
             }
         }
-        output::print(&if self.format == Format::Json { output::json(&Inspection { files }) } else { render(&files) })?;
-        Ok(status)
+        output::print(&match self.format {
+            OutputFormat::Text => render(&files),
+            OutputFormat::Json => output::json::render(&Inspection { files }),
+        })?;
+        Ok(exit)
     }
+}
+
+fn inspect(path: &Path) -> CommandResult<InspectedFile> {
+    Ok(InspectedFile {
+        path: path.display().to_string(),
+        items: pki_core::inspect(&input::read(path)?).with_path(path)?,
+    })
 }
 
 fn render(files: &[InspectedFile]) -> String {
     let mut page = Page::default();
-    for (file, item) in files.iter().flat_map(|file| file.items.iter().map(move |item| (file, item))) {
-        page.gap();
-        let entry = item.entry.as_ref().map(|entry| format!(" ({entry})")).unwrap_or_default();
-        page.line(BOLD, &item.kind.to_string(), &format!(" in {}{entry}", file.path), 2);
-        item.facts.iter().for_each(|fact| page.fact(&fact.label, &fact.value));
-        item.certificate.iter().for_each(|cert| page.fact("expires", &output::relative(cert.not_after, Time::now())));
-        item.problem.iter().for_each(|problem| page.fact("refused", problem));
+    for file in files {
+        for item in &file.items {
+            page.gap();
+            write_item(&mut page, &file.path, item);
+        }
     }
-    page.0
+    page.into_text()
+}
+
+fn write_item(page: &mut Page, path: &str, item: &Inspected) {
+    let place = match &item.entry {
+        Some(entry) => format!(" in {path} ({entry})"),
+        None => format!(" in {path}"),
+    };
+    page.line(BOLD, &item.kind.to_string(), &place, 2);
+    page.evidence(&item.facts);
+    if let Some(cert) = &item.certificate {
+        page.fact("expires", &relative(cert.not_after, Time::now()));
+    }
+    if let Some(problem) = &item.problem {
+        page.fact("refused", problem);
+    }
 }

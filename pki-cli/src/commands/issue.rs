@@ -1,21 +1,22 @@
+//! `kubepki issue`: makes the certificates of a new node, user or cluster.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use pki_core::{IssueOptions, KeyAlgorithm, NodeRole, Plan, Snapshot, Sources, Time};
 use serde::Serialize;
 
-use crate::change::{ChangeArgs, write_private};
-use crate::failure::{About, Failure, Outcome, Status};
+use crate::exit::{CommandError, CommandResult, Exit, WithPath};
+use crate::flags::{ChangeArgs, OutputFormat, SourceArgs, as_strs};
 use crate::output::page::Page;
-use crate::output::{self, Format};
-use crate::sources::SourceArgs;
+use crate::{change, output};
 
 /// Issue the certificates of a new node, a user, or a whole new cluster
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki issue ./nodes --node cp4 --address 10.0.0.14 --role control-plane -o ./nodes\n  kubepki issue --user alice --group developers --days 30 -o alice.conf\n  kubepki issue --etcd-member cp1=10.0.0.11 --api-name k8s.example -o ./nodes"
 )]
-pub struct Args {
+pub struct IssueArgs {
     /// A new or re-addressed node
     #[arg(long, value_name = "NAME", requires_all = ["address", "role"], conflicts_with = "user")]
     node: Option<String>,
@@ -53,6 +54,16 @@ enum RoleName {
     Worker,
 }
 
+impl From<RoleName> for NodeRole {
+    fn from(name: RoleName) -> NodeRole {
+        match name {
+            RoleName::Etcd => NodeRole::Etcd,
+            RoleName::ControlPlane => NodeRole::ControlPlane,
+            RoleName::Worker => NodeRole::Worker,
+        }
+    }
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum KeyType {
     #[value(name = "rsa-2048")]
@@ -63,57 +74,95 @@ enum KeyType {
     EcdsaP384,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
+impl From<KeyType> for KeyAlgorithm {
+    fn from(key_type: KeyType) -> KeyAlgorithm {
+        match key_type {
+            KeyType::Rsa2048 => KeyAlgorithm::Rsa2048,
+            KeyType::Rsa4096 => KeyAlgorithm::Rsa4096,
+            KeyType::EcdsaP256 => KeyAlgorithm::EcdsaP256,
+            KeyType::EcdsaP384 => KeyAlgorithm::EcdsaP384,
+        }
+    }
+}
+
+impl IssueArgs {
+    pub fn run(self) -> CommandResult {
         let mut options = IssueOptions::at(Time::now());
         options.days = self.days;
-        options.algorithm =
-            [KeyAlgorithm::Rsa2048, KeyAlgorithm::Rsa4096, KeyAlgorithm::EcdsaP256, KeyAlgorithm::EcdsaP384]
-                [self.key_type as usize];
-        if let (Some(user), Some(file)) = (&self.user, &self.output) {
-            return self.issue_user(user, file, &options);
+        options.algorithm = self.key_type.into();
+        match (&self.user, &self.output) {
+            (Some(user), Some(file)) => self.issue_user(user, file, &options),
+            _ => self.issue_nodes(&options),
         }
-        let is_from_nothing = self.node.is_none() && self.source.is_empty() && self.output.is_some();
-        let mut sources = if is_from_nothing { Sources::new() } else { self.source.open()? };
-        self.change.recover(&sources)?;
-        let snapshot = if is_from_nothing { Snapshot::default() } else { sources.read()? };
+    }
+
+    fn issue_nodes(&self, options: &IssueOptions) -> CommandResult {
+        self.change.validate()?;
+        let mut sources = Sources::new();
+        let mut snapshot = Snapshot::default();
+        // Elsewhere, giving no source means this machine.
+        let starts_from_nothing =
+            self.node.is_none() && self.source.is_empty() && self.output.is_some();
+        if !starts_from_nothing {
+            sources = self.source.open()?;
+            change::recover(&self.change, &sources)?;
+            snapshot = sources.read()?;
+        }
         let plan = match (&self.node, &self.address, self.role) {
-            (Some(node), Some(address), Some(role)) => pki_core::issue_node(
-                &snapshot,
-                node,
-                address,
-                [NodeRole::Etcd, NodeRole::ControlPlane, NodeRole::Worker][role as usize],
-                &options,
-            )?,
-            _ => pki_core::issue_cluster(&snapshot, &self.source.topology.topology()?, &options)?,
+            (Some(node), Some(address), Some(role)) => {
+                pki_core::issue_node(&snapshot, node, address, role.into(), options)?
+            }
+            _ => pki_core::issue_cluster(&snapshot, &self.source.topology.topology()?, options)?,
         };
         if self.change.apply {
             self.add_new_nodes(&plan, &snapshot, &mut sources)?;
         }
-        let mut touched = self.source.clone();
-        touched.sources.extend(self.output.clone().filter(|folder| !self.source.sources.contains(folder)));
-        self.change.conclude(plan, &sources, &touched)
+        change::conclude(&self.change, plan, &sources, &self.rollback_command())
     }
 
-    fn add_new_nodes(&self, plan: &Plan, known: &Snapshot, sources: &mut Sources) -> Outcome<()> {
-        for node in plan.snapshot_after().node_names().filter(|node| known.node_names().all(|own| own != *node)) {
-            let folder = self.output.as_ref().ok_or_else(|| {
-                Failure(format!("{node} is not among the sources: add it, or name a folder with --output"))
-            })?;
-            if node.contains('/') || node.starts_with('.') {
-                return Err(Failure(format!("{node:?} is not a node's name")));
+    /// Makes a root folder under `--output` for each node of the plan that is not among the sources.
+    fn add_new_nodes(
+        &self,
+        plan: &Plan,
+        before: &Snapshot,
+        sources: &mut Sources,
+    ) -> CommandResult<()> {
+        for node in plan.snapshot_after().node_names() {
+            if before.node_names().any(|known| known == node) {
+                continue;
             }
-            fs::create_dir_all(folder.join(node)).about(folder)?;
-            sources.add_root_folder(node, folder.join(node))?;
+            let Some(folder) = &self.output else {
+                return Err(CommandError(format!(
+                    "{node} is not among the sources: add it, or name a folder with --output"
+                )));
+            };
+            if node.contains('/') || node.starts_with('.') {
+                return Err(CommandError(format!("{node:?} is not a node's name")));
+            }
+            let root = folder.join(node);
+            fs::create_dir_all(&root).with_path(folder)?;
+            sources.add_root_folder(node, root)?;
         }
         Ok(())
     }
 
-    fn issue_user(&self, user: &str, file: &Path, options: &IssueOptions) -> Outcome {
-        let groups: Vec<_> = self.group.iter().map(String::as_str).collect();
-        let kubeconfig = pki_core::expose_user_kubeconfig(&self.source.read()?, user, &groups, options)?;
+    /// It must reach the new nodes too.
+    fn rollback_command(&self) -> String {
+        let mut touched = self.source.clone();
+        if let Some(folder) = &self.output
+            && !touched.sources.contains(folder)
+        {
+            touched.sources.push(folder.clone());
+        }
+        touched.command("rollback")
+    }
+
+    fn issue_user(&self, user: &str, file: &Path, options: &IssueOptions) -> CommandResult {
+        let snapshot = self.source.read()?;
+        let groups = as_strs(&self.group);
+        let kubeconfig = pki_core::expose_user_kubeconfig(&snapshot, user, &groups, options)?;
         if self.change.apply {
-            write_private(file, kubeconfig.as_bytes())?;
+            output::file::write_private(file, kubeconfig.as_bytes())?;
         }
         let issued = IssuedUser {
             path: file.display().to_string(),
@@ -122,8 +171,11 @@ impl Args {
             days: self.days,
             applied: self.change.apply,
         };
-        output::print(&if self.change.format == Format::Json { output::json(&issued) } else { issued.render() })?;
-        Ok(Status::findings_if(!self.change.apply))
+        output::print(&match self.change.format {
+            OutputFormat::Text => render(&issued),
+            OutputFormat::Json => output::json::render(&issued),
+        })?;
+        Ok(Exit::findings_if(!issued.applied))
     }
 }
 
@@ -136,21 +188,21 @@ pub struct IssuedUser {
     applied: bool,
 }
 
-impl IssuedUser {
-    fn render(&self) -> String {
-        let grant = format!(
-            "{} for {} in [{}], for {} days. Kubernetes cannot revoke it.",
-            self.path,
-            self.user,
-            self.groups.join(", "),
-            self.days
-        );
-        let mut page = Page::default();
-        page.paragraph(&if self.applied {
-            format!("Wrote {grant}")
-        } else {
-            format!("This would write {grant} Add --apply to carry it out.")
-        });
-        page.0
+fn render(issued: &IssuedUser) -> String {
+    let grant = format!(
+        "{} for {} in [{}], for {} days. Kubernetes cannot revoke it.",
+        issued.path,
+        issued.user,
+        issued.groups.join(", "),
+        issued.days
+    );
+    let mut page = Page::default();
+    if issued.applied {
+        page.paragraph(&format!("Wrote {grant}"));
+    } else {
+        page.paragraph(&format!(
+            "This would write {grant} Add --apply to carry it out."
+        ));
     }
+    page.into_text()
 }

@@ -1,16 +1,21 @@
-use pki_core::{ListedCertificate, Time};
+//! `kubepki list`: a table of each node's certificates.
 
-use crate::failure::{Outcome, Status};
-use crate::output::page::{BAD, BOLD, DIM, DOUBT, PLAIN, Page};
-use crate::output::{self, Format};
-use crate::sources::SourceArgs;
+use pki_core::{CertificateInfo, ListedCertificate, Time};
+
+use crate::exit::{CommandResult, Exit};
+use crate::flags::{OutputFormat, SourceArgs};
+use crate::output;
+use crate::output::page::{BAD, BOLD, DIM, DOUBT, PLAIN, Page, TableRow};
+use crate::output::words::relative;
+
+const ISSUER_WIDTH: usize = 16;
 
 /// List every certificate, with its role, issuer and time left
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki list ssh://root@cp1")]
-pub struct Args {
+pub struct ListArgs {
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
     /// Count the time left from this day or instant (UTC)
     #[arg(long, value_name = "DATE")]
     at: Option<Time>,
@@ -18,49 +23,77 @@ pub struct Args {
     source: SourceArgs,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
+impl ListArgs {
+    pub fn run(self) -> CommandResult {
         let listing = pki_core::list(&self.source.read()?)?;
         output::print(&match self.format {
-            Format::Text => render(&listing.certificates, self.at.unwrap_or_else(Time::now)),
-            Format::Json => output::json(&listing),
+            OutputFormat::Text => render(&listing.certificates, self.at.unwrap_or_else(Time::now)),
+            OutputFormat::Json => output::json::render(&listing),
         })?;
-        if listing.complete {
-            return Ok(Status::Clean);
+        if !listing.complete {
+            output::note(
+                "error: some nodes or files could not be read, and are not listed; `kubepki check` names them",
+            );
+            return Ok(Exit::CannotJudge);
         }
-        output::note("error: some nodes or files could not be read, and are not listed; `kubepki check` names them");
-        Ok(Status::CannotJudge)
+        Ok(Exit::Clean)
     }
 }
 
 fn render(certificates: &[ListedCertificate], now: Time) -> String {
     let mut page = Page::default();
-    let row = |listed: &ListedCertificate| {
-        let cert = &listed.certificate;
-        let style = if cert.not_after < now {
-            BAD
-        } else if cert.not_after < now.plus_days(30) {
-            DOUBT
-        } else {
-            PLAIN
-        };
-        let issuer = cert.issuer_parts.get("CN").and_then(|names| names.last()).unwrap_or(&cert.issuer);
-        let issuer =
-            if issuer.chars().count() > 16 { issuer.chars().take(15).chain(['…']).collect() } else { issuer.clone() };
-        let mark = if cert.not_after < now { "EXPIRED " } else { "" };
-        let role =
-            if listed.in_chain { "chain".into() } else { listed.roles.first().map_or("-".into(), ToString::to_string) };
-        (style, vec![role, format!("{mark}{}", output::relative(cert.not_after, now)), issuer, listed.path.clone()])
-    };
     for of_node in certificates.chunk_by(|a, b| a.node == b.node) {
-        let (used, unused): (Vec<_>, Vec<_>) = of_node.iter().partition(|listed| !listed.roles.is_empty());
-        for (title, group) in [("", used), (", not in use", unused)].into_iter().filter(|(_, group)| !group.is_empty())
-        {
-            page.gap();
-            page.line(BOLD, &of_node[0].node, title, 0);
-            let header = (DIM, ["ROLE", "EXPIRES", "ISSUER", "FILE"].map(String::from).into());
-            page.table(&[header].into_iter().chain(group.into_iter().map(row)).collect::<Vec<_>>());
-        }
+        let (unused, used): (Vec<_>, Vec<_>) =
+            of_node.iter().partition(|listed| listed.roles.is_empty());
+        write_table(&mut page, "", &used, now);
+        write_table(&mut page, ", not in use", &unused, now);
     }
-    page.0
+    page.into_text()
+}
+
+/// `remark` follows the node's name in the heading.
+fn write_table(page: &mut Page, remark: &str, certificates: &[&ListedCertificate], now: Time) {
+    let Some(first) = certificates.first() else {
+        return;
+    };
+    page.gap();
+    page.line(BOLD, &first.node, remark, 0);
+    let mut rows = vec![TableRow {
+        style: DIM,
+        cells: ["ROLE", "EXPIRES", "ISSUER", "FILE"]
+            .map(String::from)
+            .into(),
+    }];
+    rows.extend(certificates.iter().map(|listed| row(listed, now)));
+    page.table(&rows);
+}
+
+fn row(listed: &ListedCertificate, now: Time) -> TableRow {
+    let cert = &listed.certificate;
+    let time_left = relative(cert.not_after, now);
+    let (style, expires) = if cert.not_after < now {
+        (BAD, format!("EXPIRED {time_left}"))
+    } else if cert.not_after < now.plus_days(30) {
+        (DOUBT, time_left)
+    } else {
+        (PLAIN, time_left)
+    };
+    let role = match listed.roles.first() {
+        _ if listed.in_chain => "chain".into(),
+        Some(role) => role.to_string(),
+        None => "-".into(),
+    };
+    let cells = vec![role, expires, short_issuer(cert), listed.path.clone()];
+    TableRow { style, cells }
+}
+
+/// The issuer's common name if it has one, cut to fit its column.
+fn short_issuer(cert: &CertificateInfo) -> String {
+    let common_name = cert.issuer_parts.get("CN").and_then(|names| names.last());
+    let name = common_name.unwrap_or(&cert.issuer);
+    if name.chars().count() <= ISSUER_WIDTH {
+        return name.clone();
+    }
+    let start: String = name.chars().take(ISSUER_WIDTH - 1).collect();
+    start + "…"
 }

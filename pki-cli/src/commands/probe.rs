@@ -1,17 +1,20 @@
-use pki_core::Verdict;
-use pki_core::live::Probe;
+//! `kubepki probe`: connects to a server, and shows each step.
 
-use crate::failure::{Outcome, Status};
-use crate::live::{AccessArgs, TimeoutArgs};
-use crate::output::page::{BAD, BOLD, DOUBT, GOOD, Page};
-use crate::output::{self, Format, explanation};
+use pki_core::Verdict;
+use pki_core::live::{self, Attempt, Probe};
+
+use crate::exit::{CommandResult, Exit};
+use crate::flags::{AccessArgs, OutputFormat, TimeoutArgs, as_strs};
+use crate::output;
+use crate::output::explanation::write_causes;
+use crate::output::page::{BAD, BOLD, Page, verdict_style};
 
 /// Connect to an etcd, API server or kubelet, and say at which step it fails and why
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki probe https://10.0.0.11:2379 --cacert ca.pem --cert admin.pem --key admin-key.pem\n  kubepki probe --kubeconfig /etc/kubernetes/admin.conf"
 )]
-pub struct Args {
+pub struct ProbeArgs {
     /// A URL, or a host and port
     #[arg(value_name = "ENDPOINT", value_delimiter = ',')]
     named: Vec<String>,
@@ -19,57 +22,73 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u8).range(1..=100))]
     connections: u8,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
     #[command(flatten)]
     timeout: TimeoutArgs,
     #[command(flatten)]
     access: AccessArgs,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
-        let (endpoints, mut options) = (self.access.endpoints(&self.named), self.timeout.options());
+impl ProbeArgs {
+    pub fn run(self) -> CommandResult {
+        let endpoints = self.access.all_endpoints(&self.named);
+        let mut options = self.timeout.options();
         options.connections = self.connections.into();
-        let probe = pki_core::live::probe(
-            &endpoints.iter().map(String::as_str).collect::<Vec<_>>(),
-            &self.access.access(),
-            &options,
-        )?;
-        output::print(&if self.format == Format::Json { output::json(&probe) } else { render(&probe) })?;
-        Ok(Status::findings_if(probe.verdict == Verdict::Fails))
+        let probe = live::probe(&as_strs(&endpoints), &self.access.access(), &options)?;
+        output::print(&match self.format {
+            OutputFormat::Text => render(&probe),
+            OutputFormat::Json => output::json::render(&probe),
+        })?;
+        Ok(Exit::findings_if(probe.verdict == Verdict::Fails))
     }
 }
 
 fn render(probe: &Probe) -> String {
     let mut page = Page::default();
     for attempt in &probe.attempts {
-        let total: usize = probe
-            .attempts
-            .iter()
-            .filter(|other| other.endpoint == attempt.endpoint)
-            .map(|other| other.connections)
-            .sum();
-        let share = if total > attempt.connections {
-            format!(", {} of {total} connections", attempt.connections)
-        } else {
-            String::new()
-        };
-        let style = match attempt.verdict {
-            Verdict::Ok => GOOD,
-            Verdict::Unknown => DOUBT,
-            Verdict::Fails => BAD,
-        };
         page.gap();
-        page.line(style, &attempt.verdict.to_string(), &format!(": {}{share}", attempt.endpoint), 2);
-        for step in &attempt.steps {
-            let (style, mark) = if step.passed { (BOLD, "ok") } else { (BAD, "FAILED") };
-            page.line(style, &format!("  {mark:7}{:19}", step.name), &step.text, 28);
+        write_headline(&mut page, probe, attempt);
+        write_steps(&mut page, attempt);
+        let mut causes: Vec<_> = attempt.causes.iter().collect();
+        if attempt.decided {
+            causes.truncate(1);
         }
-        if !attempt.causes.is_empty() {
+        if !causes.is_empty() {
             page.gap();
-            let shown = if attempt.decided { 1 } else { attempt.causes.len() };
-            explanation::list_causes(&mut page, &attempt.causes.iter().take(shown).collect::<Vec<_>>(), "");
+            write_causes(&mut page, &causes, "");
         }
     }
-    page.0
+    page.into_text()
+}
+
+/// Behind a balancer, the connections to one endpoint may end in several ways. Each way is an attempt.
+fn write_headline(page: &mut Page, probe: &Probe, attempt: &Attempt) {
+    let total: usize = probe
+        .attempts
+        .iter()
+        .filter(|other| other.endpoint == attempt.endpoint)
+        .map(|other| other.connections)
+        .sum();
+    let mut text = format!(": {}", attempt.endpoint);
+    if total > attempt.connections {
+        text += &format!(", {} of {total} connections", attempt.connections);
+    }
+    let verdict = attempt.verdict;
+    page.line(verdict_style(verdict), &verdict.to_string(), &text, 2);
+}
+
+fn write_steps(page: &mut Page, attempt: &Attempt) {
+    for step in &attempt.steps {
+        let (style, mark) = if step.passed {
+            (BOLD, "ok")
+        } else {
+            (BAD, "FAILED")
+        };
+        page.line(
+            style,
+            &format!("  {mark:7}{:19}", step.name),
+            &step.text,
+            28,
+        );
+    }
 }

@@ -1,17 +1,19 @@
+//! `kubepki renew`: issues the certificates in use again.
+
 use std::path::PathBuf;
 
 use pki_core::{RenewOptions, Role, Time};
 
-use crate::change::{ChangeArgs, read_signed};
-use crate::failure::Outcome;
-use crate::sources::SourceArgs;
+use crate::exit::CommandResult;
+use crate::flags::{ChangeArgs, SourceArgs};
+use crate::{change, input};
 
 /// Issue the certificates in use again, those of kubelets and kubeconfigs too
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki renew --within 30 --apply --restart\n  kubepki renew -i hosts.yaml --add-san api.example.com"
 )]
-pub struct Args {
+pub struct RenewArgs {
     /// Only on this node
     #[arg(long, value_name = "NAME")]
     node: Vec<String>,
@@ -45,14 +47,22 @@ pub struct Args {
     source: SourceArgs,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
+impl RenewArgs {
+    pub fn run(self) -> CommandResult {
         let mut options = RenewOptions::at(Time::now());
-        (options.nodes, options.roles, options.within_days, options.days) =
-            (self.node, self.role, self.within, self.days);
-        (options.new_keys, options.add_names, options.remove_names) = (self.new_keys, self.add_san, self.remove_san);
+        options.nodes = self.node;
+        options.roles = self.role;
+        options.within_days = self.within;
+        options.days = self.days;
+        options.new_keys = self.new_keys;
+        options.add_names = self.add_san;
+        options.remove_names = self.remove_san;
         options.trust_clock = self.trust_clock;
-        options.signed = read_signed(self.signed.as_deref())?;
-        self.change.run(&self.source, |sources| Ok(pki_core::renew(&sources.read()?, &options)?))
+        if let Some(folder) = &self.signed {
+            options.signed = input::read_chains(folder)?;
+        }
+        change::run(&self.change, &self.source, |sources| {
+            Ok(pki_core::renew(&sources.read()?, &options)?)
+        })
     }
 }

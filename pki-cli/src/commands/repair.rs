@@ -1,15 +1,19 @@
+//! `kubepki repair`: plans the remedies of the findings.
+
 use std::path::PathBuf;
 
-use pki_core::{RepairOptions, Time};
+use pki_core::{Realm, RepairOptions, Time};
 
-use crate::change::{CaName, ChangeArgs, read_signed};
-use crate::failure::Outcome;
-use crate::sources::SourceArgs;
+use crate::exit::CommandResult;
+use crate::flags::{CaName, ChangeArgs, SourceArgs};
+use crate::{change, input};
 
 /// Make the cluster's certificates consistent, with the smallest change
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kubepki repair ./nodes\n  kubepki repair -i hosts.yaml --apply --restart")]
-pub struct Args {
+#[command(
+    after_help = "Examples:\n  kubepki repair ./nodes\n  kubepki repair -i hosts.yaml --apply --restart"
+)]
+pub struct RepairArgs {
     /// In a tie, this node is right
     #[arg(long, value_name = "NODE")]
     trust: Option<String>,
@@ -28,12 +32,17 @@ pub struct Args {
     source: SourceArgs,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
+impl RepairArgs {
+    pub fn run(self) -> CommandResult {
         let mut options = RepairOptions::at(Time::now());
-        (options.trust, options.signed) = (self.trust, read_signed(self.signed.as_deref())?);
+        options.trust = self.trust;
         options.trust_clock = self.trust_clock;
-        options.new_cas = self.new_ca.into_iter().map(Into::into).collect();
-        self.change.run(&self.source, |sources| Ok(pki_core::repair(&sources.read()?, &options)?))
+        options.new_cas = self.new_ca.into_iter().map(Realm::from).collect();
+        if let Some(folder) = &self.signed {
+            options.signed = input::read_chains(folder)?;
+        }
+        change::run(&self.change, &self.source, |sources| {
+            Ok(pki_core::repair(&sources.read()?, &options)?)
+        })
     }
 }

@@ -1,16 +1,18 @@
-use std::fmt::Write;
+//! `kubepki rules`: the reference of all rules.
 
 use pki_core::Rule;
 use serde::Serialize;
 
-use crate::failure::{Outcome, Status};
+use crate::exit::{CommandResult, Exit};
 use crate::output;
-use crate::output::page::{BOLD, Page};
+use crate::output::page::{BOLD, Page, TableRow};
+
+const MARKDOWN_HEAD: &str = "# Rules\n\nThis page is the output of `kubepki rules --format markdown`. Its source is `pki-core/src/check/rules`.\n";
 
 /// Say what a rule means, what each end logs, and how to fix it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki rules unknown-authority")]
-pub struct Args {
+pub struct RulesArgs {
     /// A rule; without one, all are listed
     #[arg(value_name = "ID")]
     rule: Option<Rule>,
@@ -28,53 +30,72 @@ enum RulesFormat {
 
 #[derive(Serialize, schemars::JsonSchema)]
 pub struct Rules {
-    rules: Vec<Described>,
+    rules: Vec<RuleDescription>,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
-pub struct Described {
+#[schemars(rename = "Described")] // Its name in the published schema.
+struct RuleDescription {
     id: Rule,
     meaning: &'static str,
     logs: Vec<&'static str>,
     fix: &'static str,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
-        let rules = self.rule.as_ref().map_or(Rule::ALL, std::slice::from_ref);
-        let describe = |rule: &Rule| Described {
-            id: *rule,
-            meaning: rule.meaning(),
-            logs: rule.logs().collect(),
-            fix: rule.remedy(),
+impl RulesArgs {
+    pub fn run(self) -> CommandResult {
+        let rules = match &self.rule {
+            Some(rule) => std::slice::from_ref(rule),
+            None => Rule::ALL,
         };
         output::print(&match self.format {
             RulesFormat::Text => text(rules),
-            RulesFormat::Json => output::json(&Rules { rules: rules.iter().map(describe).collect() }),
+            RulesFormat::Json => json(rules),
             RulesFormat::Markdown => markdown(rules),
         })?;
-        Ok(Status::Clean)
+        Ok(Exit::Clean)
     }
 }
 
+/// One rule in full, or a line for each of several.
 fn text(rules: &[Rule]) -> String {
     let mut page = Page::default();
     if let [rule] = rules {
-        page.line(BOLD, rule.id(), &format!(": {}", rule.meaning()), 2);
+        page.headline(BOLD, rule.id(), rule.meaning());
         page.gap();
-        rule.logs().enumerate().for_each(|(index, line)| page.fact(if index == 0 { "logged" } else { "" }, line));
+        page.facts("logged", rule.logs());
         page.fact("fix", rule.remedy());
     } else {
-        page.table(&rules.iter().map(|rule| (BOLD, vec![rule.id().into(), rule.meaning().into()])).collect::<Vec<_>>());
+        let rows = rules.iter().map(|rule| TableRow {
+            style: BOLD,
+            cells: vec![rule.id().into(), rule.meaning().into()],
+        });
+        page.table(&rows.collect::<Vec<_>>());
     }
-    page.0
+    page.into_text()
+}
+
+fn json(rules: &[Rule]) -> String {
+    let descriptions = rules.iter().map(|rule| RuleDescription {
+        id: *rule,
+        meaning: rule.meaning(),
+        logs: rule.logs().collect(),
+        fix: rule.remedy(),
+    });
+    output::json::render(&Rules {
+        rules: descriptions.collect(),
+    })
 }
 
 fn markdown(rules: &[Rule]) -> String {
-    let mut out = "# Rules\n\nThis page is the output of `kubepki rules --format markdown`. Its source is `pki-core/src/rule.rs`.\n".to_string();
+    let mut page = MARKDOWN_HEAD.to_string();
     for rule in rules {
         let logs = rule.logs().collect::<Vec<_>>().join("\n");
-        let _ = write!(out, "\n## {rule}\n\n{}\n\n```text\n{logs}\n```\n\n{}\n", rule.meaning(), rule.remedy());
+        page += &format!(
+            "\n## {rule}\n\n{}\n\n```text\n{logs}\n```\n\n{}\n",
+            rule.meaning(),
+            rule.remedy()
+        );
     }
-    out
+    page
 }

@@ -1,18 +1,19 @@
-use std::fs;
-use std::path::PathBuf;
+//! `kubepki sign`: answers certificate requests where the CA's key is.
 
-use pki_core::Time;
+use std::path::{Path, PathBuf};
 
-use crate::failure::{About, Outcome, Status};
-use crate::input::read_input;
+use pki_core::{CertificateInfo, Time};
+
+use crate::exit::{CommandError, CommandResult, Exit, WithPath};
+use crate::flags::SourceArgs;
 use crate::output::page::{BOLD, GOOD, Page};
-use crate::output::{self, count};
-use crate::sources::SourceArgs;
+use crate::output::words::count;
+use crate::{input, output};
 
 /// Answer the certificate requests of a repair or renewal, on a node that holds the CA's key
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki sign kubepki-requests --apply")]
-pub struct Args {
+pub struct SignArgs {
     /// The folder of .csr files; each answer is written beside its request
     #[arg(value_name = "DIR")]
     requests: PathBuf,
@@ -26,45 +27,58 @@ pub struct Args {
     source: SourceArgs,
 }
 
-impl Args {
-    pub fn run(self) -> Outcome {
-        let mut files: Vec<_> =
-            fs::read_dir(&self.requests).about(&self.requests)?.flatten().map(|entry| entry.path()).collect();
-        files.retain(|file| file.extension().is_some_and(|end| end == "csr"));
-        files.sort();
-        if files.is_empty() {
-            return Err("holds no .csr file").about(&self.requests);
+impl SignArgs {
+    pub fn run(self) -> CommandResult {
+        let requests = input::files_in(&self.requests, &["csr"])?;
+        if requests.is_empty() {
+            return Err(CommandError::at(&self.requests, "holds no .csr file"));
         }
-        let (snapshot, mut page) = (self.source.read()?, Page::default());
-        let sign =
-            |file: &PathBuf| pki_core::sign_request(&snapshot, &read_input(file)?, Time::now(), self.days).about(file);
-        for (file, signed) in files.iter().zip(files.iter().map(sign).collect::<Outcome<Vec<_>>>()?) {
-            let (answer, cert) = (file.with_extension("crt"), &signed.description);
-            page.line(BOLD, "", &answer.display().to_string(), 2);
-            let facts = [
-                ("subject", cert.subject.clone()),
-                ("names", cert.names.join(", ")),
-                ("usages", cert.usages.join(", ")),
-                ("issuer", cert.issuer.clone()),
-            ];
-            facts.iter().filter(|(_, value)| !value.is_empty()).for_each(|(label, value)| page.fact(label, value));
-            page.gap();
+        let snapshot = self.source.read()?;
+        // Nothing is written until every request has been signed.
+        let mut answers = Vec::new();
+        for request in &requests {
+            let pem = input::read(request)?;
+            let signed = pki_core::sign_request(&snapshot, &pem, Time::now(), self.days)
+                .with_path(request)?;
+            answers.push((request.with_extension("crt"), signed));
+        }
+
+        let mut page = Page::default();
+        for (file, signed) in &answers {
+            write_certificate(&mut page, file, &signed.description);
             if self.apply {
-                output::write_file(&answer, signed.pem.as_bytes())?;
+                output::file::write(file, signed.pem.as_bytes())?;
             }
         }
-        match self.apply {
-            true => page.line(
+        if self.apply {
+            page.line(
                 GOOD,
-                &format!("Signed {}.", count(files.len(), "request")),
+                &format!("Signed {}.", count(requests.len(), "request")),
                 " Take the folder back, and repeat the repair or renewal with --signed.",
                 0,
-            ),
-            false => page.paragraph(
+            );
+        } else {
+            page.paragraph(
                 "Only the requests vouch for these identities. If each is one that you expect, add --apply.",
-            ),
+            );
         }
-        output::print(&page.0)?;
-        Ok(Status::findings_if(!self.apply))
+        output::print(&page.into_text())?;
+        Ok(Exit::findings_if(!self.apply))
     }
+}
+
+fn write_certificate(page: &mut Page, file: &Path, cert: &CertificateInfo) {
+    page.line(BOLD, "", &file.display().to_string(), 2);
+    let facts = [
+        ("subject", cert.subject.clone()),
+        ("names", cert.names.join(", ")),
+        ("usages", cert.usages.join(", ")),
+        ("issuer", cert.issuer.clone()),
+    ];
+    for (label, value) in facts {
+        if !value.is_empty() {
+            page.fact(label, &value);
+        }
+    }
+    page.gap();
 }

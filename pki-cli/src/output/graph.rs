@@ -1,110 +1,170 @@
-//! The cluster as boxes and arrows. Alike nodes are folded into one box.
+//! The cluster as boxes and arrows, for the formats that draw it. Alike workers are folded into one box.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Write;
 
-use pki_core::{Report, Verdict};
+use pki_core::{NodeSummary, Report, Rule, Severity, Verdict};
 
-use super::count;
-use super::page::printable;
+use super::words::count;
 
-/// More alike nodes than this become one box.
-const MOST_APART: usize = 4;
+/// More alike workers than this become one box.
+const MOST_WORKERS_APART: usize = 4;
+/// The components that a box names, each with its label.
+const LABELS: [(&str, &str); 3] = [
+    ("kube-apiserver", "API server"),
+    ("etcd", "etcd"),
+    ("kubelet", "kubelet"),
+];
+const LABELS_OF_A_WORKER: [&str; 1] = ["kubelet"];
 
 pub struct Graph<'r> {
-    pub boxes: Vec<Group<'r>>,
-    /// By client box and server box: the indices of the links, worst first.
-    pub arrows: BTreeMap<(usize, usize), Vec<usize>>,
+    pub boxes: Vec<NodeBox<'r>>,
+    /// Sorted by their ends.
+    pub arrows: Vec<Arrow>,
 }
 
-pub struct Group<'r> {
-    pub nodes: Vec<&'r str>,
-    pub role: String,
-    pub faults: Vec<&'static str>,
+pub struct NodeBox<'r> {
+    /// There is at least one.
+    nodes: Vec<&'r str>,
+    labels: Vec<&'static str>,
+    /// The rules of its nodes' errors.
+    pub faults: Vec<Rule>,
 }
 
-impl Group<'_> {
+/// All links from the clients in one box to the servers in another, or in the same.
+pub struct Arrow {
+    /// An index into [`Graph::boxes`], as is `to`.
+    pub from: usize,
+    pub to: usize,
+    /// Indices into [`Report::links`], worst first.
+    pub links: Vec<usize>,
+    /// That of the worst link.
+    pub verdict: Verdict,
+}
+
+impl Arrow {
+    /// Its name within a page.
+    pub fn id(&self) -> String {
+        format!("a{}-{}", self.from, self.to)
+    }
+}
+
+impl NodeBox<'_> {
     pub fn title(&self) -> String {
-        if let [only] = self.nodes[..] {
-            only.into()
-        } else {
-            format!("{} ({}…)", count(self.nodes.len(), "node"), self.nodes[0])
+        match self.nodes[..] {
+            [only] => only.into(),
+            _ => format!("{} ({}…)", count(self.nodes.len(), "node"), self.nodes[0]),
         }
+    }
+
+    pub fn role(&self) -> String {
+        self.labels.join(" · ")
+    }
+
+    fn is_worker_like(&self, other: &NodeBox) -> bool {
+        self.labels == LABELS_OF_A_WORKER
+            && self.labels == other.labels
+            && self.faults == other.faults
     }
 }
 
 impl<'r> Graph<'r> {
     pub fn of(report: &'r Report) -> Graph<'r> {
-        let mut faults: HashMap<&str, Vec<&'static str>> = HashMap::new();
-        for finding in report.findings.iter().filter(|finding| finding.severity == pki_core::Severity::Error) {
-            let own = faults.entry(&finding.node).or_default();
-            own.extend(Some(finding.rule.id()).filter(|id| !own.contains(id)));
-        }
-        let mut alike: Vec<Group> = Vec::new();
-        for node in &report.nodes {
-            let has = |name: &str| node.components.iter().any(|own| own == name);
-            let roles = [("kube-apiserver", "API server"), ("etcd", "etcd"), ("kubelet", "kubelet")]
-                .into_iter()
-                .filter(|(name, _)| has(name));
-            let (role, faults) = (
-                roles.map(|(_, role)| role).collect::<Vec<_>>().join(" · "),
-                faults.remove(&*node.name).unwrap_or_default(),
-            );
-            match alike
-                .iter_mut()
-                .find(|group| group.role == "kubelet" && (&group.role, &group.faults) == (&role, &faults))
-            {
-                Some(group) => group.nodes.push(&node.name),
-                None => alike.push(Group { nodes: vec![&node.name], role, faults }),
+        let mut boxes = unfold_small_groups(fold_workers(report));
+        let mut box_by_node = HashMap::new();
+        for (index, node_box) in boxes.iter().enumerate() {
+            for node in &node_box.nodes {
+                box_by_node.insert(*node, index);
             }
         }
-        let unfold = |group: Group<'r>| match group.nodes.len() {
-            ..=MOST_APART => group
-                .nodes
-                .iter()
-                .map(|node| Group { nodes: vec![node], role: group.role.clone(), faults: group.faults.clone() })
-                .collect(),
-            _ => vec![group],
+        // A link may lead to a node that was not given, which then gets a box too.
+        let mut box_of = |node: &'r str| {
+            *box_by_node.entry(node).or_insert_with(|| {
+                boxes.push(NodeBox {
+                    nodes: vec![node],
+                    labels: vec!["not given"],
+                    faults: Vec::new(),
+                });
+                boxes.len() - 1
+            })
         };
-        let mut graph = Graph { boxes: alike.into_iter().flat_map(unfold).collect(), arrows: BTreeMap::new() };
-        let mut places: HashMap<&str, usize> = graph
-            .boxes
-            .iter()
-            .zip(0..)
-            .flat_map(|(group, index)| group.nodes.iter().map(move |node| (*node, index)))
-            .collect();
+        let mut links_by_ends: BTreeMap<(usize, usize), Vec<usize>> = BTreeMap::new();
         for (index, link) in report.links.iter().enumerate() {
-            let [from, to] = [&link.client.node, &link.server.node].map(|node| {
-                *places.entry(node).or_insert_with(|| {
-                    graph.boxes.push(Group { nodes: vec![node], role: "not given".into(), faults: Vec::new() });
-                    graph.boxes.len() - 1
-                })
-            });
-            graph.arrows.entry((from, to)).or_default().push(index);
+            let ends = (box_of(&link.client.node), box_of(&link.server.node));
+            links_by_ends.entry(ends).or_default().push(index);
         }
-        graph
-            .arrows
-            .values_mut()
-            .for_each(|links| links.sort_by_key(|index| std::cmp::Reverse(report.links[*index].verdict)));
-        graph
+
+        let mut arrows = Vec::new();
+        for ((from, to), mut links) in links_by_ends {
+            links.sort_by_key(|index| Reverse(report.links[*index].verdict));
+            let verdict = report.links[links[0]].verdict;
+            arrows.push(Arrow {
+                from,
+                to,
+                links,
+                verdict,
+            });
+        }
+        Graph { boxes, arrows }
     }
 }
 
-pub fn dot(report: &Report) -> String {
-    let (graph, quoted) = (Graph::of(report), |text: &str| printable(text).replace('\\', "\\\\").replace('"', "\\\""));
-    let mut out = "digraph kubepki {\n  node [shape=box];\n".to_string();
-    for (index, group) in graph.boxes.iter().enumerate() {
-        let _ = writeln!(out, "  n{index} [label=\"{}\\n{}\"];", quoted(&group.title()), group.role);
-    }
-    for ((from, to), links) in &graph.arrows {
-        let verdict = report.links[links[0]].verdict;
-        let alike = links.iter().filter(|index| report.links[**index].verdict == verdict).count();
-        let style = match verdict {
-            Verdict::Ok => "color=gray",
-            Verdict::Unknown => "color=orange, style=dotted",
-            Verdict::Fails => "color=red, style=dashed, penwidth=2",
+/// A box for each node, but one for all workers that have the same faults.
+fn fold_workers(report: &Report) -> Vec<NodeBox<'_>> {
+    let mut faults = faults_by_node(report);
+    let mut boxes: Vec<NodeBox> = Vec::new();
+    for node in &report.nodes {
+        let single = NodeBox {
+            nodes: vec![&node.name],
+            labels: labels_of(node),
+            faults: faults.remove(node.name.as_str()).unwrap_or_default(),
         };
-        let _ = writeln!(out, "  n{from} -> n{to} [label=\"{alike} {verdict}\", {style}];");
+        match boxes.iter_mut().find(|other| other.is_worker_like(&single)) {
+            Some(alike) => alike.nodes.push(&node.name),
+            None => boxes.push(single),
+        }
     }
-    out + "}\n"
+    boxes
+}
+
+fn unfold_small_groups(folded: Vec<NodeBox<'_>>) -> Vec<NodeBox<'_>> {
+    let mut boxes = Vec::new();
+    for group in folded {
+        if group.nodes.len() > MOST_WORKERS_APART {
+            boxes.push(group);
+            continue;
+        }
+        for node in group.nodes {
+            boxes.push(NodeBox {
+                nodes: vec![node],
+                labels: group.labels.clone(),
+                faults: group.faults.clone(),
+            });
+        }
+    }
+    boxes
+}
+
+fn faults_by_node(report: &Report) -> HashMap<&str, Vec<Rule>> {
+    let mut faults: HashMap<&str, Vec<Rule>> = HashMap::new();
+    for finding in &report.findings {
+        if finding.severity != Severity::Error {
+            continue;
+        }
+        let rules = faults.entry(&finding.node).or_default();
+        if !rules.contains(&finding.rule) {
+            rules.push(finding.rule);
+        }
+    }
+    faults
+}
+
+fn labels_of(node: &NodeSummary) -> Vec<&'static str> {
+    let mut labels = Vec::new();
+    for (component, label) in LABELS {
+        if node.components.iter().any(|name| name == component) {
+            labels.push(label);
+        }
+    }
+    labels
 }

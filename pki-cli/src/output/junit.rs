@@ -2,34 +2,70 @@
 
 use pki_core::{Report, Severity, Verdict};
 
-use super::html::escaped;
-use super::report;
+use super::escape::printable_in_markup;
+use super::words::{describe_link, place_of};
 
-/// Findings of the severity `least` or worse fail.
-pub fn render(report: &Report, least: Severity) -> String {
-    let case = |class: &str, name: &str, element: Option<(&str, &str)>| {
-        let inside =
-            element.map(|(tag, message)| format!("<{tag} message=\"{}\"/>", escaped(message))).unwrap_or_default();
-        format!("  <testcase classname=\"{class}\" name=\"{}\">{inside}</testcase>\n", escaped(name))
-    };
-    let findings = report.findings.iter().map(|finding| {
-        case(
-            finding.rule.id(),
-            &report::place(finding),
-            Some((if finding.severity >= least { "failure" } else { "skipped" }, &finding.message)),
-        )
-    });
-    let links = report.links.iter().map(|link| {
-        let why = (link.verdict != Verdict::Ok)
-            .then(|| ("skipped", link.missing.as_deref().unwrap_or("fails; see the findings")));
-        case(&link.kind.to_string(), &report::describe(link), why)
-    });
-    let (tests, failures) = (
-        report.findings.len() + report.links.len(),
-        report.findings.iter().filter(|finding| finding.severity >= least).count(),
-    );
-    let cases: String = findings.chain(links).collect();
+enum TestResult<'r> {
+    Passed,
+    Skipped(&'r str),
+    Failed(&'r str),
+}
+
+/// Findings of the severity `failing` or worse fail.
+pub fn render(report: &Report, failing: Severity) -> String {
+    let mut cases = String::new();
+    let mut failures = 0;
+    for finding in &report.findings {
+        let result = if finding.severity >= failing {
+            failures += 1;
+            TestResult::Failed(&finding.message)
+        } else {
+            TestResult::Skipped(&finding.message)
+        };
+        cases += &test_case(finding.rule.id(), &place_of(finding), result);
+    }
+    for link in &report.links {
+        let result = if link.verdict == Verdict::Ok {
+            TestResult::Passed
+        } else {
+            TestResult::Skipped(link.missing.as_deref().unwrap_or("fails; see the findings"))
+        };
+        cases += &test_case(&link.kind.to_string(), &describe_link(link), result);
+    }
+    let tests = report.findings.len() + report.links.len();
     format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuite name=\"kubepki\" tests=\"{tests}\" failures=\"{failures}\">\n{cases}</testsuite>\n"
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
+         <testsuite name=\"kubepki\" tests=\"{tests}\" failures=\"{failures}\">\n{cases}</testsuite>\n"
     )
+}
+
+fn test_case(class: &str, name: &str, result: TestResult) -> String {
+    let element = match result {
+        TestResult::Passed => String::new(),
+        TestResult::Skipped(message) => format!("<skipped message=\"{}\"/>", escaped(message)),
+        TestResult::Failed(message) => format!("<failure message=\"{}\"/>", escaped(message)),
+    };
+    format!(
+        "  <testcase classname=\"{class}\" name=\"{}\">{element}</testcase>\n",
+        escaped(name)
+    )
+}
+
+/// XML and HTML escape the same characters.
+fn escaped(text: &str) -> String {
+    maud::html! { (printable_in_markup(text)) }.into_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_cannot_end_its_attribute() {
+        assert_eq!(
+            test_case("rule", "a&b", TestResult::Failed("\"/><x\0\u{ffff}")),
+            "  <testcase classname=\"rule\" name=\"a&amp;b\">\
+             <failure message=\"&quot;/&gt;&lt;x\\u{0}\"/></testcase>\n"
+        );
+    }
 }

@@ -1,32 +1,53 @@
 //! A report to paste into an issue.
 
-use std::fmt::Write;
-
 use pki_core::Report;
 
-use super::page::printable;
-use super::report;
+use super::escape::printable;
+use super::words::place_of;
+use super::{finding_group, summary};
 
-/// In a code span nothing is markup, a link or a mention.
-fn code(text: &str) -> String {
-    format!("`{}`", printable(text).replace('`', "'").replace('|', "\\|"))
+/// `repair` is the command that repairs the report's sources.
+pub fn render(report: &Report, repair: &str) -> String {
+    let totals = summary::totals(report);
+    let mut text = format!(
+        "## kubepki check\n\n**{totals}** Judged for {}.\n",
+        report.at
+    );
+    for group in finding_group::fold(&report.findings) {
+        let first = group.first;
+        text += &format!("\n### {}: {}\n\n", first.severity, first.rule);
+        text += &format!("{}\n\n", code_span(&first.message));
+        text += "| | |\n|---|---|\n";
+        text += &table_row("file", &place_of(first));
+        for row in group.table(report, repair) {
+            text += &table_row(row.label, &row.value);
+        }
+    }
+    for note in summary::notes(report) {
+        text += &format!("\nNote: {}\n", code_span(&note));
+    }
+    text
 }
 
-pub fn render(report: &Report, repair: &str) -> String {
-    let mut out = format!("## kubepki check\n\n**{}** Judged for {}.\n", report::summary(report).0, report.at);
-    for group in report::fold(&report.findings, false) {
-        let first = group[0];
-        let _ = write!(
-            out,
-            "\n### {}: {}\n\n{}\n\n| | |\n|---|---|\n| file | {} |\n",
-            first.severity,
-            first.rule,
-            code(&first.message),
-            code(&report::place(first))
+fn table_row(label: &str, value: &str) -> String {
+    format!("| {label} | {} |\n", code_span(value))
+}
+
+/// In a code span nothing is markup, a link or a mention.
+fn code_span(text: &str) -> String {
+    let inside = printable(text).replace('`', "'").replace('|', "\\|");
+    format!("`{inside}`")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_can_end_neither_its_span_nor_its_cell() {
+        assert_eq!(
+            table_row("subject", "a`b|c\n"),
+            "| subject | `a'b\\|c\\n` |\n"
         );
-        report::details(report, &group, repair)
-            .iter()
-            .for_each(|(label, value)| out += &format!("| {label} | {} |\n", code(value)));
     }
-    report::notes(report).iter().fold(out, |out, note| format!("{out}\nNote: {}\n", code(note)))
 }

@@ -1,14 +1,19 @@
-//! Text for a terminal: 100 columns unless a path or command is longer, and nothing from a certificate or log can act on it.
+//! Text for a terminal, 100 columns wide unless a path or command is longer. All that goes in is made printable.
 
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
-use pki_core::Severity;
+use pki_core::{Fact, Finding, Severity, Verdict};
 use textwrap::core::display_width;
+
+use super::escape::printable;
 
 const WIDTH: usize = 100;
 const LABEL_WIDTH: usize = 13;
-const UNBROKEN: &str = "\u{a0}";
+/// The last column of a table wraps to at most this indent.
+const MAX_TABLE_INDENT: usize = 60;
+const NO_BREAK_SPACE: &str = "\u{a0}";
+
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -16,7 +21,15 @@ pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const DOUBT: Style = AnsiColor::Yellow.on_default().bold();
 
-pub fn style_of(severity: Severity) -> Style {
+pub fn verdict_style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Ok => GOOD,
+        Verdict::Unknown => DOUBT,
+        Verdict::Fails => BAD,
+    }
+}
+
+fn severity_style(severity: Severity) -> Style {
     match severity {
         Severity::Error => BAD,
         Severity::Warning => DOUBT,
@@ -24,81 +37,177 @@ pub fn style_of(severity: Severity) -> Style {
     }
 }
 
-/// Control characters and those that reorder text are written as escapes.
-pub fn printable(text: &str) -> String {
-    let is_active = |c: char| {
-        c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.chars().fold(String::with_capacity(text.len()), |mut out, c| {
-        if is_active(c) {
-            out.extend(c.escape_default())
-        } else {
-            out.push(c)
-        }
-        out
-    })
+pub struct TableRow {
+    pub style: Style,
+    pub cells: Vec<String>,
 }
 
 #[derive(Default)]
-pub struct Page(pub String);
+pub struct Page {
+    text: String,
+}
 
 impl Page {
-    /// `lead` in its style, then `text`, whose further lines are indented by `hang`.
-    pub fn line(&mut self, style: Style, lead: &str, text: &str, hang: usize) {
-        let (lead, text) = (printable(lead), printable(text));
-        let (first, rest) = (" ".repeat(display_width(&lead)), " ".repeat(hang));
+    pub fn into_text(self) -> String {
+        self.text
+    }
+
+    /// `lead` in its style, then `text`, whose further lines are indented by `indent`.
+    pub fn line(&mut self, style: Style, lead: &str, text: &str, indent: usize) {
+        let lead = printable(lead);
+        // The text is wrapped behind as many spaces as the lead is wide, and the lead then takes their place.
+        let room_for_lead = " ".repeat(display_width(&lead));
+        let indent = " ".repeat(indent);
         let options = textwrap::Options::new(WIDTH)
-            .initial_indent(&first)
-            .subsequent_indent(&rest)
+            .initial_indent(&room_for_lead)
+            .subsequent_indent(&indent)
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        // A command in backticks stays on one line, so that it can be copied.
-        let parts: Vec<_> = text
-            .split('`')
-            .enumerate()
-            .map(|(index, part)| if index % 2 == 1 { part.replace(' ', UNBROKEN) } else { part.into() })
-            .collect();
-        let wrapped = textwrap::fill(&parts.join("`"), options).replace(UNBROKEN, " ");
-        let _ = writeln!(self.0, "{style}{lead}{style:#}{}", wrapped.get(first.len()..).unwrap_or(""));
+        let text = keep_commands_whole(&printable(text));
+        let wrapped = textwrap::fill(&text, options).replace(NO_BREAK_SPACE, " ");
+        let after_lead = wrapped.get(room_for_lead.len()..).unwrap_or("");
+        let _ = writeln!(self.text, "{style}{lead}{style:#}{after_lead}");
+    }
+
+    /// A whole line in one style. It is never wrapped.
+    pub fn heading(&mut self, style: Style, text: &str) {
+        self.line(style, text, "", 0);
     }
 
     pub fn paragraph(&mut self, text: &str) {
         self.line(PLAIN, "", text, 0);
     }
 
+    /// Such as `error[expired]: the message`.
+    pub fn headline(&mut self, style: Style, tag: &str, message: &str) {
+        self.line(style, tag, &format!(": {message}"), 2);
+    }
+
+    pub fn finding_headline(&mut self, finding: &Finding) {
+        let tag = format!("{}[{}]", finding.severity, finding.rule);
+        self.headline(severity_style(finding.severity), &tag, &finding.message);
+    }
+
+    /// The arrow under a headline, which points at the file.
+    pub fn place(&mut self, place: &str) {
+        self.line(BOLD, "  --> ", place, 6);
+    }
+
+    pub fn note(&mut self, style: Style, text: &str) {
+        self.line(style, "note: ", text, 6);
+    }
+
     pub fn fact(&mut self, label: &str, value: &str) {
-        self.line(DIM, &format!("  {label:LABEL_WIDTH$} "), value, LABEL_WIDTH + 3);
+        let lead = format!("  {label:LABEL_WIDTH$} ");
+        self.line(DIM, &lead, value, LABEL_WIDTH + 3);
+    }
+
+    /// Several values under one label.
+    pub fn facts(&mut self, mut label: &str, values: impl IntoIterator<Item = impl AsRef<str>>) {
+        for value in values {
+            self.fact(label, value.as_ref());
+            label = "";
+        }
+    }
+
+    pub fn evidence(&mut self, facts: &[Fact]) {
+        for fact in facts {
+            self.fact(&fact.label, &fact.value);
+        }
     }
 
     /// Never wrapped, so that it can be copied.
     pub fn command(&mut self, label: &str, command: &str) {
-        let _ =
-            writeln!(self.0, "{DIM}  {:LABEL_WIDTH$} {DIM:#}{BOLD}{}{BOLD:#}", printable(label), printable(command));
+        let _ = writeln!(
+            self.text,
+            "{DIM}  {:LABEL_WIDTH$} {DIM:#}{BOLD}{}{BOLD:#}",
+            printable(label),
+            printable(command)
+        );
     }
 
     /// Columns as wide as their content; the last one wraps.
-    pub fn table(&mut self, rows: &[(Style, Vec<String>)]) {
-        let width = |column: usize| {
-            rows.iter()
-                .filter_map(|(_, cells)| cells.get(column))
-                .map(|cell| display_width(&printable(cell)))
-                .max()
-                .unwrap_or(0)
-        };
-        let widths: Vec<_> = (0..rows.first().map_or(0, |(_, cells)| cells.len())).map(width).collect();
-        for (style, cells) in rows {
-            let Some((last, first)) = cells.split_last() else { continue };
-            let lead = first
-                .iter()
-                .zip(&widths)
-                .fold("  ".to_string(), |lead, (cell, width)| format!("{lead}{cell:width$}  "));
-            self.line(*style, &lead, last, display_width(&lead).min(60));
+    pub fn table(&mut self, rows: &[TableRow]) {
+        let widths = column_widths(rows);
+        for row in rows {
+            let Some((last, others)) = row.cells.split_last() else {
+                continue;
+            };
+            let mut lead = "  ".to_string();
+            for (cell, width) in others.iter().zip(&widths) {
+                let _ = write!(lead, "{cell:width$}  ");
+            }
+            let indent = display_width(&lead).min(MAX_TABLE_INDENT);
+            self.line(row.style, &lead, last, indent);
         }
     }
 
+    /// One empty line, unless the page is empty or ends in one.
     pub fn gap(&mut self) {
-        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
-            self.0.push('\n');
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
         }
+    }
+}
+
+/// A command in backticks stays on one line, so that it can be copied.
+fn keep_commands_whole(text: &str) -> String {
+    let mut joined = String::with_capacity(text.len());
+    let mut in_command = false;
+    for c in text.chars() {
+        if c == '`' {
+            in_command = !in_command;
+        }
+        if c == ' ' && in_command {
+            joined += NO_BREAK_SPACE;
+        } else {
+            joined.push(c);
+        }
+    }
+    joined
+}
+
+fn column_widths(rows: &[TableRow]) -> Vec<usize> {
+    let columns = rows.first().map_or(0, |row| row.cells.len());
+    let mut widths = vec![0; columns];
+    for row in rows {
+        for (cell, width) in row.cells.iter().zip(&mut widths) {
+            *width = display_width(&printable(cell)).max(*width);
+        }
+    }
+    widths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plain(page: Page) -> String {
+        anstream::adapter::strip_str(&page.into_text()).to_string()
+    }
+
+    #[test]
+    fn a_command_moves_whole_to_the_next_line() {
+        let long_word = "x".repeat(70);
+        let mut page = Page::default();
+        page.fact("fix", &format!("{long_word} `kubepki repair --apply`"));
+        assert_eq!(
+            plain(page),
+            format!("  fix           {long_word}\n                `kubepki repair --apply`\n")
+        );
+    }
+
+    #[test]
+    fn columns_line_up_and_gaps_do_not_add_up() {
+        let row = |cells: [&str; 2]| TableRow {
+            style: PLAIN,
+            cells: cells.map(String::from).into(),
+        };
+        let mut page = Page::default();
+        page.gap();
+        page.table(&[row(["a", "1"]), row(["long", "2"])]);
+        page.gap();
+        page.gap();
+        assert_eq!(plain(page), "  a     1\n  long  2\n\n");
     }
 }

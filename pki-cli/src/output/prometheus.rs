@@ -1,123 +1,240 @@
 //! Metrics for node_exporter's textfile collector. Those named `x509_…` are x509-certificate-exporter's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
-use pki_core::{ListedCertificate, Report, Role, Verdict};
+use pki_core::{Finding, Link, ListedCertificate, Report, Role, Rule, Severity, Time, Verdict};
 
-use super::page::printable;
+use super::escape::backslashed;
+use super::words::file_name;
 
-#[derive(Default)]
-struct Metrics(BTreeMap<(&'static str, &'static str), BTreeMap<String, i64>>);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Gauge {
+    name: &'static str,
+    help: &'static str,
+}
 
-impl Metrics {
-    fn set(&mut self, name: &'static str, help: &'static str, labels: &str, value: impl TryInto<i64>) {
-        self.0.entry((name, help)).or_default().insert(labels.into(), value.try_into().unwrap_or(i64::MAX));
+const NOT_AFTER: Gauge = Gauge {
+    name: "x509_cert_not_after",
+    help: "When the certificate ends, in Unix time.",
+};
+const NOT_BEFORE: Gauge = Gauge {
+    name: "x509_cert_not_before",
+    help: "When the certificate starts, in Unix time.",
+};
+const EXPIRED: Gauge = Gauge {
+    name: "x509_cert_expired",
+    help: "Whether the certificate has ended.",
+};
+const EXPIRES_IN: Gauge = Gauge {
+    name: "x509_cert_expires_in_seconds",
+    help: "Seconds until the certificate ends.",
+};
+const VALID_SINCE: Gauge = Gauge {
+    name: "x509_cert_valid_since_seconds",
+    help: "Seconds since the certificate started.",
+};
+const READ_ERRORS: Gauge = Gauge {
+    name: "x509_read_errors",
+    help: "Files that could not be read or parsed.",
+};
+const SOURCE_UP: Gauge = Gauge {
+    name: "x509_source_up",
+    help: "Whether every node and needed file was read.",
+};
+const CHECK_TIME: Gauge = Gauge {
+    name: "kubepki_check_timestamp_seconds",
+    help: "The time that was judged, in Unix time.",
+};
+const FINDING: Gauge = Gauge {
+    name: "kubepki_finding",
+    help: "A root cause.",
+};
+const LINK_VERDICT: Gauge = Gauge {
+    name: "kubepki_link_verdict",
+    help: "1 if the connection works, 0 if it fails, -1 if that is unknown.",
+};
+const LINK_FAILS_AT: Gauge = Gauge {
+    name: "kubepki_link_fails_at_timestamp_seconds",
+    help: "When the connection will first fail, in Unix time.",
+};
+
+/// As they are written between the braces.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Labels(String);
+
+impl Labels {
+    fn with(mut self, name: &str, value: &str) -> Labels {
+        // To Prometheus an empty label is an absent one.
+        if value.is_empty() {
+            return self;
+        }
+        if !self.0.is_empty() {
+            self.0.push(',');
+        }
+        let _ = write!(self.0, "{name}=\"{}\"", backslashed(value));
+        self
     }
 }
 
-/// To Prometheus an empty label is an absent one.
-fn labels<'l>(pairs: impl IntoIterator<Item = (impl AsRef<str>, &'l str)>) -> String {
-    let quoted = |value: &str| printable(value).replace('\\', "\\\\").replace('"', "\\\"");
-    pairs
-        .into_iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(name, value)| format!("{}=\"{}\"", name.as_ref(), quoted(value)))
-        .collect::<Vec<_>>()
-        .join(",")
+/// A series that is set twice keeps its last value, since Prometheus refuses a file that repeats one.
+#[derive(Default)]
+struct Metrics(BTreeMap<Gauge, BTreeMap<Labels, i64>>);
+
+impl Metrics {
+    fn set(&mut self, gauge: Gauge, labels: &Labels, value: i64) {
+        let series = self.0.entry(gauge).or_default();
+        series.insert(labels.clone(), value);
+    }
+
+    fn into_text(self) -> String {
+        let mut text = String::new();
+        for (Gauge { name, help }, series) in self.0 {
+            let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
+            for (Labels(labels), value) in series {
+                if labels.is_empty() {
+                    let _ = writeln!(text, "{name} {value}");
+                } else {
+                    let _ = writeln!(text, "{name}{{{labels}}} {value}");
+                }
+            }
+        }
+        text
+    }
 }
 
 pub fn render(report: &Report, certificates: &[ListedCertificate]) -> String {
-    let (mut metrics, now) = (Metrics::default(), report.at.unix());
-    for listed in certificates.iter().filter(|listed| !listed.roles.is_empty()) {
-        let cert = &listed.certificate;
-        let kind = listed.entry.as_ref().map_or("", |_| if listed.roles == [Role::Ca] { "cluster" } else { "user" });
-        let file = [
-            ("filename", listed.path.rsplit('/').next().unwrap_or("")),
-            ("filepath", &listed.path),
-            ("node", &listed.node),
-            ("serial_number", &cert.serial),
-        ];
-        let embedded = [("embedded_kind", kind), ("embedded_key", listed.entry.as_deref().unwrap_or(""))];
-        let names = [("issuer", &cert.issuer_parts), ("subject", &cert.subject_parts)].into_iter();
-        let names = names.flat_map(|(whose, parts)| {
-            parts.iter().filter_map(move |(part, values)| Some((format!("{whose}_{part}"), values.first()?.as_str())))
-        });
-        let mut own =
-            labels(file.into_iter().chain(embedded).map(|(name, value)| (name.to_string(), value)).chain(names));
-        if metrics.0.values().next().is_some_and(|series| series.contains_key(&own)) {
-            own += &format!(",discriminator=\"{}\"", &cert.fingerprint[..8]);
-        }
-        metrics.set("x509_cert_not_after", "When the certificate ends, in Unix time.", &own, cert.not_after.unix());
-        metrics.set("x509_cert_not_before", "When the certificate starts, in Unix time.", &own, cert.not_before.unix());
-        metrics.set("x509_cert_expired", "Whether the certificate has ended.", &own, cert.not_after < report.at);
-        metrics.set(
-            "x509_cert_expires_in_seconds",
-            "Seconds until the certificate ends.",
-            &own,
-            cert.not_after.unix() - now,
-        );
-        metrics.set(
-            "x509_cert_valid_since_seconds",
-            "Seconds since the certificate started.",
-            &own,
-            now - cert.not_before.unix(),
-        );
-    }
-    let unread = report
-        .findings
-        .iter()
-        .filter(|finding| finding.rule.id().starts_with("file-") && finding.severity > pki_core::Severity::Info)
-        .count();
-    metrics.set("x509_read_errors", "Files that could not be read or parsed.", "", unread);
-    metrics.set(
-        "x509_source_up",
-        "Whether every node and needed file was read.",
-        &labels([("source_kind", "file"), ("source_name", "kubepki")]),
-        report.complete,
-    );
-    metrics.set("kubepki_check_timestamp_seconds", "The time that was judged, in Unix time.", "", now);
+    let mut metrics = Metrics::default();
+    add_totals(&mut metrics, report);
+    add_certificates(&mut metrics, certificates, report.at);
     for finding in &report.findings {
-        let own = labels([
-            ("rule", finding.rule.id()),
-            ("severity", &finding.severity.to_string()),
-            ("node", &finding.node),
-            ("filepath", finding.path.as_deref().unwrap_or("")),
-        ]);
-        metrics.set("kubepki_finding", "A root cause.", &own, 1);
+        add_finding(&mut metrics, finding);
     }
     for link in &report.links {
-        let ends = [
-            ("client_node", &*link.client.node),
-            ("client", &link.client.name),
-            ("server_node", &link.server.node),
-            ("url", link.url.as_deref().unwrap_or("")),
-        ];
-        let own = labels([("kind", &*link.kind.to_string())].into_iter().chain(ends));
-        let value = match link.verdict {
-            Verdict::Ok => 1,
-            Verdict::Fails => 0,
-            Verdict::Unknown => -1,
+        add_link(&mut metrics, link);
+    }
+    metrics.into_text()
+}
+
+fn add_totals(metrics: &mut Metrics, report: &Report) {
+    let no_labels = Labels::default();
+    let read_errors = report
+        .findings
+        .iter()
+        .filter(|finding| is_read_error(finding));
+    metrics.set(READ_ERRORS, &no_labels, read_errors.count() as i64);
+    metrics.set(CHECK_TIME, &no_labels, report.at.unix());
+    let source = Labels::default()
+        .with("source_kind", "file")
+        .with("source_name", "kubepki");
+    metrics.set(SOURCE_UP, &source, report.complete.into());
+}
+
+fn is_read_error(finding: &Finding) -> bool {
+    let is_about_a_file = matches!(
+        finding.rule,
+        Rule::FileMissing | Rule::FileUnreadable | Rule::FileMalformed
+    );
+    is_about_a_file && finding.severity > Severity::Info
+}
+
+fn add_certificates(metrics: &mut Metrics, certificates: &[ListedCertificate], now: Time) {
+    let mut used_labels = HashSet::new();
+    for listed in certificates {
+        if listed.roles.is_empty() {
+            continue;
+        }
+        let cert = &listed.certificate;
+        let mut labels = certificate_labels(listed);
+        // Two certificates in one file may have the same names and serial number.
+        if !used_labels.insert(labels.clone()) {
+            labels = labels.with("discriminator", &cert.fingerprint[..8]);
+        }
+        let not_before = cert.not_before.unix();
+        let not_after = cert.not_after.unix();
+        metrics.set(NOT_AFTER, &labels, not_after);
+        metrics.set(NOT_BEFORE, &labels, not_before);
+        metrics.set(EXPIRED, &labels, (cert.not_after < now).into());
+        metrics.set(EXPIRES_IN, &labels, not_after - now.unix());
+        metrics.set(VALID_SINCE, &labels, now.unix() - not_before);
+    }
+}
+
+fn certificate_labels(listed: &ListedCertificate) -> Labels {
+    let cert = &listed.certificate;
+    let mut labels = Labels::default()
+        .with("filename", file_name(&listed.path))
+        .with("filepath", &listed.path)
+        .with("node", &listed.node)
+        .with("serial_number", &cert.serial);
+    if let Some(entry) = &listed.entry {
+        let section = if listed.roles == [Role::Ca] {
+            "cluster"
+        } else {
+            "user"
         };
-        metrics.set(
-            "kubepki_link_verdict",
-            "1 if the connection works, 0 if it fails, -1 if that is unknown.",
-            &own,
-            value,
+        labels = labels
+            .with("embedded_kind", section)
+            .with("embedded_key", entry);
+    }
+    for (prefix, name) in [
+        ("issuer", &cert.issuer_parts),
+        ("subject", &cert.subject_parts),
+    ] {
+        for (attribute, values) in name {
+            if let Some(value) = values.first() {
+                labels = labels.with(&format!("{prefix}_{attribute}"), value);
+            }
+        }
+    }
+    labels
+}
+
+fn add_finding(metrics: &mut Metrics, finding: &Finding) {
+    let labels = Labels::default()
+        .with("rule", finding.rule.id())
+        .with("severity", &finding.severity.to_string())
+        .with("node", &finding.node)
+        .with("filepath", finding.path.as_deref().unwrap_or(""));
+    metrics.set(FINDING, &labels, 1);
+}
+
+fn add_link(metrics: &mut Metrics, link: &Link) {
+    let labels = Labels::default()
+        .with("kind", &link.kind.to_string())
+        .with("client_node", &link.client.node)
+        .with("client", &link.client.name)
+        .with("server_node", &link.server.node)
+        .with("url", link.url.as_deref().unwrap_or(""));
+    let verdict = match link.verdict {
+        Verdict::Ok => 1,
+        Verdict::Fails => 0,
+        Verdict::Unknown => -1,
+    };
+    metrics.set(LINK_VERDICT, &labels, verdict);
+    if let Some(end) = link.works_until {
+        metrics.set(LINK_FAILS_AT, &labels, end.unix());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_labels_are_left_out_and_a_series_is_written_once() {
+        let labels = Labels::default()
+            .with("a", "")
+            .with("b", "x\"")
+            .with("c", "{} y");
+        let mut metrics = Metrics::default();
+        metrics.set(FINDING, &labels, 1);
+        metrics.set(FINDING, &labels, 2);
+        metrics.set(FINDING, &Labels::default(), 3);
+        assert_eq!(
+            metrics.into_text(),
+            "# HELP kubepki_finding A root cause.\n# TYPE kubepki_finding gauge\n\
+             kubepki_finding 3\nkubepki_finding{b=\"x\\\"\",c=\"{} y\"} 2\n"
         );
-        link.works_until.iter().for_each(|end| {
-            metrics.set(
-                "kubepki_link_fails_at_timestamp_seconds",
-                "When the connection will first fail, in Unix time.",
-                &own,
-                end.unix(),
-            )
-        });
     }
-    let mut out = String::new();
-    for ((name, help), series) in metrics.0 {
-        let _ = write!(out, "# HELP {name} {help}\n# TYPE {name} gauge\n");
-        series.iter().for_each(|(labels, value)| out += &format!("{name}{{{labels}}} {value}\n").replace("{} ", " "));
-    }
-    out
 }

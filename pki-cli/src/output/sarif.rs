@@ -1,30 +1,73 @@
 //! SARIF 2.1.0, for code-scanning tools.
 
 use pki_core::{Finding, Report, Rule, Severity};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub fn render(report: &Report) -> String {
-    let rule = |rule: &Rule| json!({"id": rule.id(), "shortDescription": {"text": rule.meaning()}, "help": {"text": rule.remedy()}});
-    let result = |finding: &Finding| {
-        let place = format!("{}{}", finding.node, finding.path.as_deref().unwrap_or(""));
-        let uri: String = place
-            .bytes()
-            .map(|byte| {
-                if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
-                    char::from(byte).into()
-                } else {
-                    format!("%{byte:02X}")
-                }
-            })
-            .collect();
-        json!({
-            "ruleId": finding.rule.id(),
-            "level": if finding.severity == Severity::Info { "note".into() } else { finding.severity.to_string() },
-            "message": {"text": format!("{}. Fix: {}", finding.message, finding.fix).replace('[', "\\[").replace(']', "\\]")},
-            "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}}}],
-        })
+    let rules: Vec<Value> = Rule::ALL.iter().map(rule).collect();
+    let results: Vec<Value> = report.findings.iter().map(result).collect();
+    let log = json!({
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {
+                "driver": {
+                    "name": "kubepki",
+                    "version": env!("CARGO_PKG_VERSION"),
+                    "rules": rules,
+                },
+            },
+            "invocations": [{"executionSuccessful": report.complete}],
+            "results": results,
+        }],
+    });
+    format!("{log:#}\n")
+}
+
+fn rule(rule: &Rule) -> Value {
+    json!({
+        "id": rule.id(),
+        "shortDescription": {"text": rule.meaning()},
+        "help": {"text": rule.remedy()},
+    })
+}
+
+fn result(finding: &Finding) -> Value {
+    let level = match finding.severity {
+        Severity::Info => "note".into(),
+        other => other.to_string(),
     };
-    let driver = json!({"name": "kubepki", "version": env!("CARGO_PKG_VERSION"), "rules": Rule::ALL.iter().map(rule).collect::<Vec<_>>()});
-    let run = json!({"tool": {"driver": driver}, "invocations": [{"executionSuccessful": report.complete}], "results": report.findings.iter().map(result).collect::<Vec<_>>()});
-    format!("{:#}\n", json!({"version": "2.1.0", "runs": [run]}))
+    // In a SARIF message, square brackets start a link.
+    let message = format!("{}. Fix: {}", finding.message, finding.fix)
+        .replace('[', "\\[")
+        .replace(']', "\\]");
+    let path = finding.path.as_deref().unwrap_or("");
+    let uri = percent_encoded(&format!("{}{path}", finding.node));
+    json!({
+        "ruleId": finding.rule.id(),
+        "level": level,
+        "message": {"text": message},
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}}}],
+    })
+}
+
+fn percent_encoded(path: &str) -> String {
+    let mut encoded = String::new();
+    for byte in path.bytes() {
+        if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+            encoded.push(char::from(byte));
+        } else {
+            encoded += &format!("%{byte:02X}");
+        }
+    }
+    encoded
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_becomes_a_relative_uri() {
+        assert_eq!(percent_encoded("::1/a b/é.crt"), "%3A%3A1/a%20b/%C3%A9.crt");
+    }
 }

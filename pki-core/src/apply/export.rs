@@ -4,11 +4,16 @@ use std::fmt;
 
 use zeroize::Zeroizing;
 
+use super::confirm;
 use super::journal::Journal;
-use super::transaction::Share;
-use crate::Sources;
+use super::transaction::writes_by_node;
+use crate::cluster::Cluster;
 use crate::error::{Error, Result};
-use crate::plan::{Plan, Write};
+use crate::plan::Plan;
+use crate::snapshot::Snapshot;
+use crate::source::Sources;
+use crate::time::Time;
+use crate::x509::Host;
 
 /// One node's part of a plan. It holds private keys, and is wiped when dropped.
 pub struct Export {
@@ -37,11 +42,14 @@ impl fmt::Debug for Export {
 impl Plan {
     /// Each node's part of the plan, to be carried out there.
     pub fn exports(&self) -> Vec<Export> {
-        let export = |(node, writes): (&str, Vec<Write>)| Export {
-            node: node.into(),
-            json: Journal::new("export", self, node, &writes).to_bytes(),
-        };
-        self.writes_by_node().into_iter().map(export).collect()
+        let mut exports = Vec::new();
+        for (node, writes) in writes_by_node(self) {
+            exports.push(Export {
+                node: node.into(),
+                json: Journal::new("export", self, node, &writes).to_bytes(),
+            });
+        }
+        exports
     }
 
     /// The plan that an export describes, for the one node of `sources`, or else the one of the export's name.
@@ -50,22 +58,35 @@ impl Plan {
     /// If it is no export, or the node's files are no longer those that were copied.
     pub fn import(export: &[u8], sources: &Sources) -> Result<Plan> {
         let journal = Journal::parse(export)?;
-        let handle = if let [only] = &sources.handles[..] { only } else { sources.handle(&journal.node)? };
-        let snapshot = sources.read()?;
-        let cluster = crate::cluster::Cluster::derive(&snapshot);
-        let mut share = Share { handle, writes: journal.writes(&handle.name)?, journal };
-        let is_it = |machine: &crate::cluster::Machine| {
-            machine.name == handle.name && machine.names.contains(&crate::x509::Host::parse(&share.journal.node))
+        let store = match &sources.stores[..] {
+            [only] => only,
+            _ => sources.store(&journal.node)?,
         };
-        if share.writes.iter().all(|write| write.old.content().is_none()) && !cluster.machines.iter().any(is_it) {
-            return Err(Error::refused(format!("this export is for {}, not for {}", share.journal.node, handle.name)));
+        let snapshot = sources.read()?;
+        let mut writes = journal.writes(&store.name)?;
+        // Old contents show whether this is the right node. Where there are none, only its name can.
+        let replaces_a_file = writes.iter().any(|write| write.old.content().is_some());
+        if !replaces_a_file && !is_known_as(&snapshot, &store.name, &journal.node) {
+            return Err(Error::refused(format!(
+                "this export is for {}, not for {}",
+                journal.node, store.name
+            )));
         }
-        share.confirm()?;
-        let Journal { title, undoing, node, .. } = share.journal;
+        confirm::written_files(store, &mut writes)?;
+        let why = format!("exported for {}", journal.node);
         Ok(Plan {
-            title,
-            undoing,
-            ..Plan::of_export(&snapshot, &format!("exported for {node}"), share.writes, crate::Time::now())
+            title: journal.title,
+            rollback: journal.rollback,
+            ..Plan::of_export(&snapshot, &why, writes, Time::now())
         })
     }
+}
+
+/// Whether `name` is one of the host names of `node`.
+fn is_known_as(snapshot: &Snapshot, node: &str, name: &str) -> bool {
+    let name = Host::parse(name);
+    Cluster::derive(snapshot)
+        .machines
+        .iter()
+        .any(|machine| *machine.name == *node && machine.names.contains(&name))
 }

@@ -4,18 +4,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use zeroize::Zeroizing;
+use zeroize::{Zeroize, Zeroizing};
 
-use crate::Time;
 use crate::config::path;
 use crate::error::{Error, Result};
 use crate::home::HISTORY;
-use crate::plan::{Plan, State, Undoing, Write};
+use crate::json;
+use crate::plan::{FileState, Plan, RollbackInfo, Write};
 use crate::snapshot::{Content, Stat};
+use crate::time::Time;
 use crate::x509::pem;
 
-/// Version 2 adds restarts. A journal or export without any is written as version 1, which every release reads.
-const VERSION: u32 = 2;
+/// A journal or export without restarts is written as this version, which every release reads.
+const FIRST_VERSION: u32 = 1;
+const VERSION_WITH_RESTARTS: u32 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Journal {
@@ -25,7 +27,7 @@ pub(super) struct Journal {
     pub title: String,
     pub time: Time,
     #[serde(flatten)]
-    pub undoing: Undoing,
+    pub rollback: RollbackInfo,
     pub node: String,
     /// Every node of the change.
     pub nodes: Arc<[String]>,
@@ -55,39 +57,59 @@ struct StoredWrite {
 #[serde(rename_all = "lowercase")]
 enum StoredState {
     Absent,
-    File { base64: Secret, stat: Stat },
+    File { base64: WipedString, stat: Stat },
     Symlink(String),
 }
 
+/// Wiped when dropped, since it may hold a key.
 #[derive(Clone, Serialize, Deserialize)]
-struct Secret(String);
+struct WipedString(String);
 
-impl Drop for Secret {
+impl Drop for WipedString {
     fn drop(&mut self) {
-        zeroize::Zeroize::zeroize(&mut self.0);
+        self.0.zeroize();
+    }
+}
+
+impl StoredState {
+    fn encode(state: &FileState) -> StoredState {
+        match state {
+            FileState::Absent => StoredState::Absent,
+            FileState::File(content, stat) => StoredState::File {
+                base64: WipedString(pem::to_base64(content.bytes())),
+                stat: *stat,
+            },
+            FileState::Symlink(target) => StoredState::Symlink(target.clone()),
+        }
+    }
+
+    /// `None` if the base64 is damaged.
+    fn decode(&self) -> Option<FileState> {
+        Some(match self {
+            StoredState::Absent => FileState::Absent,
+            StoredState::File { base64, stat } => {
+                let bytes = pem::from_base64(base64.0.as_bytes())?;
+                FileState::File(Content::new(&bytes[..]), *stat)
+            }
+            StoredState::Symlink(target) => FileState::Symlink(target.clone()),
+        })
     }
 }
 
 impl Journal {
+    /// The journal of a change to this node alone, which creates no folder and restarts nothing.
     pub fn new(id: &str, plan: &Plan, node: &str, writes: &[Write]) -> Journal {
-        let store = |state: &State| match state {
-            State::Absent => StoredState::Absent,
-            State::File(content, stat) => {
-                StoredState::File { base64: Secret(pem::to_base64(content.bytes())), stat: *stat }
-            }
-            State::Symlink(target) => StoredState::Symlink(target.clone()),
-        };
         let files = writes.iter().map(|write| StoredWrite {
             path: write.path.to_string(),
-            old: store(&write.old),
-            new: store(&write.new),
+            old: StoredState::encode(&write.old),
+            new: StoredState::encode(&write.new),
         });
         Journal {
-            version: 1,
+            version: FIRST_VERSION,
             id: id.into(),
             title: plan.title.clone(),
             time: Time::now(),
-            undoing: plan.undoing.clone(),
+            rollback: plan.rollback.clone(),
             node: node.into(),
             nodes: [node.into()].into(),
             folders: Vec::new(),
@@ -97,7 +119,7 @@ impl Journal {
     }
 
     pub fn add_restart(&mut self, restart: DueRestart) {
-        self.version = VERSION;
+        self.version = VERSION_WITH_RESTARTS;
         self.restarts.push(restart);
     }
 
@@ -106,58 +128,106 @@ impl Journal {
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Journal> {
-        let journal: Journal = crate::json::versioned(bytes, VERSION, "journal")?;
-        let is_plain = |own: &String| {
-            *own == path::join("/", own) && !own.split('/').any(|part| part == "..") && !own.contains('\n')
-        };
-        let is_sound = journal.id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-            && journal.files.iter().map(|file| &file.path).chain(&journal.folders).all(is_plain)
-            && journal.restarts.iter().all(|restart| !restart.component.contains(['/', '\n']));
-        if is_sound {
-            Ok(journal)
-        } else {
-            Err(Error::input("the journal holds a path or an identifier that kubepki would not write"))
+        let journal: Journal = json::versioned(bytes, VERSION_WITH_RESTARTS, "journal")?;
+        if !journal.has_safe_names() {
+            return Err(Error::input(
+                "the journal holds a path or an identifier that kubepki would not write",
+            ));
         }
+        Ok(journal)
+    }
+
+    /// The identifier and the components become the names of files, so they are checked like the paths.
+    fn has_safe_names(&self) -> bool {
+        let is_plain_id = self
+            .id
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let has_plain_components = self
+            .restarts
+            .iter()
+            .all(|restart| !restart.component.contains(['/', '\n']));
+        is_plain_id
+            && has_plain_components
+            && self.paths().all(is_plain_path)
+            && self.folders.iter().all(|folder| is_plain_path(folder))
     }
 
     pub fn to_bytes(&self) -> Zeroizing<Vec<u8>> {
-        crate::json::pretty(self).into()
+        json::pretty(self).into()
     }
 
     /// `node` is the name under which the node is known now.
     pub fn writes(&self, node: &str) -> Result<Vec<Write>> {
-        let load = |state: &StoredState| match state {
-            StoredState::Absent => Ok(State::Absent),
-            StoredState::Symlink(target) => Ok(State::Symlink(target.clone())),
-            StoredState::File { base64, stat } => match pem::from_base64(base64.0.as_bytes()) {
-                Some(bytes) => Ok(State::File(Content::new(&bytes[..]), *stat)),
-                None => Err(Error::input(format!("{node}: the journal of {} is damaged", self.id))),
-            },
-        };
-        self.files
-            .iter()
-            .map(|file| {
-                Ok(Write {
-                    node: node.into(),
-                    path: file.path.as_str().into(),
-                    old: load(&file.old)?,
-                    new: load(&file.new)?,
-                })
-            })
-            .collect()
+        let damaged = || Error::input(format!("{node}: the journal of {} is damaged", self.id));
+        let mut writes = Vec::new();
+        for file in &self.files {
+            writes.push(Write {
+                node: node.into(),
+                path: file.path.as_str().into(),
+                old: file.old.decode().ok_or_else(damaged)?,
+                new: file.new.decode().ok_or_else(damaged)?,
+            });
+        }
+        Ok(writes)
     }
 
     /// The nodes of this change whose journals are not among `found`.
-    pub fn others<'j>(&self, found: impl Iterator<Item = &'j Journal>) -> Vec<&String> {
+    pub fn nodes_missing_from<'j>(&self, found: impl Iterator<Item = &'j Journal>) -> Vec<&String> {
         let found: HashSet<_> = found.map(|journal| &journal.node).collect();
-        self.nodes.iter().filter(|node| !found.contains(node)).collect()
+        self.nodes
+            .iter()
+            .filter(|node| !found.contains(node))
+            .collect()
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.files.iter().map(|file| file.path.as_str())
     }
 
-    pub fn archive_path(&self) -> String {
+    /// Where it is kept once its change is finished.
+    pub fn history_path(&self) -> String {
         format!("{HISTORY}/{}.json", self.id)
+    }
+}
+
+/// Absolute, on one line, and without `.`, `..` or doubled slashes.
+fn is_plain_path(text: &str) -> bool {
+    text == path::join("/", text)
+        && !text.split('/').any(|part| part == "..")
+        && !text.contains('\n')
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+
+    use super::*;
+
+    const STORED: &str = include_str!("../../../testdata/journal-v1.json");
+
+    #[test]
+    fn a_stored_journal_gives_its_writes_under_the_nodes_present_name() {
+        let journal = Journal::parse(STORED.as_bytes()).unwrap();
+        let writes = journal.writes("renamed").unwrap();
+        assert_eq!(&*writes[0].node, "renamed");
+        assert_eq!(&*writes[0].path, "/etc/hostname");
+        assert_eq!(writes[0].old.content().unwrap().bytes(), b"old\n");
+    }
+
+    #[test]
+    fn a_path_that_kubepki_would_not_write_is_refused() {
+        for path in ["etc/hostname", "/etc/../hostname", "/etc//a", "/a\\nb"] {
+            let forged = STORED.replace("/etc/hostname", path);
+            let error = Journal::parse(forged.as_bytes()).err().unwrap();
+            assert!(error.to_string().contains("would not write"), "{path}");
+        }
+    }
+
+    #[test]
+    fn the_error_for_a_damaged_journal_holds_none_of_its_text() {
+        let error = Journal::parse(br#"{"version": "SECRET"}"#).err().unwrap();
+        assert!(error.source().is_none());
+        assert!(!format!("{error:?}").contains("SECRET"));
     }
 }

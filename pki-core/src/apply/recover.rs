@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::history::read_journal;
-use super::journal::Journal;
-use super::transaction::Share;
-use super::{all, transaction, undo};
-use crate::Sources;
-use crate::config::path;
+use super::journal_files;
+use super::locks::Locks;
+use super::node_change::NodeChange;
+use super::{parking, transaction};
 use crate::error::{Error, Result};
-use crate::home::{HOME, PARKED, PENDING_JOURNAL};
-use crate::snapshot::{Entry, Want};
-use crate::source::{Handle, Op};
+use crate::home::PENDING_JOURNAL;
+use crate::snapshot::Entry;
+use crate::source::Sources;
+use crate::store::NodeStore;
 use crate::text::some_of;
 
 /// What became of an interrupted change.
@@ -57,19 +56,13 @@ impl fmt::Display for Recovery {
                 "{node}:{path} was changed after a change was interrupted, so the files of {node} stay as they are; `kubepki repair` mends what is left"
             ),
             Recovery::ManifestRestored { node } => {
-                write!(f, "a manifest on {node} was put back after an interrupted restart")
+                write!(
+                    f,
+                    "a manifest on {node} was put back after an interrupted restart"
+                )
             }
         }
     }
-}
-
-pub(super) fn pending(sources: &Sources) -> Result<Vec<(&Handle, Journal)>> {
-    // A node that cannot be reached is reported when the snapshot is read.
-    let read = |handle: &Handle| {
-        handle.entry(PENDING_JOURNAL).map_or(Ok(None), |entry| read_journal(handle, PENDING_JOURNAL, &entry))
-    };
-    let found = sources.handles.iter().zip(sources.each(&sources.handles, read));
-    found.filter_map(|(handle, journal)| journal.map(|journal| Some((handle, journal?))).transpose()).collect()
 }
 
 /// Finishes or undoes whatever an earlier run left half done, and says which.
@@ -77,122 +70,137 @@ pub(super) fn pending(sources: &Sources) -> Result<Vec<(&Handle, Journal)>> {
 /// # Errors
 /// If a node of that change is not given or cannot be written. The message says how to go on without it.
 pub fn recover(sources: &Sources) -> Result<Vec<Recovery>> {
-    let mut done: Vec<_> = sources
-        .each(&sources.handles, |handle| unpark(sources, handle))
-        .into_iter()
-        .filter_map(Result::transpose)
-        .collect::<Result<_>>()?;
-    let interrupted = pending(sources)?;
-    let _locks = transaction::Locks::take(sources, interrupted.iter().map(|(handle, _)| *handle).collect())?;
-    let mut changes: BTreeMap<String, Vec<Share>> = BTreeMap::new();
+    let mut recoveries = restore_manifests(sources)?;
+    let pending = journal_files::pending(sources)?;
+    let stores: Vec<&NodeStore> = pending.into_iter().map(|found| found.store).collect();
+    let _locks = Locks::take(sources, stores.clone())?;
+    let mut changes_by_id: BTreeMap<String, Vec<NodeChange>> = BTreeMap::new();
     // Read again under the lock: the first look may have seen a run that was still alive.
-    for (handle, _) in interrupted {
-        if let Some(journal) = read_journal(handle, PENDING_JOURNAL, &handle.entry(PENDING_JOURNAL)?)? {
-            changes.entry(journal.id.clone()).or_default().push(Share {
-                handle,
-                writes: journal.writes(&handle.name)?,
-                journal,
-            });
-        }
+    for store in stores {
+        let Some(journal) = journal_files::pending_on(store)? else {
+            continue;
+        };
+        let changes = changes_by_id.entry(journal.id.clone()).or_default();
+        changes.push(NodeChange {
+            store,
+            writes: journal.writes(&store.name)?,
+            journal,
+        });
     }
-    for shares in changes.into_values() {
-        done.extend(recover_change(sources, shares)?);
+    for changes in changes_by_id.into_values() {
+        recoveries.extend(recover_change(sources, changes)?);
     }
-    Ok(done)
+    Ok(recoveries)
 }
 
-fn recover_change(sources: &Sources, shares: Vec<Share>) -> Result<Vec<Recovery>> {
-    let first = shares[0].journal.clone();
+fn restore_manifests(sources: &Sources) -> Result<Vec<Recovery>> {
+    let restored = sources.try_each(&sources.stores, |store| {
+        parking::restore_manifests(sources, store)
+    })?;
+    let mut recoveries = Vec::new();
+    for (store, was_parked) in sources.stores.iter().zip(restored) {
+        if was_parked {
+            let node = store.name.to_string();
+            recoveries.push(Recovery::ManifestRestored { node });
+        }
+    }
+    Ok(recoveries)
+}
+
+/// How far an interrupted change had come, as its journals show.
+#[derive(Clone, Copy)]
+enum ChangeProgress {
+    /// A node has no journal of it, so it was never committed, or undoing had begun. It must be undone.
+    PartlyPrepared,
+    /// Every node has a pending journal. It can be finished or undone.
+    Prepared,
+    /// A node has it in its history, so every node had committed. It must be finished.
+    PartlyClosed,
+}
+
+/// `changes` are the pending parts of one change, and there is at least one.
+fn recover_change(sources: &Sources, changes: Vec<NodeChange>) -> Result<Vec<Recovery>> {
+    let title = changes[0].journal.title.clone();
     let way_out = format!(
         "to go on with the files as they are, move {PENDING_JOURNAL} out of its folder on {}",
-        some_of(shares.iter().map(|share| &share.handle.name))
+        some_of(changes.iter().map(|change| &change.store.name))
     );
-    let others = first.others(shares.iter().map(|share| &share.journal));
-    let mut is_closed_somewhere = false;
+    let progress = progress_of(sources, &changes, &way_out)?;
+
+    let mut intact = Vec::new();
+    let mut edited = Vec::new();
+    let mut recoveries = Vec::new();
+    for change in changes {
+        match change.changed_by_hand()? {
+            Some(path) => {
+                let node = change.store.name.to_string();
+                recoveries.push(Recovery::NodeLeftAlone { node, path });
+                edited.push(change);
+            }
+            None => intact.push(change),
+        }
+    }
+
+    let outcome = finish_or_undo(sources, &intact, &edited, progress, &title).map_err(|error| {
+        error
+            .within(format!(
+                "an interrupted {title} can be neither finished nor undone"
+            ))
+            .followed_by(format!("; {way_out}"))
+            .after_writing()
+    })?;
+    recoveries.insert(0, outcome);
+    Ok(recoveries)
+}
+
+/// Asks the nodes of the change that have no pending journal. All of them must be among the sources.
+fn progress_of(sources: &Sources, changes: &[NodeChange], way_out: &str) -> Result<ChangeProgress> {
+    let journal = &changes[0].journal;
+    let others = journal.nodes_missing_from(changes.iter().map(|change| &change.journal));
+    if others.is_empty() {
+        return Ok(ChangeProgress::Prepared);
+    }
+    let mut progress = ChangeProgress::PartlyPrepared;
     for node in &others {
-        let Ok(handle) = sources.handle(node) else {
+        let Ok(store) = sources.store(node) else {
             return Err(Error::refused(format!(
                 "an interrupted {} also touched {}; give those nodes too, or {way_out}",
-                first.title,
+                journal.title,
                 some_of(&others)
             )));
         };
-        is_closed_somewhere |= matches!(handle.entry(&first.archive_path())?, Entry::File(_));
-    }
-    let (mut done, mut untouched, mut touched) = (Vec::new(), Vec::new(), Vec::new());
-    for share in shares {
-        match share.changed_by_hand()? {
-            Some(path) => {
-                done.push(Recovery::NodeLeftAlone { node: share.handle.name.to_string(), path: path.to_string() });
-                touched.push(share);
-            }
-            None => untouched.push(share),
+        if let Entry::File(_) = store.entry(&journal.history_path())? {
+            progress = ChangeProgress::PartlyClosed;
         }
     }
-    let settle = || {
-        all(sources, &touched, |share| share.abandon())?;
-        if others.is_empty() || is_closed_somewhere {
-            match all(sources, &untouched, |share| share.settle(true)) {
-                Ok(()) => {
-                    all(sources, &untouched, |share| share.close())?;
-                    all(sources, &touched, |share| share.close())?;
-                    return Ok(Recovery::Finished { title: first.title.clone() });
-                }
-                Err(error) if is_closed_somewhere => return Err(error),
-                Err(_) => {}
-            }
-        }
-        undo(sources, &untouched)?;
-        all(sources, &touched, |share| share.forget())?;
-        Ok(Recovery::Undone { title: first.title.clone() })
-    };
-    let stuck = |error: Error| {
-        Error::new(
-            error.kind(),
-            format!("an interrupted {} can be neither finished nor undone: {error}; {way_out}", first.title),
-        )
-        .after_writing()
-    };
-    done.insert(0, settle().map_err(stuck)?);
-    Ok(done)
+    Ok(progress)
 }
 
-/// Shell functions that move a manifest away and back.
-pub(crate) const PARKING: &str = include_str!("parking.sh");
-
-fn unpark(sources: &Sources, handle: &Handle) -> Result<Option<Recovery>> {
-    let Some(names) = handle
-        .fetch(&[Want::Folder(PARKED.into())])
-        .ok()
-        .and_then(|mut node| node.folders.remove(PARKED))
-        .filter(|names| !names.is_empty())
-    else {
-        return Ok(None);
-    };
-    let _lock = transaction::Locks::take(sources, vec![handle])?;
-    if handle.facts.is_live {
-        let (is_done, printed) = handle.shell(&format!("{PARKING}\nk_unpark"))?;
-        return if is_done {
-            Ok(Some(Recovery::ManifestRestored { node: handle.name.to_string() }))
-        } else {
-            Err(Error::io(format_args!("{}:{PARKED}", handle.name), printed))
-        };
-    }
-    for name in names.iter().filter_map(|name| name.strip_suffix(".home")) {
-        let mark = format!("{PARKED}/{name}.home");
-        let Entry::File(home) = handle.entry(&mark)? else { continue };
-        let home = home.content.text().trim().to_string();
-        let exists = |path: &str| handle.entry(path).map(|entry| !matches!(entry, Entry::Absent));
-        for parked in [format!("{}/.{name}.parked", path::parent(&home)), format!("{PARKED}/{name}")] {
-            if exists(&parked)? {
-                handle.perform(&[if exists(&home)? {
-                    Op::Remove(parked)
-                } else {
-                    Op::Rename(parked, home.clone())
-                }])?;
-            }
+/// The files of `edited` nodes stay as they are. Only their journals go the way of the others.
+fn finish_or_undo(
+    sources: &Sources,
+    intact: &[NodeChange],
+    edited: &[NodeChange],
+    progress: ChangeProgress,
+    title: &str,
+) -> Result<Recovery> {
+    let title = title.to_string();
+    sources.try_each(edited, NodeChange::abandon)?;
+    let is_finished = match progress {
+        ChangeProgress::PartlyPrepared => false,
+        ChangeProgress::Prepared => sources.try_each(intact, NodeChange::roll_forward).is_ok(),
+        ChangeProgress::PartlyClosed => {
+            sources.try_each(intact, NodeChange::roll_forward)?;
+            true
         }
-        handle.perform(&[Op::Remove(mark), Op::SyncFolder(HOME.into())])?;
+    };
+    if is_finished {
+        sources.try_each(intact, NodeChange::close)?;
+        sources.try_each(edited, NodeChange::close)?;
+        Ok(Recovery::Finished { title })
+    } else {
+        transaction::undo(sources, intact)?;
+        sources.try_each(edited, NodeChange::forget)?;
+        Ok(Recovery::Undone { title })
     }
-    Ok(Some(Recovery::ManifestRestored { node: handle.name.to_string() }))
 }

@@ -3,8 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Finding, Report};
-use crate::{Error, Rule, Severity};
+use super::order::sort_findings;
+use super::report::{Finding, Report};
+use super::rules::Rule;
+use super::rules::invocation::UnusedIgnore;
+use crate::error::Error;
+
+const ANY_NODE: &str = "*";
 
 /// Leaves matching findings out of a report. It is written `RULE[:NODE[:PATH]]`, where `*` stands for any node.
 ///
@@ -22,7 +27,10 @@ pub struct Ignore {
 impl Ignore {
     fn matches(&self, finding: &Finding) -> bool {
         self.rule == finding.rule
-            && self.node.as_ref().is_none_or(|node| node == "*" || *node == finding.node)
+            && self
+                .node
+                .as_ref()
+                .is_none_or(|node| node == ANY_NODE || *node == finding.node)
             && (self.path.is_none() || self.path == finding.path)
     }
 }
@@ -43,47 +51,30 @@ impl FromStr for Ignore {
 impl fmt::Display for Ignore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.rule)?;
-        self.node.iter().chain(&self.path).try_for_each(|part| write!(f, ":{part}"))
+        for part in self.node.iter().chain(&self.path) {
+            write!(f, ":{part}")?;
+        }
+        Ok(())
     }
 }
 
+/// Leaves out what matches, and warns of each entry that matches nothing.
 pub(crate) fn apply(report: &mut Report, ignores: &[Ignore]) {
-    let unused: Vec<_> =
-        ignores.iter().filter(|ignore| !report.findings.iter().any(|finding| ignore.matches(finding))).collect();
-    let warnings = unused.into_iter().map(|ignore| Finding {
-        severity: Severity::Warning,
-        ..Finding::plain(
-            Rule::UnusedIgnore,
-            "unmatched",
-            ignore.node.as_deref().unwrap_or("*"),
-            format!("the ignore {ignore} matches no finding"),
-        )
-    });
-    report.findings.extend(warnings.collect::<Vec<_>>());
-    report.findings.retain(|finding| !ignores.iter().any(|ignore| ignore.matches(finding)));
-    report.sort_findings();
-}
-
-impl Finding {
-    /// An error that concerns no file.
-    pub(crate) fn plain(rule: Rule, detail: &str, node: &str, message: String) -> Finding {
-        let (path, named_by, evidence, links, client_logs, server_logs) = Default::default();
-        let (detail, node, fix) = (detail.into(), node.into(), rule.remedy().into());
-        Finding {
-            rule,
-            severity: Severity::Error,
-            detail,
-            node,
-            path,
-            component: None,
-            named_by,
-            message,
-            evidence,
-            links,
-            client_logs,
-            server_logs,
-            repairable: false,
-            fix,
+    let mut warnings = Vec::new();
+    for ignore in ignores {
+        if !report
+            .findings
+            .iter()
+            .any(|finding| ignore.matches(finding))
+        {
+            let node = ignore.node.as_deref().unwrap_or(ANY_NODE);
+            let message = format!("the ignore {ignore} matches no finding");
+            warnings.push(Finding::warning(UnusedIgnore::Unmatched, node, message));
         }
     }
+    report.findings.extend(warnings);
+    report
+        .findings
+        .retain(|finding| !ignores.iter().any(|ignore| ignore.matches(finding)));
+    sort_findings(&mut report.findings);
 }

@@ -1,7 +1,8 @@
 //! One certificate against one verifier, with no cluster around them.
 
-use crate::x509::{Go, Host, Verifier};
-use crate::{Certificate, Rule, Time, Usage};
+use super::rules::{Rule, code_of};
+use crate::time::Time;
+use crate::x509::{Certificate, Go, Host, Usage, Verifier};
 
 /// Why Go would refuse a certificate.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,25 +32,57 @@ pub struct Refusal {
 ///
 /// # Errors
 /// What a current Go would hold against the certificate at the time `at`.
-pub fn verify_client(chain: &[Certificate], roots: &[Certificate], at: Time) -> Result<(), Refusal> {
-    Verifier { roots, usage: Usage::Client, host: None, now: at, go: Go::ASSUMED }.decide(chain)
+pub fn verify_client(
+    chain: &[Certificate],
+    roots: &[Certificate],
+    at: Time,
+) -> Result<(), Refusal> {
+    Verifier {
+        roots,
+        usage: Usage::Client,
+        host: None,
+        now: at,
+        go: Go::ASSUMED,
+    }
+    .decide(chain)
 }
 
 /// Will a client that trusts `roots` and dials `host` accept this server?
 ///
 /// # Errors
 /// What a current Go would hold against the certificate at the time `at`.
-pub fn verify_server(chain: &[Certificate], roots: &[Certificate], host: &str, at: Time) -> Result<(), Refusal> {
-    Verifier { roots, usage: Usage::Server, host: Some(&Host::parse(host)), now: at, go: Go::ASSUMED }.decide(chain)
+pub fn verify_server(
+    chain: &[Certificate],
+    roots: &[Certificate],
+    host: &str,
+    at: Time,
+) -> Result<(), Refusal> {
+    Verifier {
+        roots,
+        usage: Usage::Server,
+        host: Some(&Host::parse(host)),
+        now: at,
+        go: Go::ASSUMED,
+    }
+    .decide(chain)
 }
 
 impl Verifier<'_> {
     pub(crate) fn decide(&self, chain: &[Certificate]) -> Result<(), Refusal> {
-        let Err(rejections) = self.verify(chain) else { return Ok(()) };
-        let (rule, go_error) = match rejections.first() {
-            Some(first) => (first.rule().0, first.go_error(self.go, self.now)),
-            None => (Rule::NoClientCert, "tls: no certificate was provided".into()),
+        let Err(rejections) = self.verify(chain) else {
+            return Ok(());
         };
-        Err(Refusal { rule, go_error, others: rejections.iter().skip(1).map(|other| other.rule().0).collect() })
+        let Some((first, others)) = rejections.split_first() else {
+            return Err(Refusal {
+                rule: Rule::NoClientCert,
+                go_error: "tls: no certificate was provided".into(),
+                others: Vec::new(),
+            });
+        };
+        Err(Refusal {
+            rule: code_of(first).rule(),
+            go_error: first.go_error(self.go, self.now),
+            others: others.iter().map(|other| code_of(other).rule()).collect(),
+        })
     }
 }

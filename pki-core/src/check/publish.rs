@@ -1,229 +1,317 @@
 //! Writes an analysis out as the public [`Report`].
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Analysis;
-use super::draft::{Draft, Remedy};
+use super::analysis::Analysis;
+use super::diagnostic::Diagnostic;
+use super::judge::Judgement;
+use super::remedy::{self, Remedy};
 use super::report::{End, Expiry, Fact, Finding, Link, NodeSummary, Report, Setting, Verdict};
-use crate::cluster::{self, FileUse, Target, Trust};
-use crate::config::origin::Origin;
-use crate::layout::Role;
-use crate::text::{count, join, some_of};
-use crate::{Certificate, Severity};
+#[cfg(feature = "live")]
+use crate::cluster::LinkMap;
+use crate::cluster::{Client, Cluster, ClusterLink, Credential, FileUse, Server, Target};
+use crate::config::url::Url;
+use crate::layout::{Component, Role};
+use crate::model::{LinkKind, Origin};
+use crate::text::some_of;
+use crate::time::Time;
+use crate::x509::Certificate;
 
 impl Analysis<'_> {
     pub fn report(&self) -> Report {
-        let cluster = self.blame.cluster;
-        let mut numbers = HashMap::new();
-        let (mut ends, mut urls) = (HashMap::new(), HashMap::new());
+        let cluster = self.cluster();
+        let mut writer = LinkWriter::new(cluster);
         let mut links = Vec::with_capacity(cluster.links.len());
-        for (index, (link, outcome)) in
-            cluster.links.iter().zip(&self.outcomes).enumerate().filter(|(_, (link, _))| link.weight.is_listed())
-        {
-            if outcome.verdict() != Verdict::Ok || !outcome.doubts.is_empty() {
+        let mut numbers = HashMap::new();
+        for (index, (link, judgement)) in self.links().enumerate() {
+            if !link.importance.is_listed() {
+                continue;
+            }
+            if !judgement.failures.is_empty() || !judgement.doubts.is_empty() {
                 numbers.insert(index, links.len());
             }
-            let client = ends
-                .entry((Arc::as_ptr(&link.client).addr(), 0))
-                .or_insert_with(|| self.client_end(&link.client))
-                .clone();
-            let server = match link.server() {
-                Some(server) => {
-                    let variant = link.server_credential().map_or(0, |own| Arc::as_ptr(own).addr())
-                        + usize::from(link.client.token_key.is_some());
-                    ends.entry((Arc::as_ptr(server).addr(), variant)).or_insert_with(|| self.server_end(link)).clone()
-                }
-                None => self.server_end(link),
-            };
-            let url = link
-                .dial
-                .as_ref()
-                .map(|dial| urls.entry(&dial.url).or_insert_with(|| Arc::<str>::from(dial.url.to_string())).clone());
-            let verdict = outcome.verdict();
-            let (missing, works_until) = (
-                outcome.missing.clone().filter(|_| verdict == Verdict::Unknown),
-                outcome.until.filter(|_| verdict != Verdict::Fails),
-            );
-            links.push(Link {
-                kind: link.kind,
-                client,
-                server,
-                url,
-                verdict,
-                missing,
-                works_until,
-                predicted: None,
-                observed: None,
-            });
+            links.push(writer.write(link, judgement));
+        }
+        let mut findings = Vec::new();
+        for diagnostic in &self.diagnostics {
+            let mut finding = self.finding(diagnostic);
+            finding.links = diagnostic
+                .links
+                .iter()
+                .filter_map(|index| numbers.get(index).copied())
+                .collect();
+            findings.push(finding);
         }
         Report {
-            at: self.blame.now,
+            at: self.context.now,
             complete: cluster.is_complete(),
             live: false,
-            findings: self.drafts.iter().map(|draft| self.finding(draft, &numbers)).collect(),
+            findings,
             links,
             nodes: node_summaries(cluster),
             members: Vec::new(),
-            assumptions: self.assumptions(),
-            next_expiry: self.next_expiry(),
+            assumptions: assumptions(cluster),
+            next_expiry: next_expiry(cluster, self.context.now),
         }
     }
 
-    fn shown(&self, file: Option<&Arc<FileUse>>) -> Option<String> {
-        file.map(|file| self.blame.cluster.snapshot.nodes[file.node].shown(&file.path))
+    /// Each link of the report, with its index there.
+    #[cfg(feature = "live")]
+    pub fn reported_links(&self) -> LinkMap<(usize, &Judgement)> {
+        let listed = self.links().filter(|(link, _)| link.importance.is_listed());
+        listed
+            .enumerate()
+            .map(|(index, (link, judgement))| (link.id(), (index, judgement)))
+            .collect()
     }
 
-    fn client_end(&self, client: &cluster::Client) -> Arc<End> {
-        Arc::new(End {
-            node: self.blame.cluster.machines[client.node].name.to_string(),
-            name: client.name.to_string(),
-            presents: self.shown(client.credential.as_ref().map(|own| &own.cert).or(client.token_key.as_ref())),
-            trusts: self.shown(client.trust.file()),
-        })
-    }
-
-    fn server_end(&self, link: &cluster::Link) -> Arc<End> {
-        Arc::new(match &link.target {
-            Target::Known(server) => {
-                let is_token = link.client.token_key.is_some();
-                End {
-                    node: self.blame.cluster.machines[server.node].name.to_string(),
-                    name: server.program.name.to_string(),
-                    presents: self.shown(link.server_credential().filter(|_| !is_token).map(|own| &own.cert)),
-                    trusts: self.shown(if is_token { server.token_keys.first() } else { server.trust.file() }),
-                }
-            }
-            Target::Absent(node) => {
-                let name = match link.kind {
-                    crate::LinkKind::EtcdPeer | crate::LinkKind::EtcdClient => "etcd",
-                    crate::LinkKind::Kubelet => "kubelet",
-                    _ => "kube-apiserver",
-                };
-                End { node: node.to_string(), name: name.into(), presents: None, trusts: None }
-            }
-        })
-    }
-
-    /// `numbers` maps the cluster's links to the report's.
-    pub fn finding(&self, draft: &Draft, numbers: &HashMap<usize, usize>) -> Finding {
-        let node = &self.blame.cluster.snapshot.nodes[draft.node];
-        let shown = |path: &str| Some(node.shown(path)).filter(|_| !path.is_empty());
-        let origin = &draft.origin;
-        let named_by = (*origin != Origin::Found).then(|| Setting {
-            path: origin.path().map(|path| node.shown(path)),
-            line: origin.line(),
-            name: origin.name(),
-        });
-        let handed_over = draft.remedies.iter().find_map(|remedy| self.owner_command(draft.node, remedy));
-        let repairable = !draft.remedies.is_empty() && handed_over.is_none() && draft.severity == Severity::Error;
-        let fix = match (handed_over, &draft.advice) {
-            (Some(command), _) => format!("the installer owns this file: {command}"),
-            _ if repairable && self.lacks_ca_keys(&draft.remedies) => {
-                describe(&draft.remedies) + ". It needs the CA's key: give a control plane too"
-            }
-            _ if repairable => describe(&draft.remedies),
-            (_, Some(advice)) => advice.clone(),
-            _ => draft.rule.remedy().into(),
-        };
-        let [client_logs, server_logs] = draft.logs.clone();
-        Finding {
-            rule: draft.rule,
-            severity: draft.severity,
-            detail: draft.detail.into(),
-            node: node.name.to_string(),
-            path: shown(&draft.path),
-            component: None,
-            named_by,
-            message: draft.message.clone(),
-            evidence: draft.evidence.iter().map(|(label, value)| Fact::new(label, value)).collect(),
-            links: draft.links.iter().filter_map(|index| numbers.get(index).copied()).collect(),
-            client_logs,
-            server_logs,
-            repairable,
-            fix,
+    /// The finding without its links, which mean nothing outside a report.
+    pub fn finding(&self, diagnostic: &Diagnostic) -> Finding {
+        let node = self.cluster().node(diagnostic.node());
+        let mut finding = Finding::new(diagnostic.code, &node.name, diagnostic.message.clone());
+        finding.severity = diagnostic.severity;
+        if !diagnostic.location.is_whole_node() {
+            finding.path = Some(node.shown(&diagnostic.location.path));
         }
+        let origin = &diagnostic.origin;
+        if *origin != Origin::Found {
+            finding.named_by = Some(Setting {
+                path: origin.path().map(|path| node.shown(path)),
+                line: origin.line(),
+                name: origin.name(),
+            });
+        }
+        for fact in &diagnostic.evidence {
+            finding.evidence.push(Fact::new(fact.label, &fact.value));
+        }
+        finding.client_logs = diagnostic.logs.client.clone();
+        finding.server_logs = diagnostic.logs.server.clone();
+        self.add_fix(diagnostic, &mut finding);
+        finding
     }
 
-    fn lacks_ca_keys(&self, remedies: &[Remedy]) -> bool {
-        let has_key = |ca: &Certificate| self.blame.census.key_for(ca.public_key()).is_some();
-        remedies.iter().any(|remedy| matches!(remedy, Remedy::Reissue(..)))
-            && self.blame.cluster.machines.iter().all(|machine| !machine.is_control_plane())
-            && !self.blame.authorities().iter().any(has_key)
-    }
-
-    fn assumptions(&self) -> Vec<String> {
-        let cluster = self.blame.cluster;
-        let assumed =
-            cluster.machines.iter().filter(|machine| machine.programs.iter().any(|program| program.is_assumed));
-        let assumed: Vec<_> = assumed.map(|machine| &machine.name).collect();
-        let by_convention = (!assumed.is_empty()).then(|| {
-            format!(
-                "no configuration was found for {}, so roles come from the installer's file names",
-                some_of(&assumed)
-            )
-        });
-        cluster.assumptions.iter().cloned().chain(by_convention).collect()
-    }
-
-    fn next_expiry(&self) -> Option<Expiry> {
-        let cluster = self.blame.cluster;
-        let is_verified = cluster
-            .machines
+    fn add_fix(&self, diagnostic: &Diagnostic, finding: &mut Finding) {
+        let machine = &self.cluster().machines[diagnostic.node()];
+        let remedies = &diagnostic.remedies;
+        if let Some(command) = remedies
             .iter()
-            .any(|machine| machine.api.as_ref().is_some_and(|api| matches!(api.to_kubelets.trust, Trust::File(_))));
-        let leaves = cluster
-            .credentials()
-            .filter(|own| is_verified || own.role != Role::KubeletServer)
-            .filter_map(|own| Some((own.leaf()?.not_after(), &own.cert)));
-        let pools = cluster
-            .files()
-            .filter(|file| file.is_pool())
-            .filter_map(|file| Some((file.material.certificates().map(|ca| ca.not_after()).max()?, file)));
-        let (not_after, file) =
-            leaves.chain(pools).filter(|(end, _)| *end >= self.blame.now).min_by_key(|(end, _)| *end)?;
-        Some(Expiry { node: cluster.machines[file.node].name.to_string(), path: self.shown(Some(file))?, not_after })
+            .find_map(|remedy| remedy.installers_command(machine))
+        {
+            finding.fix = format!("the installer owns this file: {command}");
+        } else if !remedies.is_empty() && diagnostic.is_error() {
+            finding.repairable = true;
+            finding.fix = remedy::describe(remedies);
+            if remedies
+                .iter()
+                .any(|remedy| matches!(remedy, Remedy::Reissue(..)))
+                && self.cannot_sign()
+            {
+                finding.fix += ". It needs the CA's key: give a control plane too";
+            }
+        } else if let Some(fix) = &diagnostic.fix {
+            finding.fix = fix.clone();
+        }
+    }
+
+    /// Whether only workers were given, and none of them has a CA's key.
+    fn cannot_sign(&self) -> bool {
+        let index = &self.context.trust_index;
+        let has_key = |ca: &Certificate| index.key_for(ca.public_key()).is_some();
+        self.cluster().control_planes().next().is_none() && !index.authorities().iter().any(has_key)
     }
 }
 
-pub(super) fn node_summaries(cluster: &cluster::Cluster) -> Vec<NodeSummary> {
-    let nodes = cluster.machines.iter().zip(&cluster.snapshot.nodes).map(|(machine, node)| NodeSummary {
-        name: machine.name.to_string(),
-        installer: machine.layouts.first().filter(|layout| !layout.markers.is_empty()).map(|layout| layout.name.into()),
-        components: machine.programs.iter().map(|program| program.name.to_string()).collect(),
-        reachable: node.facts.unreachable.is_none(),
-    });
-    nodes.collect()
+/// Writes links as a report shows them. They share their ends and URLs, since a large cluster repeats those many times.
+pub(crate) struct LinkWriter<'a> {
+    cluster: &'a Cluster<'a>,
+    ends: HashMap<EndId, Arc<End>>,
+    urls: HashMap<&'a Url, Arc<str>>,
 }
 
-fn describe(remedies: &[Remedy]) -> String {
-    let (mut reissued, mut actions, mut restarts) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-    for remedy in remedies {
-        let (file, action) = match remedy {
-            Remedy::Reissue(credential, _) => {
-                reissued.insert(credential.cert.place());
-                (Some(&credential.cert), None)
-            }
-            Remedy::Restore(file) => (Some(file), Some("writes the file again")),
-            Remedy::RestoreKey(credential) => (Some(&credential.key), Some("makes the pair whole")),
-            Remedy::Trust { file, keep: true, .. } => (Some(file), Some("adds the cluster's CA")),
-            Remedy::Trust { .. } => {
-                return "restores the cluster's CA, and reissues what the other one signed; their readers must restart"
-                    .into();
-            }
-            Remedy::Extend(_) => (None, Some("extends the CA with its key; its readers must restart")),
-            Remedy::TokenKey(file, _) => (Some(file), Some("restores the cluster's key")),
+#[derive(PartialEq, Eq, Hash)]
+enum EndId {
+    Client(*const Client),
+    /// With the certificate that it serves to this client.
+    Server(*const Server, Option<*const Credential>),
+    TokenVerifier(*const Server),
+}
+
+impl<'a> LinkWriter<'a> {
+    pub fn new(cluster: &'a Cluster<'a>) -> LinkWriter<'a> {
+        LinkWriter {
+            cluster,
+            ends: HashMap::new(),
+            urls: HashMap::new(),
+        }
+    }
+
+    pub fn write(&mut self, link: &'a ClusterLink, judgement: &Judgement) -> Link {
+        let verdict = judgement.verdict();
+        Link {
+            kind: link.kind,
+            client: self.client_end(&link.client),
+            server: self.server_end(link),
+            url: link.dial.as_ref().map(|dial| self.url(&dial.url)),
+            verdict,
+            missing: judgement
+                .missing
+                .clone()
+                .filter(|_| verdict == Verdict::Unknown),
+            works_until: judgement.until.filter(|_| verdict != Verdict::Fails),
+            predicted: None,
+            observed: None,
+        }
+    }
+
+    fn url(&mut self, url: &'a Url) -> Arc<str> {
+        self.urls
+            .entry(url)
+            .or_insert_with(|| url.to_string().into())
+            .clone()
+    }
+
+    fn client_end(&mut self, client: &Arc<Client>) -> Arc<End> {
+        let presents = match &client.credential {
+            Some(credential) => Some(&credential.cert),
+            None => client.token_key.as_ref(),
         };
-        actions.extend(action.map(String::from));
-        let reader = file.filter(|file| !file.reloads).and_then(|file| file.reader.as_ref());
-        restarts.extend(
-            reader.filter(|reader| reader.kind != crate::layout::Kind::EtcdClient).map(|reader| reader.name.clone()),
-        );
+        self.end(
+            EndId::Client(Arc::as_ptr(client)),
+            client.node,
+            client.name(),
+            presents,
+            client.trust.file(),
+        )
     }
-    actions.extend((!reissued.is_empty()).then(|| format!("reissues {}", count(reissued.len(), "certificate"))));
-    match (restarts.is_empty(), remedies.iter().any(|remedy| matches!(remedy, Remedy::Extend(_)))) {
-        (_, true) => join(actions, ", "),
-        (true, _) => format!("{}; no restart needed", join(actions, ", ")),
-        _ => format!("{}; then restart {}", join(actions, ", "), join(restarts, ", ")),
+
+    fn server_end(&mut self, link: &ClusterLink) -> Arc<End> {
+        let server = match &link.target {
+            Target::Known(server) => server,
+            Target::Absent(node) => return Arc::new(absent_end(link.kind, node)),
+        };
+        let name = &server.program.name;
+        if link.kind == LinkKind::ServiceAccount {
+            let id = EndId::TokenVerifier(Arc::as_ptr(server));
+            return self.end(id, server.node, name, None, server.token_keys.first());
+        }
+        let credential = link.server_credential();
+        let id = EndId::Server(Arc::as_ptr(server), credential.map(Arc::as_ptr));
+        self.end(
+            id,
+            server.node,
+            name,
+            credential.map(|pair| &pair.cert),
+            server.trust.file(),
+        )
     }
+
+    fn end(
+        &mut self,
+        id: EndId,
+        node: usize,
+        name: &str,
+        presents: Option<&Arc<FileUse>>,
+        trusts: Option<&Arc<FileUse>>,
+    ) -> Arc<End> {
+        let cluster = self.cluster;
+        let shown = |file: &Arc<FileUse>| cluster.node(file.node()).shown(file.path());
+        let end = self.ends.entry(id).or_insert_with(|| {
+            Arc::new(End {
+                node: cluster.machines[node].name.to_string(),
+                name: name.into(),
+                presents: presents.map(shown),
+                trusts: trusts.map(shown),
+            })
+        });
+        end.clone()
+    }
+}
+
+fn absent_end(kind: LinkKind, node: &str) -> End {
+    let component = match kind {
+        LinkKind::EtcdPeer | LinkKind::EtcdClient => Component::Etcd,
+        LinkKind::Kubelet => Component::Kubelet,
+        _ => Component::ApiServer,
+    };
+    End {
+        node: node.into(),
+        name: component.name().into(),
+        presents: None,
+        trusts: None,
+    }
+}
+
+fn assumptions(cluster: &Cluster) -> Vec<String> {
+    let mut assumptions: Vec<String> = cluster.assumptions.iter().cloned().collect();
+    let mut unconfigured = Vec::new();
+    for machine in &cluster.machines {
+        if machine.programs.iter().any(|program| program.is_assumed) {
+            unconfigured.push(&machine.name);
+        }
+    }
+    if !unconfigured.is_empty() {
+        assumptions.push(format!(
+            "no configuration was found for {}, so roles come from the installer's file names",
+            some_of(unconfigured)
+        ));
+    }
+    assumptions
+}
+
+fn next_expiry(cluster: &Cluster, now: Time) -> Option<Expiry> {
+    let mut api_servers = cluster
+        .machines
+        .iter()
+        .filter_map(|machine| machine.api.as_ref());
+    let are_kubelets_verified = api_servers.any(|api| api.to_kubelets.trust.file().is_some());
+    let mut ends = Vec::new();
+    for credential in cluster.credentials() {
+        if let Some(leaf) = credential.leaf()
+            && (are_kubelets_verified || credential.role != Role::KubeletServer)
+        {
+            ends.push((leaf.not_after(), &credential.cert));
+        }
+    }
+    // A CA file is of use for as long as any of its CAs is.
+    for pool in cluster.pools() {
+        if let Some(last) = pool
+            .material
+            .certificates()
+            .map(Certificate::not_after)
+            .max()
+        {
+            ends.push((last, pool));
+        }
+    }
+    ends.retain(|(end, _)| *end >= now);
+    let (not_after, file) = ends.into_iter().min_by_key(|(end, _)| *end)?;
+    let node = cluster.node(file.node());
+    Some(Expiry {
+        node: node.name.to_string(),
+        path: node.shown(file.path()),
+        not_after,
+    })
+}
+
+pub(super) fn node_summaries(cluster: &Cluster) -> Vec<NodeSummary> {
+    let mut summaries = Vec::new();
+    for machine in &cluster.machines {
+        // The table that applies to every node has no markers.
+        let installer = machine
+            .layouts
+            .first()
+            .filter(|layout| !layout.markers.is_empty());
+        summaries.push(NodeSummary {
+            name: machine.name.to_string(),
+            installer: installer.map(|layout| layout.name.into()),
+            components: machine
+                .programs
+                .iter()
+                .map(|program| program.name.to_string())
+                .collect(),
+            reachable: cluster.node(machine.index).facts.unreachable.is_none(),
+        });
+    }
+    summaries
 }

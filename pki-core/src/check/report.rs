@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{LinkKind, Rule, Severity, Time};
+use super::rules::{Code, Rule};
+use crate::model::{LinkKind, Severity};
+use crate::time::Time;
 
 /// The verdict on a cluster.
 #[derive(Clone, Debug, Serialize)]
@@ -34,23 +36,28 @@ pub struct Report {
 impl Report {
     /// How many findings have this severity.
     pub fn count_findings(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == severity).count()
-    }
-
-    /// Gravest first, but a doubt about the clock before all, since every date depends on it.
-    pub(crate) fn sort_findings(&mut self) {
-        self.findings.sort_by_key(|finding| (!super::clock::is_doubt(finding), std::cmp::Reverse(finding.severity)));
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count()
     }
 
     /// Without their links, which mean nothing outside the report.
-    pub(crate) fn into_errors(self) -> Vec<Finding> {
-        let errors = self.findings.into_iter().filter(|finding| finding.severity == Severity::Error);
-        errors.map(|finding| Finding { links: Vec::new(), ..finding }).collect()
+    pub(crate) fn into_errors(mut self) -> Vec<Finding> {
+        self.findings
+            .retain(|finding| finding.severity == Severity::Error);
+        for finding in &mut self.findings {
+            finding.links.clear();
+        }
+        self.findings
     }
 
     /// How many links have this verdict.
     pub fn count_links(&self, verdict: Verdict) -> usize {
-        self.links.iter().filter(|link| link.verdict == verdict).count()
+        self.links
+            .iter()
+            .filter(|link| link.verdict == verdict)
+            .count()
     }
 }
 
@@ -90,6 +97,41 @@ pub struct Finding {
     pub fix: String,
 }
 
+impl Finding {
+    /// An error that concerns no file.
+    pub(crate) fn new(code: impl Into<Code>, node: &str, message: String) -> Finding {
+        let code = code.into();
+        Finding {
+            rule: code.rule(),
+            severity: Severity::Error,
+            detail: code.detail().into(),
+            node: node.into(),
+            path: None,
+            component: None,
+            named_by: None,
+            message,
+            evidence: Vec::new(),
+            links: Vec::new(),
+            client_logs: None,
+            server_logs: None,
+            repairable: false,
+            fix: code.rule().remedy().into(),
+        }
+    }
+
+    pub(crate) fn warning(code: impl Into<Code>, node: &str, message: String) -> Finding {
+        Finding {
+            severity: Severity::Warning,
+            ..Finding::new(code, node, message)
+        }
+    }
+
+    pub(crate) fn is(&self, code: impl Into<Code>) -> bool {
+        let code = code.into();
+        self.rule == code.rule() && self.detail == code.detail()
+    }
+}
+
 /// The place where a setting is written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
@@ -116,7 +158,10 @@ pub struct Fact {
 
 impl Fact {
     pub(crate) fn new(label: &str, value: impl Into<String>) -> Fact {
-        Fact { label: label.into(), value: value.into() }
+        Fact {
+            label: label.into(),
+            value: value.into(),
+        }
     }
 }
 
@@ -135,7 +180,11 @@ pub enum Verdict {
 
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(["ok", "unknown", "fails"][*self as usize])
+        f.pad(match self {
+            Verdict::Ok => "ok",
+            Verdict::Unknown => "unknown",
+            Verdict::Fails => "fails",
+        })
     }
 }
 

@@ -1,13 +1,20 @@
 //! Nodes that are not one cluster are judged apart.
 
+use super::order::sort_findings;
+use super::publish::node_summaries;
 use super::report::{Fact, Finding, Report};
+use super::rules::invocation::SeveralClusters;
 use crate::cluster::{Cluster, Membership};
 use crate::error::Result;
+
+use crate::snapshot::Snapshot;
 use crate::text::{count, first_of};
-use crate::{Rule, Severity, Snapshot};
 
 /// Runs `judge` on each cluster of the snapshot, and joins the reports.
-pub(crate) fn judge_each(snapshot: &Snapshot, judge: impl Fn(&Cluster) -> Result<Report>) -> Result<Report> {
+pub(crate) fn judge_each(
+    snapshot: &Snapshot,
+    judge: impl Fn(&Cluster) -> Result<Report>,
+) -> Result<Report> {
     let all = Cluster::derive(snapshot);
     let membership = Membership::of(&all);
     if membership.is_one() {
@@ -18,9 +25,9 @@ pub(crate) fn judge_each(snapshot: &Snapshot, judge: impl Fn(&Cluster) -> Result
     for nodes in &membership.clusters[1..] {
         append(&mut report, judge_nodes(nodes)?);
     }
-    report.nodes = super::publish::node_summaries(&all);
+    report.nodes = node_summaries(&all);
     report.findings.insert(0, warning(snapshot, &membership));
-    report.sort_findings();
+    sort_findings(&mut report.findings);
     Ok(report)
 }
 
@@ -40,7 +47,10 @@ fn append(report: &mut Report, other: Report) {
         }
     }
     let ends = [report.next_expiry.take(), other.next_expiry];
-    report.next_expiry = ends.into_iter().flatten().min_by_key(|expiry| expiry.not_after);
+    report.next_expiry = ends
+        .into_iter()
+        .flatten()
+        .min_by_key(|expiry| expiry.not_after);
 }
 
 /// The one finding that says who belongs with whom. The nodes must not be [one cluster](Membership::is_one).
@@ -48,22 +58,35 @@ pub(crate) fn warning(snapshot: &Snapshot, membership: &Membership) -> Finding {
     let name = |node: &usize| &*snapshot.nodes[*node].name;
     let mut finding = match membership.clusters.get(1) {
         Some(second) => {
-            let message =
-                format!("the nodes given are {} clusters, and each is judged alone", membership.clusters.len());
-            Finding::plain(Rule::SeveralClusters, "clusters", name(&second[0]), message)
+            let message = format!(
+                "the nodes given are {} clusters, and each is judged alone",
+                membership.clusters.len()
+            );
+            Finding::warning(SeveralClusters::Clusters, name(&second[0]), message)
         }
         None => {
-            let message = format!("kubepki leaves out {} given twice", count(membership.copies.len(), "node"));
-            let first = membership.copies.first().map_or("", |(copy, _)| name(copy));
-            Finding::plain(Rule::SeveralClusters, "copy", first, message)
+            let message = format!(
+                "kubepki leaves out {} given twice",
+                count(membership.copies.len(), "node")
+            );
+            let first = membership
+                .copies
+                .first()
+                .map_or("", |copy| name(&copy.node));
+            Finding::warning(SeveralClusters::Copy, first, message)
         }
     };
-    finding.severity = Severity::Warning;
+
     for nodes in &membership.clusters {
-        finding.evidence.push(Fact::new("cluster", first_of(nodes.iter().map(name), 20)));
+        finding
+            .evidence
+            .push(Fact::new("cluster", first_of(nodes.iter().map(name), 20)));
     }
-    for (copy, original) in &membership.copies {
-        finding.evidence.push(Fact::new("not judged", format!("{}, a copy of {}", name(copy), name(original))));
+    for copy in &membership.copies {
+        finding.evidence.push(Fact::new(
+            "not judged",
+            format!("{}, a copy of {}", name(&copy.node), name(&copy.original)),
+        ));
     }
     finding
 }

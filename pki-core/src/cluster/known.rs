@@ -1,6 +1,6 @@
 //! The settings that kubepki reads, under their flag names. A bundle keeps these and no others.
 
-use crate::layout::Kind;
+use crate::layout::Component;
 
 /// Of etcd and the Kubernetes components.
 const SERVER_SETTINGS: &[&str] = &[
@@ -95,11 +95,17 @@ const SERVER_SETTINGS: &[&str] = &[
     "trusted-ca-file",
 ];
 
-const ETCD_CLIENT_SETTINGS: &[&str] = &["cacert", "cert", "endpoints", "insecure-skip-tls-verify", "key"];
+const ETCD_CLIENT_SETTINGS: &[&str] = &[
+    "cacert",
+    "cert",
+    "endpoints",
+    "insecure-skip-tls-verify",
+    "key",
+];
 
-pub(super) fn is_known(kind: Kind, setting: &str) -> bool {
+pub(super) fn is_known(kind: Component, setting: &str) -> bool {
     match kind {
-        Kind::EtcdClient => ETCD_CLIENT_SETTINGS.contains(&setting),
+        Component::EtcdClient => ETCD_CLIENT_SETTINGS.contains(&setting),
         _ => SERVER_SETTINGS.contains(&setting),
     }
 }

@@ -1,33 +1,11 @@
 //! What a setting wants a file for.
 
 use std::fmt;
-use std::sync::Arc;
 
-use super::Machine;
-use super::model::{Credential, FileUse, Holds, LinkKind};
+use super::file_use::{FileKind, FileUse};
+use super::machine::Machine;
 use crate::layout::Role;
-
-/// What a CA is trusted for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Realm {
-    /// etcd's members and clients.
-    Etcd,
-    /// API servers, their clients and kubelets.
-    Kubernetes,
-    /// The API server as a proxy to aggregated APIs.
-    FrontProxy,
-}
-
-impl Realm {
-    pub(crate) fn of(kind: LinkKind) -> Realm {
-        match kind {
-            LinkKind::EtcdPeer | LinkKind::EtcdClient => Realm::Etcd,
-            LinkKind::FrontProxy => Realm::FrontProxy,
-            _ => Realm::Kubernetes,
-        }
-    }
-}
+use crate::model::Realm;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Purpose {
@@ -57,43 +35,44 @@ impl fmt::Display for Purpose {
 impl FileUse {
     /// The flag that names it, however it was spelt or set. A kubeconfig's own keys are no flags.
     pub fn flag(&self) -> Option<&str> {
-        let mut settings = self.reader.as_ref()?.settings.iter();
-        let (name, _) = settings.find(|(_, value)| value.origin == self.origin && self.is_named_by(&value.text))?;
-        Some(name)
-    }
-
-    fn is_named_by(&self, text: &str) -> bool {
-        let host_path = self.reader.as_ref().and_then(|reader| reader.host_path(text));
-        host_path.as_deref().unwrap_or(text) == &*self.path
+        let reader = self.reader.as_ref()?;
+        for (name, value) in reader.settings.iter() {
+            if value.origin != self.origin {
+                continue;
+            }
+            let host_path = reader.host_path(&value.text);
+            if host_path.as_deref().unwrap_or(&value.text) == &**self.path() {
+                return Some(name);
+            }
+        }
+        None
     }
 }
 
 impl Machine {
-    /// Every use of a file by a setting, with each kubeconfig as a whole.
-    pub fn uses(&self) -> impl Iterator<Item = &Arc<FileUse>> {
-        let kubeconfigs = self.api_clients.iter().filter_map(|(client, ..)| client.kubeconfig.as_ref());
-        self.files.iter().chain(kubeconfigs.filter(|file| file.problem.is_none()))
-    }
-
-    /// The pair of which this very use is a half.
-    pub fn credential_of(&self, file: &FileUse) -> Option<&Arc<Credential>> {
-        self.credentials.iter().find(|own| std::ptr::eq(&*own.cert, file) || std::ptr::eq(&*own.key, file))
-    }
-
     pub fn purpose_of(&self, file: &FileUse) -> Purpose {
-        match (file.holds, self.credential_of(file).map(|credential| credential.role)) {
-            (Holds::Kubeconfig(role), _) => Purpose::Kubeconfig(role),
-            (_, Some(Role::Ca)) => Purpose::Authority(Realm::Kubernetes),
-            (_, Some(role)) => Purpose::Leaf(role),
-            // A kubeconfig that has a key and no certificate.
-            (Holds::Chain | Holds::Key, None) if file.flag().is_none() => Purpose::Leaf(Role::User),
-            (Holds::Chain | Holds::Key | Holds::PublicKeys, None) => Purpose::Tokens,
-            (Holds::Crl, None) => Purpose::Revocations,
-            (Holds::StrictPool, None) => Purpose::Authority(Realm::Etcd),
-            (Holds::Pool, None) if file.flag() == Some("requestheader-client-ca-file") => {
-                Purpose::Authority(Realm::FrontProxy)
-            }
-            (Holds::Pool, None) => Purpose::Authority(Realm::Kubernetes),
+        if let FileKind::Kubeconfig(role) = file.kind {
+            return Purpose::Kubeconfig(role);
         }
+        match self.credential_of(file) {
+            Some(pair) if pair.is_signer() => Purpose::Authority(Realm::Kubernetes),
+            Some(pair) => Purpose::Leaf(pair.role),
+            None => purpose_of_lone_file(file),
+        }
+    }
+}
+
+fn purpose_of_lone_file(file: &FileUse) -> Purpose {
+    match file.kind {
+        FileKind::Kubeconfig(role) => Purpose::Kubeconfig(role),
+        // A kubeconfig has one half of a pair.
+        FileKind::Chain | FileKind::Key if file.flag().is_none() => Purpose::Leaf(Role::User),
+        FileKind::Chain | FileKind::Key | FileKind::PublicKeys => Purpose::Tokens,
+        FileKind::Crl => Purpose::Revocations,
+        FileKind::StrictPool => Purpose::Authority(Realm::Etcd),
+        FileKind::Pool if file.flag() == Some("requestheader-client-ca-file") => {
+            Purpose::Authority(Realm::FrontProxy)
+        }
+        FileKind::Pool => Purpose::Authority(Realm::Kubernetes),
     }
 }

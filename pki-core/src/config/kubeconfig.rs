@@ -3,34 +3,12 @@
 use std::sync::Arc;
 
 use super::yaml::Yaml;
-use crate::x509::{Flaw, Material, pem};
+use crate::model::Field;
+use crate::x509::{Flaw, FlawKind, Material, pem};
 
 /// The keys by which a user signs in without a certificate.
-pub(crate) const OTHER_CREDENTIALS: [&str; 5] = ["token", "tokenFile", "password", "exec", "auth-provider"];
-
-/// One of the three things that a kubeconfig embeds or refers to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Field {
-    Authority,
-    Certificate,
-    Key,
-}
-
-impl Field {
-    pub const ALL: [Field; 3] = [Field::Authority, Field::Certificate, Field::Key];
-
-    pub fn path_key(self) -> &'static str {
-        self.data_key().trim_end_matches("-data")
-    }
-
-    pub fn data_key(self) -> &'static str {
-        match self {
-            Field::Authority => "certificate-authority-data",
-            Field::Certificate => "client-certificate-data",
-            Field::Key => "client-key-data",
-        }
-    }
-}
+pub(crate) const OTHER_CREDENTIALS: [&str; 5] =
+    ["token", "tokenFile", "password", "exec", "auth-provider"];
 
 /// The cluster and user of one context.
 #[derive(Debug)]
@@ -38,68 +16,84 @@ pub(crate) struct Context {
     pub cluster_name: String,
     pub user_name: String,
     pub cluster: Yaml,
+    /// Null if the context names no user.
     pub user: Yaml,
-    embedded: [Option<Arc<Material>>; 3],
+    embedded_authority: Option<Arc<Material>>,
+    embedded_certificate: Option<Arc<Material>>,
+    embedded_key: Option<Arc<Material>>,
 }
 
 impl Context {
     /// The context called `name`, or else the current one. Errors say why client-go would refuse the file.
     pub fn select(document: &Yaml, name: Option<&str>) -> Result<Context, Flaw> {
-        let invalid = |why: String| Flaw::new("invalid", why);
-        let entry = |kind: &str, name: &str| {
-            let found = document
-                .get(&format!("{kind}s"))
-                .items()
-                .iter()
-                .find(|item| item.get("name").text().unwrap_or("") == name);
-            found.map(|item| item.get(kind)).ok_or_else(|| invalid(format!("has no {kind} named {name:?}")))
+        let entry = match name.or(document.get("current-context").text()) {
+            Some(name) => named_entry(document, "context", name)?,
+            // client-go then looks for a context whose name is empty.
+            None => named_entry(document, "context", "")
+                .map_err(|_| invalid("sets no current-context"))?,
         };
-        let name = name.or(document.get("current-context").text());
-        let context = match name {
-            Some(name) => entry("context", name)?,
-            None => entry("context", "").map_err(|_| invalid("sets no current-context".into()))?,
-        };
-        let [cluster_name, user_name] =
-            ["cluster", "user"].map(|key| context.get(key).text().unwrap_or("").to_string());
-        let cluster = entry("cluster", &cluster_name)?.clone();
-        let user = if user_name.is_empty() { Yaml::default() } else { entry("user", &user_name)?.clone() };
-        let mut selected = Context { cluster_name, user_name, cluster, user, embedded: Default::default() };
-        for field in Field::ALL {
-            let Some(data) = selected.data(field).text() else { continue };
-            if selected.path(field).text().is_some() {
-                return Err(Flaw::new("ambiguous", format!("sets both {} and {}", field.path_key(), field.data_key())));
-            }
-            let decoded = pem::from_base64(data.as_bytes()).filter(|_| !data.contains(' '));
-            let decoded = decoded
-                .ok_or_else(|| Flaw::new("corrupt", format!("has a {} that is not base64", field.data_key())))?;
-            selected.embedded[field as usize] = Some(Arc::new(Material::parse(&decoded)));
+        let cluster_name = entry.get("cluster").text().unwrap_or("");
+        let user_name = entry.get("user").text().unwrap_or("");
+        let cluster = named_entry(document, "cluster", cluster_name)?.clone();
+        let mut user = Yaml::default();
+        if !user_name.is_empty() {
+            user = named_entry(document, "user", user_name)?.clone();
         }
-        let has = |field| selected.embedded(field).is_some() || selected.path(field).text().is_some();
-        if selected.cluster.get("server").text().is_none() {
-            Err(invalid(format!("names no server for cluster {:?}", selected.cluster_name)))
-        } else if has(Field::Certificate) && !has(Field::Key) {
-            Err(invalid("has a client certificate and no key".into()))
-        } else if has(Field::Authority) && selected.skips_verification() {
-            Err(Flaw::new("ambiguous", "sets both a CA and insecure-skip-tls-verify"))
-        } else {
-            Ok(selected)
+        let context = Context {
+            cluster_name: cluster_name.into(),
+            user_name: user_name.into(),
+            embedded_authority: decode_embedded(&cluster, Field::Authority)?,
+            embedded_certificate: decode_embedded(&user, Field::Certificate)?,
+            embedded_key: decode_embedded(&user, Field::Key)?,
+            cluster,
+            user,
+        };
+        context.validate()?;
+        Ok(context)
+    }
+
+    fn validate(&self) -> Result<(), Flaw> {
+        if self.cluster.get("server").text().is_none() {
+            let name = &self.cluster_name;
+            return Err(invalid(format!("names no server for cluster {name:?}")));
+        }
+        if self.has(Field::Certificate) && !self.has(Field::Key) {
+            return Err(invalid("has a client certificate and no key"));
+        }
+        if self.has(Field::Authority) && self.skips_verification() {
+            let message = "sets both a CA and insecure-skip-tls-verify";
+            return Err(Flaw::new(FlawKind::Ambiguous, message));
+        }
+        Ok(())
+    }
+
+    fn has(&self, field: Field) -> bool {
+        self.embedded(field).is_some() || self.path(field).text().is_some()
+    }
+
+    fn entry_with(&self, field: Field) -> &Yaml {
+        match field {
+            Field::Authority => &self.cluster,
+            Field::Certificate | Field::Key => &self.user,
         }
     }
 
-    fn section(&self, field: Field) -> &Yaml {
-        if field == Field::Authority { &self.cluster } else { &self.user }
-    }
-
+    /// The value of the key that embeds the field, still in base64.
     pub fn data(&self, field: Field) -> &Yaml {
-        self.section(field).get(field.data_key())
+        self.entry_with(field).get(field.data_key())
     }
 
+    /// The value of the key that names the field's file.
     pub fn path(&self, field: Field) -> &Yaml {
-        self.section(field).get(field.path_key())
+        self.entry_with(field).get(field.path_key())
     }
 
     pub fn embedded(&self, field: Field) -> Option<&Arc<Material>> {
-        self.embedded[field as usize].as_ref()
+        match field {
+            Field::Authority => self.embedded_authority.as_ref(),
+            Field::Certificate => self.embedded_certificate.as_ref(),
+            Field::Key => self.embedded_key.as_ref(),
+        }
     }
 
     pub fn skips_verification(&self) -> bool {
@@ -108,33 +102,201 @@ impl Context {
 
     /// Whether the user can sign in by something other than a certificate.
     pub fn has_other_credentials(&self) -> bool {
-        OTHER_CREDENTIALS.iter().any(|key| !self.user.get(key).is_null())
+        OTHER_CREDENTIALS
+            .iter()
+            .any(|key| !self.user.get(key).is_null())
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Flaw {
+    Flaw::new(FlawKind::Invalid, message)
+}
+
+/// The `context`, `cluster` or `user` of this name.
+fn named_entry<'a>(document: &'a Yaml, kind: &str, name: &str) -> Result<&'a Yaml, Flaw> {
+    for item in document.get(&format!("{kind}s")).items() {
+        if item.get("name").text().unwrap_or("") == name {
+            return Ok(item.get(kind));
+        }
+    }
+    Err(invalid(format!("has no {kind} named {name:?}")))
+}
+
+fn decode_embedded(entry: &Yaml, field: Field) -> Result<Option<Arc<Material>>, Flaw> {
+    let data_key = field.data_key();
+    let path_key = field.path_key();
+    let Some(data) = entry.get(data_key).text() else {
+        return Ok(None);
+    };
+    if entry.get(path_key).text().is_some() {
+        let message = format!("sets both {path_key} and {data_key}");
+        return Err(Flaw::new(FlawKind::Ambiguous, message));
+    }
+    match pem::from_base64(data.as_bytes()) {
+        // Go's decoder skips line ends, but not spaces.
+        Some(decoded) if !data.contains(' ') => Ok(Some(Arc::new(Material::parse(&decoded)))),
+        _ => {
+            let message = format!("has a {data_key} that is not base64");
+            Err(Flaw::new(FlawKind::Corrupt, message))
+        }
     }
 }
 
 /// Every embedded value of every cluster and user, with the name of its entry.
 pub(crate) fn embedded_values(document: &Yaml) -> Vec<(Field, &str, &Yaml)> {
-    let mut found = Vec::new();
+    let mut values = Vec::new();
     for field in Field::ALL {
-        let (list, section) = if field == Field::Authority { ("clusters", "cluster") } else { ("users", "user") };
-        for entry in document.get(list).items() {
-            let value = entry.get(section).get(field.data_key());
-            found.extend(value.text().map(|_| (field, entry.get("name").text().unwrap_or(""), value)));
+        let (list, kind) = match field {
+            Field::Authority => ("clusters", "cluster"),
+            Field::Certificate | Field::Key => ("users", "user"),
+        };
+        for item in document.get(list).items() {
+            let value = item.get(kind).get(field.data_key());
+            if value.text().is_some() {
+                values.push((field, item.get("name").text().unwrap_or(""), value));
+            }
         }
     }
-    found
+    values
 }
 
-/// A kubeconfig with one context. Each field is embedded PEM, or else a path.
-pub(crate) fn render(server: &str, user: &str, values: [&str; 3]) -> String {
-    let [authority, certificate, key] = Field::ALL.map(|field| match values[field as usize] {
-        pem if pem.starts_with("-----") => format!("{}: {}", field.data_key(), pem::to_base64(pem.as_bytes())),
-        path => format!("{}: {}", field.path_key(), serde_json::Value::from(path)),
-    });
-    let [server, context, user] = [server, &format!("{user}@kubernetes"), user].map(serde_json::Value::from);
+/// A kubeconfig with one context. The CA, the certificate and the key are each PEM to embed, or else a path.
+pub(crate) fn render(server: &str, user: &str, [authority, certificate, key]: [&str; 3]) -> String {
+    let authority = render_field(Field::Authority, authority);
+    let certificate = render_field(Field::Certificate, certificate);
+    let key = render_field(Field::Key, key);
+    let server = quoted(server);
+    let context = quoted(&format!("{user}@kubernetes"));
+    let user = quoted(user);
     format!(
-        "apiVersion: v1\nkind: Config\nclusters:\n- name: kubernetes\n  cluster:\n    {authority}\n    server: {server}\n\
-         contexts:\n- name: {context}\n  context:\n    cluster: kubernetes\n    user: {user}\ncurrent-context: {context}\n\
-         users:\n- name: {user}\n  user:\n    {certificate}\n    {key}\n"
+        "\
+apiVersion: v1
+kind: Config
+clusters:
+- name: kubernetes
+  cluster:
+    {authority}
+    server: {server}
+contexts:
+- name: {context}
+  context:
+    cluster: kubernetes
+    user: {user}
+current-context: {context}
+users:
+- name: {user}
+  user:
+    {certificate}
+    {key}
+"
     )
+}
+
+fn render_field(field: Field, pem_or_path: &str) -> String {
+    if pem_or_path.starts_with("-----") {
+        format!(
+            "{}: {}",
+            field.data_key(),
+            pem::to_base64(pem_or_path.as_bytes())
+        )
+    } else {
+        format!("{}: {}", field.path_key(), quoted(pem_or_path))
+    }
+}
+
+/// A JSON string is a YAML string too.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::yaml;
+    use crate::x509::fixtures;
+
+    fn select(cluster: &str, user: &str) -> Result<Context, Flaw> {
+        let document = yaml::document(&format!(
+            "
+current-context: x
+contexts: [{{name: x, context: {{cluster: c, user: u}}}}]
+clusters: [{{name: c, cluster: {{{cluster}}}}}]
+users: [{{name: u, user: {{{user}}}}}]"
+        ));
+        Context::select(&document, None)
+    }
+
+    #[test]
+    fn what_is_rendered_is_read_back() {
+        let ca = fixtures::root("ca").certificate().clone();
+        let document = yaml::document(&render(
+            "https://lb:6443",
+            "a: \"b\"",
+            [&ca.to_pem(), "/a.crt", "/a #.key"],
+        ));
+        let context = Context::select(&document, None).unwrap();
+        assert_eq!(context.user_name, "a: \"b\"");
+        assert_eq!(
+            context.cluster.get("server").text(),
+            Some("https://lb:6443")
+        );
+        assert_eq!(
+            context.embedded(Field::Authority).unwrap().chain(),
+            Ok(vec![ca])
+        );
+        assert_eq!(context.path(Field::Key).text(), Some("/a #.key"));
+        assert!(!context.has_other_credentials());
+        let embedded = embedded_values(&document);
+        assert!(matches!(
+            embedded[..],
+            [(Field::Authority, "kubernetes", _)]
+        ));
+    }
+
+    #[test]
+    fn what_client_go_refuses_is_a_flaw() {
+        for (cluster, user, message) in [
+            ("", "", "names no server for cluster \"c\""),
+            (
+                "server: s",
+                "client-certificate: /a",
+                "has a client certificate and no key",
+            ),
+            (
+                "server: s",
+                "client-key: /a, client-key-data: AA==",
+                "sets both client-key and client-key-data",
+            ),
+            (
+                "server: s",
+                "client-key-data: AAAA AA==",
+                "has a client-key-data that is not base64",
+            ),
+            (
+                "server: s, certificate-authority: /a, insecure-skip-tls-verify: true",
+                "",
+                "sets both a CA and insecure-skip-tls-verify",
+            ),
+        ] {
+            assert_eq!(select(cluster, user).unwrap_err().message, message);
+        }
+    }
+
+    #[test]
+    fn a_context_must_be_named_and_exist() {
+        let document = yaml::document("contexts: [{name: x, context: {cluster: c}}]");
+        let message = |name| Context::select(&document, name).unwrap_err().message;
+        assert_eq!(message(None), "sets no current-context");
+        assert_eq!(message(Some("y")), "has no context named \"y\"");
+        assert_eq!(message(Some("x")), "has no cluster named \"c\"");
+    }
+
+    #[test]
+    fn a_plugin_is_another_credential() {
+        assert!(
+            select("server: s", "exec: {command: a}")
+                .unwrap()
+                .has_other_credentials()
+        );
+    }
 }

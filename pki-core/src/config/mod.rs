@@ -1,12 +1,12 @@
 //! Parsers for the files that configure a node. Each reads text as the real program would.
 
+pub(crate) mod accounts;
 pub(crate) mod balancer;
 pub(crate) mod container;
 pub(crate) mod environment;
 pub(crate) mod hosts;
 pub(crate) mod kubeadm;
 pub(crate) mod kubeconfig;
-pub(crate) mod origin;
 pub(crate) mod path;
 pub(crate) mod settings;
 pub(crate) mod unit;

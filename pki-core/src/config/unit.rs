@@ -3,166 +3,313 @@
 use std::sync::Arc;
 
 use super::environment::{Budget, is_name, substitute};
-use super::origin::{Origin, Position, Span};
-use super::settings::{Settings, Word};
+use super::settings::{ConfigValue, Settings};
+use crate::model::{Origin, Position, Span};
 
-/// A character, and the text that it came from.
-type Placed = (char, Span);
+/// Before the program's path, these change how systemd runs it.
+const COMMAND_PREFIXES: [char; 5] = ['-', '@', '+', '!', ':'];
 
 #[derive(Debug, Default)]
 pub(crate) struct Service {
-    pub command: Vec<Word>,
+    pub command: Vec<ConfigValue>,
     pub environment: Settings,
     /// A leading `-` marks a file that may be missing.
-    pub environment_files: Vec<Word>,
+    pub environment_files: Vec<ConfigValue>,
     pub working_directory: Option<String>,
     pub user: Option<String>,
+}
+
+/// A character, and the place in the file that it came from.
+#[derive(Clone, Copy)]
+struct SpannedChar {
+    c: char,
+    span: Span,
+}
+
+struct SpannedWord {
+    text: String,
+    span: Span,
 }
 
 impl Service {
     /// Reads the unit file or the next drop-in. `unit` is the unit's full name.
     pub fn read(&mut self, text: &str, file: &Arc<str>, unit: &str, host_name: &str) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut in_service = false;
-        for line in logical_lines(&text.replace("\r\n", "\n").replace('\r', "\n")) {
-            let written = plain(&line);
-            if written.starts_with('[') {
-                in_service = written.trim_end() == "[Service]";
+        for line in logical_lines(&text) {
+            let line_text = text_of(&line);
+            if line_text.starts_with('[') {
+                in_service = line_text.trim_end() == "[Service]";
             }
-            let Some((key, _)) = written.split_once('=').filter(|_| in_service) else { continue };
-            let value = specifiers(&line[key.chars().count() + 1..], unit, host_name);
-            let whole = plain(&value).trim().to_string();
-            match key.trim() {
-                "ExecStart" if whole.is_empty() => self.command.clear(),
-                "ExecStart" => self.command = split(&value, file),
-                "Environment" if whole.is_empty() => self.environment = Settings::default(),
-                "Environment" => {
-                    for word in split(&value, file) {
-                        if let Some((name, value)) = word.text.split_once('=') {
-                            let origin = word.origin.named(name);
-                            self.environment.push(name, Word { text: value.into(), origin });
-                        }
-                    }
+            if in_service && let Some((key, _)) = line_text.split_once('=') {
+                let value_start = key.chars().count() + 1;
+                let value = expand_specifiers(&line[value_start..], unit, host_name);
+                self.set(key.trim(), &value, file, line[0].span.start.line);
+            }
+        }
+    }
+
+    /// An empty value resets a list.
+    fn set(&mut self, key: &str, value: &[SpannedChar], file: &Arc<str>, line: u32) {
+        let text = text_of(value).trim().to_string();
+        match key {
+            "ExecStart" if text.is_empty() => self.command.clear(),
+            "ExecStart" => self.command = words_in_file(value, file),
+            "Environment" if text.is_empty() => self.environment = Settings::default(),
+            "Environment" => {
+                for word in words_in_file(value, file) {
+                    self.environment.push_assignment(&word);
                 }
-                "EnvironmentFile" if whole.is_empty() => self.environment_files.clear(),
-                "EnvironmentFile" => self
-                    .environment_files
-                    .push(Word { text: whole, origin: Origin::on_line(file, line[0].1.start.line, "EnvironmentFile") }),
-                "WorkingDirectory" => self.working_directory = Some(whole.trim_start_matches('-').into()),
-                "User" => self.user = Some(whole),
-                _ => {}
             }
+            "EnvironmentFile" if text.is_empty() => self.environment_files.clear(),
+            "EnvironmentFile" => {
+                let origin = Origin::on_line(file, line, key);
+                self.environment_files.push(ConfigValue::new(text, origin));
+            }
+            "WorkingDirectory" => {
+                self.working_directory = Some(text.trim_start_matches('-').into())
+            }
+            "User" => self.user = Some(text),
+            _ => {}
         }
     }
 
     /// The command line: `$NAME` alone splits into words, `${NAME}` never does.
-    pub fn expanded_command(&self, variables: &Settings) -> Vec<Word> {
-        let (mut words, budget) = (Vec::new(), Budget::default());
+    pub fn expanded_command(&self, variables: &Settings) -> Vec<ConfigValue> {
+        let budget = Budget::default();
+        let lookup = |name: &str| {
+            if !is_name(name) {
+                return None;
+            }
+            budget.spend(variables.text(name).unwrap_or(""))
+        };
+        let mut expanded = Vec::new();
         for (index, word) in self.command.iter().enumerate() {
-            let text = if index == 0 { word.text.trim_start_matches(['-', '@', '+', '!', ':']) } else { &word.text };
-            if let Some(name) = text.strip_prefix('$').filter(|name| is_name(name)) {
-                let value = variables.get(name).filter(|value| budget.spend(&value.text).is_some());
-                if let Some(value) = value {
-                    words.extend(split_variable(value));
+            let mut text = word.text.as_str();
+            if index == 0 {
+                text = text.trim_start_matches(COMMAND_PREFIXES);
+            }
+            match text.strip_prefix('$') {
+                Some(name) if is_name(name) => {
+                    if let Some(value) = variables.get(name)
+                        && budget.spend(&value.text).is_some()
+                    {
+                        expanded.extend(words_in_variable(value));
+                    }
                 }
-            } else {
-                let lookup = |name: &str| is_name(name).then(|| budget.spend(variables.text(name).unwrap_or("")))?;
-                words.push(word.with_text(substitute(text, "${", '}', lookup).replace("$$", "$")));
+                _ => {
+                    let text = substitute(text, "${", '}', lookup).replace("$$", "$");
+                    expanded.push(word.with_text(text));
+                }
             }
         }
-        words
+        expanded
     }
 }
 
-fn plain(text: &[Placed]) -> String {
-    text.iter().map(|(c, _)| c).collect()
+fn text_of(characters: &[SpannedChar]) -> String {
+    characters.iter().map(|spanned| spanned.c).collect()
 }
 
-/// Each setting with its continuation lines, between which comments may stand.
-fn logical_lines(text: &str) -> Vec<Vec<Placed>> {
-    let mut settings = Vec::new();
-    let mut setting: Vec<Placed> = Vec::new();
-    for (line, content) in (1..).zip(text.lines()) {
-        if content.trim_start().starts_with(['#', ';']) {
+/// Each line with its continuation lines, between which comments may stand.
+fn logical_lines(text: &str) -> Vec<Vec<SpannedChar>> {
+    let mut lines = Vec::new();
+    let mut current = Vec::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        if line.trim_start().starts_with(['#', ';']) {
             continue;
         }
-        for (column, c) in (0..).zip(content.chars()).skip_while(|(_, c)| c.is_whitespace()) {
-            setting.push((c, Span { start: Position { line, column }, end: Position { line, column: column + 1 } }));
-        }
-        let is_continued = (content.len() - content.trim_end_matches('\\').len()) % 2 == 1;
-        match setting.last_mut() {
-            Some((backslash, _)) if is_continued => *backslash = ' ',
-            _ => settings.push(std::mem::take(&mut setting)),
+        current.extend(without_indent(line, number));
+        let backslashes = line.len() - line.trim_end_matches('\\').len();
+        match current.last_mut() {
+            Some(backslash) if backslashes % 2 == 1 => backslash.c = ' ',
+            _ => lines.push(std::mem::take(&mut current)),
         }
     }
-    settings.push(setting);
-    settings
+    lines.push(current);
+    lines
 }
 
-fn specifiers(text: &[Placed], unit: &str, host_name: &str) -> Vec<Placed> {
+fn without_indent(text: &str, line: u32) -> Vec<SpannedChar> {
+    let mut characters = Vec::new();
+    for (column, c) in (0..).zip(text.chars()) {
+        if characters.is_empty() && c.is_whitespace() {
+            continue;
+        }
+        let start = Position { line, column };
+        let end = Position {
+            line,
+            column: column + 1,
+        };
+        characters.push(SpannedChar {
+            c,
+            span: Span { start, end },
+        });
+    }
+    characters
+}
+
+/// Replaces `%i` and the like. Each character of a replacement has the specifier's span.
+fn expand_specifiers(text: &[SpannedChar], unit: &str, host_name: &str) -> Vec<SpannedChar> {
+    let mut expanded = Vec::with_capacity(text.len());
+    let mut rest = text.iter().copied();
+    while let Some(first) = rest.next() {
+        if first.c == '%'
+            && let Some(letter) = rest.next()
+        {
+            let span = Span {
+                start: first.span.start,
+                end: letter.span.end,
+            };
+            match specifier(letter.c, unit, host_name) {
+                Some(value) => expanded.extend(value.chars().map(|c| SpannedChar { c, span })),
+                None => expanded.extend([first, letter]),
+            }
+        } else {
+            expanded.push(first);
+        }
+    }
+    expanded
+}
+
+/// What `%letter` stands for in a system unit.
+fn specifier<'a>(letter: char, unit: &'a str, host_name: &'a str) -> Option<&'a str> {
     let stem = unit.trim_end_matches(".service");
     let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
-    let (mut out, mut rest) = (Vec::with_capacity(text.len()), text.iter().copied());
-    while let Some((c, span)) = rest.next() {
-        let Some((letter, letter_span)) = (if c == '%' { rest.next() } else { None }) else {
-            out.push((c, span));
-            continue;
-        };
-        let value = match letter {
-            'n' => unit,
-            'N' => stem,
-            'p' | 'P' => prefix,
-            'i' | 'I' => instance,
-            'H' => host_name,
-            'l' => host_name.split('.').next().unwrap_or(""),
-            'E' => "/etc",
-            'S' => "/var/lib",
-            't' => "/run",
-            'h' => "/root",
-            '%' => "%",
-            _ => {
-                out.extend([(c, span), (letter, letter_span)]);
-                continue;
-            }
-        };
-        out.extend(value.chars().map(|c| (c, Span { start: span.start, end: letter_span.end })));
+    match letter {
+        'n' => Some(unit),
+        'N' => Some(stem),
+        'p' | 'P' => Some(prefix),
+        'i' | 'I' => Some(instance),
+        'H' => Some(host_name),
+        'l' => host_name.split('.').next(),
+        'E' => Some("/etc"),
+        'S' => Some("/var/lib"),
+        't' => Some("/run"),
+        'h' => Some("/root"),
+        '%' => Some("%"),
+        _ => None,
     }
-    out
 }
 
-/// The words of a variable are all written where its assignment is.
-fn split_variable(value: &Word) -> Vec<Word> {
-    let text: Vec<Placed> = value.text.chars().map(|c| (c, Span::default())).collect();
+fn words_in_file(text: &[SpannedChar], file: &Arc<str>) -> Vec<ConfigValue> {
+    let words = split_words(text).into_iter();
+    words
+        .map(|word| ConfigValue::new(word.text, Origin::written(file, word.span, "")))
+        .collect()
+}
+
+/// Each word has the place of the variable's assignment.
+fn words_in_variable(value: &ConfigValue) -> Vec<ConfigValue> {
+    let span = Span::default();
+    let text: Vec<_> = value
+        .text
+        .chars()
+        .map(|c| SpannedChar { c, span })
+        .collect();
     let origin = value.origin.named("");
-    words(&text).into_iter().map(|(text, _)| Word { text, origin: origin.clone() }).collect()
-}
-
-fn split(text: &[Placed], file: &Arc<str>) -> Vec<Word> {
-    words(text).into_iter().map(|(text, span)| Word { text, origin: Origin::written(file, span, "") }).collect()
+    let words = split_words(&text).into_iter();
+    words
+        .map(|word| ConfigValue::new(word.text, origin.clone()))
+        .collect()
 }
 
 /// Splits at white space, honouring quotes and backslashes.
-fn words(text: &[Placed]) -> Vec<(String, Span)> {
-    let mut characters = text.iter().copied();
-    let (mut words, mut current, mut quote) = (Vec::new(), None, None);
-    while let Some((c, place)) = characters.next() {
-        if quote.is_none() && c.is_ascii_whitespace() {
+fn split_words(text: &[SpannedChar]) -> Vec<SpannedWord> {
+    let mut words = Vec::new();
+    let mut current = None;
+    let mut open_quote = None;
+    let mut rest = text.iter().copied();
+    while let Some(SpannedChar { c, span }) = rest.next() {
+        if open_quote.is_none() && c.is_ascii_whitespace() {
             words.extend(current.take());
             continue;
         }
-        let (word, span) = current.get_or_insert((String::new(), place));
-        span.end = place.end;
+        let word = current.get_or_insert(SpannedWord {
+            text: String::new(),
+            span,
+        });
+        word.span.end = span.end;
         match c {
-            '"' | '\'' if quote.is_none() => quote = Some(c),
-            _ if quote == Some(c) => quote = None,
+            '"' | '\'' if open_quote.is_none() => open_quote = Some(c),
+            _ if open_quote == Some(c) => open_quote = None,
             '\\' => {
-                if let Some((escaped, place)) = characters.next() {
-                    word.push(escaped);
-                    span.end = place.end;
+                if let Some(escaped) = rest.next() {
+                    word.text.push(escaped.c);
+                    word.span.end = escaped.span.end;
                 }
             }
-            _ => word.push(c),
+            _ => word.text.push(c),
         }
     }
     words.extend(current);
     words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::settings::texts;
+
+    /// A unit file, then its drop-ins.
+    fn read(files: &[&str]) -> Service {
+        let mut service = Service::default();
+        for text in files {
+            service.read(text, &"/unit".into(), "etcd@main.service", "cp1.example");
+        }
+        service
+    }
+
+    #[test]
+    fn only_the_service_section_counts() {
+        let service =
+            read(&["User=a\n[Service]\nUser = etcd\nWorkingDirectory=-/srv\n[Install]\nUser=b"]);
+        assert_eq!(service.user.as_deref(), Some("etcd"));
+        assert_eq!(service.working_directory.as_deref(), Some("/srv"));
+    }
+
+    #[test]
+    fn a_drop_in_adds_to_a_list_unless_it_resets_it() {
+        let service = read(&[
+            "[Service]\nExecStart=old\nEnvironment=A=1 \"B=2 3\"\nEnvironmentFile=/old",
+            "[Service]\nExecStart=\nExecStart=new\nEnvironment=C=4\nEnvironmentFile=\nEnvironmentFile=-/new",
+        ]);
+        assert_eq!(texts(&service.command), ["new"]);
+        assert_eq!(service.environment.assignments(), ["A=1", "B=2 3", "C=4"]);
+        assert_eq!(texts(&service.environment_files), ["-/new"]);
+    }
+
+    #[test]
+    fn a_comment_does_not_end_a_continued_line_but_two_backslashes_do() {
+        let service = read(&["[Service]\nExecStart=etcd \\\n# --old\n  --a=b\\\\\n--c"]);
+        assert_eq!(texts(&service.command), ["etcd", "--a=b\\"]);
+    }
+
+    #[test]
+    fn known_specifiers_are_expanded() {
+        let service = read(&["[Service]\nExecStart=%p %E/%i %H %l 5%% %z"]);
+        assert_eq!(
+            texts(&service.command),
+            ["etcd", "/etc/main", "cp1.example", "cp1", "5%", "%z"]
+        );
+    }
+
+    #[test]
+    fn only_a_bare_variable_splits_into_words() {
+        let service = read(&[
+            "[Service]\nEnvironment='A=a b'\nExecStart=-/etcd $A ${A} x$A $UNSET x${UNSET} $$",
+        ]);
+        let command = service.expanded_command(&service.environment);
+        assert_eq!(texts(&command), ["/etcd", "a", "b", "a b", "x$A", "x", "$"]);
+    }
+
+    #[test]
+    fn a_span_covers_a_flag_and_its_value() {
+        let text = "[Service]\r\n# é\r\nExecStart = /bin/etcd --name=%H --a \"é b\" \\\r\n   --cert-file /x.pem --last\r\n";
+        let flags = Settings::from_flags(&read(&[text]).expanded_command(&Settings::default()));
+        assert_eq!(flags.source_of("name", text), "--name=%H");
+        assert_eq!(flags.source_of("a", text), "--a \"é b\"");
+        assert_eq!(flags.source_of("cert-file", text), "--cert-file /x.pem");
+        assert_eq!(flags.source_of("last", text), "--last");
+    }
 }

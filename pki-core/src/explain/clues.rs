@@ -1,103 +1,164 @@
-//! The values in a log: addresses, names, dates, paths and embedded certificates.
+//! Finds values in a log's text: addresses, names, dates, paths and embedded certificates.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::Time;
 use crate::config::url::Url;
 use crate::mask::pattern;
-use crate::x509::{Certificate, Csr, Item, Material, pem};
+use crate::time::Time;
 
 const HOST: &str = r"(?:\[[0-9a-fA-F:.]+\]|[A-Za-z0-9][A-Za-z0-9._-]*)";
-const MAX_EMBEDDED: usize = 200;
+/// A URL that ends fewer bytes than this before a message is taken to belong to it.
+const URL_DISTANCE: usize = 200;
 
-macro_rules! patterns {
-    ($($name:ident = $text:expr;)*) => { $(pub(super) static $name: LazyLock<Regex> = LazyLock::new(|| pattern(&$text));)* };
-}
+/// A URL, an address with a port, or a name with a port of etcd or Kubernetes.
+static ENDPOINT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(
+        r"https?://{HOST}(?::[0-9]{{2,5}})?|(?:[0-9]{{1,3}}(?:\.[0-9]{{1,3}}){{3}}|\[[0-9a-fA-F:]+\]):[0-9]{{2,5}}|{HOST}:(?:2379|2380|6443|8443|10250)(?-u:\b)"
+    ))
+});
+/// The address of a client, in a server's log.
+pub(super) static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(
+        r#"(?:connection from "?|handshake error from |remote-addr"?[:=] ?"?)({HOST}):[0-9]+"#
+    ))
+});
+/// Words that only a server writes, about a connection that it accepted.
+pub(super) static SERVER_SIDE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        "rejected connection|handshake error from|Unable to authenticate|verify client('s)? certificate|client didn't provide|client SSL certificate",
+    )
+});
+/// The verifier's time, `after` or `before`, and the certificate's limit.
+pub(super) static DATES: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"current time ?([0-9][0-9TZ:+.-]+) ?is ?(after|before) ?([0-9][0-9TZ:+.-]+)?")
+});
+/// The certificate's names in group 1, and the name that was dialled in one of the others.
+pub(super) static NAMES: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"valid for (.{1,2000}?), not ([A-Za-z0-9:._*\[\]-]*[A-Za-z0-9\]])|certificate for ([^ ]+) because|wanted to match ([A-Za-z0-9._-]+)"#,
+    )
+});
+/// Any path, or the bare name of a PEM file.
+pub(super) static PATH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?:[A-Za-z]:)?[A-Za-z0-9_.~@-]*/[A-Za-z0-9_./@+-]+|[A-Za-z0-9_-]+\.(?:pem|crt|key)"#)
+});
+/// A path of a certificate, a key or a kubeconfig, or of a folder of them.
+pub(super) static PKI_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)\.(?:pem|crt|cer|cert|key|pub|crl|kubeconfig)$|kubernetes/[a-z-]+\.conf$|kubeconfig$|\.kube/config$|/(?:k3s|rke2)\.yaml$|/(?:pki|ssl|certs|tls)(?:/etcd)?/?$",
+    )
+});
+/// The user that an API server turned away.
+pub(super) static USER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"[Uu]ser[ =]"?([A-Za-z0-9:._@-]+)"#));
+/// The year, month, day, time of day, and the zone if there is one.
+static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(20[0-9]{2})[-/]([01][0-9])[-/]([0-3][0-9])[T ]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:[.,][0-9]+)? ?(Z|[+-][0-9]{2}:?[0-9]{2})?",
+    )
+});
+/// The host that wrote a line, as Ansible or syslog gives it.
+pub(super) static WRITER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:fatal|failed): \[([A-Za-z0-9._-]+)|^(?:[^ ]+ +[0-9]+ [0-9:]{8}|[0-9T:+-]{24,25}) ([A-Za-z0-9._-]+) [A-Za-z0-9._-]+(?:\[[0-9]+\])?:",
+    )
+});
+/// A flag or variable of etcdctl or kubectl, and the path that it names.
+pub(super) static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?:ETCDCTL_|--)(?i:(cacert|ca_file|ca-file|cert_file|cert-file|key_file|key-file|cert|key|kubeconfig))(?:=|", "| )"?(/[A-Za-z0-9_./@+-]+)"#,
+    )
+});
+/// The program that an Ansible task ran.
+pub(super) static COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#""cmd": \[?"([A-Za-z0-9_./-]+)"#));
+/// The nodes whose requests openshift-ansible did not find.
+pub(super) static ABSENT_NODES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"csr for nodes: ([A-Za-z0-9._-]+(?:, [A-Za-z0-9._-]+)*)"));
+/// The node in a subject that OpenSSL printed.
+pub(super) static NODE_SUBJECT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"subject=[^ ]*CN ?= ?system:node:([A-Za-z0-9._-]+)"));
+/// A certificate or request: as PEM encoded once more in base64, or as PEM with its body in group 1.
+pub(super) static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"LS0tLS1CRUdJTiBDRVJUSUZJQ0FUR[A-Za-z0-9+/=]+|-----BEGIN CERTIFICATE(?: REQUEST)?-----([A-Za-z0-9+/= ]+)-----END",
+    )
+});
+/// A line that is logged below the level of an error, or is a retry.
+pub(super) static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"FAILED - RETRYING|via ssh: OpenSSH|(?:^|[ \]])[IW][01][0-9]{3} [0-9:]{8}|[0-9] [DINW] \| |level"?[:=] ?"?(?:info|debug|warn)"#,
+    )
+});
 
-patterns! {
-    ENDPOINT = format!(r"https?://{HOST}(?::[0-9]{{2,5}})?|(?:[0-9]{{1,3}}(?:\.[0-9]{{1,3}}){{3}}|\[[0-9a-fA-F:]+\]):[0-9]{{2,5}}|{HOST}:(?:2379|2380|6443|8443|10250)(?-u:\b)");
-    SOURCE = format!(r#"(?:connection from "?|handshake error from |remote-addr"?[:=] ?"?)({HOST}):[0-9]+"#);
-    SERVER_SIDE = "rejected connection|handshake error from|Unable to authenticate|verify client('s)? certificate|client didn't provide|client SSL certificate";
-    DATES = r"current time ?([0-9][0-9TZ:+.-]+) ?is ?(after|before) ?([0-9][0-9TZ:+.-]+)?";
-    NAMES = r#"valid for (.{1,2000}?), not ([A-Za-z0-9:._*\[\]-]*[A-Za-z0-9\]])|certificate for ([^ ]+) because|wanted to match ([A-Za-z0-9._-]+)"#;
-    PATH = r#"(?:[A-Za-z]:)?[A-Za-z0-9_.~@-]*/[A-Za-z0-9_./@+-]+|[A-Za-z0-9_-]+\.(?:pem|crt|key)"#;
-    PKI_PATH = r"(?i)\.(?:pem|crt|cer|cert|key|pub|crl|kubeconfig)$|kubernetes/[a-z-]+\.conf$|kubeconfig$|\.kube/config$|/(?:k3s|rke2)\.yaml$|/(?:pki|ssl|certs|tls)(?:/etcd)?/?$";
-    USER = r#"[Uu]ser[ =]"?([A-Za-z0-9:._@-]+)"#;
-    TIMESTAMP = r"(20[0-9]{2})[-/]([01][0-9])[-/]([0-3][0-9])[T ]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:[.,][0-9]+)? ?(Z|[+-][0-9]{2}:?[0-9]{2})?";
-    WRITER = r"(?:fatal|failed): \[([A-Za-z0-9._-]+)|^(?:[^ ]+ +[0-9]+ [0-9:]{8}|[0-9T:+-]{24,25}) ([A-Za-z0-9._-]+) [A-Za-z0-9._-]+(?:\[[0-9]+\])?:";
-    SETTING = r#"(?:ETCDCTL_|--)(?i:(cacert|ca_file|ca-file|cert_file|cert-file|key_file|key-file|cert|key|kubeconfig))(?:=|", "| )"?(/[A-Za-z0-9_./@+-]+)"#;
-    COMMAND = r#""cmd": \[?"([A-Za-z0-9_./-]+)"#;
-    ABSENT_NODES = r"csr for nodes: ([A-Za-z0-9._-]+(?:, [A-Za-z0-9._-]+)*)";
-    NODE_SUBJECT = r"subject=[^ ]*CN ?= ?system:node:([A-Za-z0-9._-]+)";
-    EMBEDDED = r"LS0tLS1CRUdJTiBDRVJUSUZJQ0FUR[A-Za-z0-9+/=]+|-----BEGIN CERTIFICATE(?: REQUEST)?-----([A-Za-z0-9+/= ]+)-----END";
-}
-
+/// The first group that took part in the first match.
 pub(super) fn first_group<'t>(pattern: &Regex, text: &'t str) -> Option<&'t str> {
-    pattern.captures(text)?.iter().skip(1).flatten().next().map(|found| found.as_str())
+    let captures = pattern.captures(text)?;
+    let group = captures.iter().skip(1).flatten().next()?;
+    Some(group.as_str())
 }
 
-/// The address dialled: the one that gRPC calls its target, or else the nearest before the message.
+/// The address that was dialled, from the text on either side of a message.
 pub(super) fn endpoint(before: &str, after: &str) -> Option<Url> {
-    let from_target = before.rfind("\"target\"").and_then(|at| ENDPOINT.find(&before[at..]));
-    let named = ENDPOINT.find_iter(before).filter(|found| found.as_str().starts_with("http")).last();
-    let is_near = |found: &regex::Match| before.len() - found.end() < 200;
-    let found = from_target
-        .or(named.filter(is_near))
+    let found = grpc_target(before)
+        .or_else(|| nearby_url(before))
         .or_else(|| ENDPOINT.find_iter(before).last())
-        .or_else(|| ENDPOINT.find(after));
-    Url::parse(found?.as_str())
+        .or_else(|| ENDPOINT.find(after))?;
+    Url::parse(found.as_str())
 }
 
-/// A time without a zone is taken as UTC.
+fn grpc_target(before: &str) -> Option<regex::Match<'_>> {
+    let key = before.rfind("\"target\"")?;
+    ENDPOINT.find(&before[key..])
+}
+
+fn nearby_url(before: &str) -> Option<regex::Match<'_>> {
+    let url = ENDPOINT
+        .find_iter(before)
+        .filter(|found| found.as_str().starts_with("http"))
+        .last()?;
+    (before.len() - url.end() < URL_DISTANCE).then_some(url)
+}
+
+/// The first time in the text. One without a zone is taken as UTC.
 pub(super) fn time(text: &str) -> Option<Time> {
     let found = TIMESTAMP.captures(text)?;
-    format!("{}-{}-{}T{}{}", &found[1], &found[2], &found[3], &found[4], found.get(5).map_or("Z", |zone| zone.as_str()))
-        .parse()
-        .ok()
+    let date = format!("{}-{}-{}", &found[1], &found[2], &found[3]);
+    let zone = found.get(5).map_or("Z", |zone| zone.as_str());
+    format!("{date}T{}{zone}", &found[4]).parse().ok()
 }
 
-/// What a log says anywhere, and not only on the line of a failure.
-#[derive(Debug, Default)]
-pub(super) struct Surroundings {
-    pub cacert: Option<String>,
-    pub cert: Option<String>,
-    pub key: Option<String>,
-    pub kubeconfig: Option<String>,
-    pub writer: Option<String>,
-    pub time: Option<Time>,
-    pub certificates: Vec<Certificate>,
-    pub requests: Vec<Csr>,
-    /// Nodes whose certificate requests the log lists as text.
-    pub requesters: Vec<String>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Surroundings {
-    pub fn note(&mut self, text: &str) {
-        for found in SETTING.captures_iter(text) {
-            let slot = match found[1].to_ascii_lowercase().as_str() {
-                "kubeconfig" => &mut self.kubeconfig,
-                name if name.starts_with("ca") => &mut self.cacert,
-                name if name.starts_with("key") => &mut self.key,
-                _ => &mut self.cert,
-            };
-            slot.get_or_insert_with(|| found[2].into());
-        }
-        self.time = self.time.or_else(|| time(text));
-        self.writer = self.writer.take().or_else(|| first_group(&WRITER, text).map(String::from));
-        let room = MAX_EMBEDDED.saturating_sub(self.certificates.len() + self.requests.len() + self.requesters.len());
-        self.requesters.extend(NODE_SUBJECT.captures_iter(text).take(room).map(|found| found[1].to_string()));
-        for found in EMBEDDED.captures_iter(text).take(room) {
-            let bytes =
-                pem::from_base64(found.get(1).map_or(&found[0], |body| body.as_str()).as_bytes()).unwrap_or_default();
-            for (item, _) in Material::salvage(&bytes).items {
-                match item {
-                    Item::Certificate(Ok(cert)) if !self.certificates.contains(&cert) => self.certificates.push(cert),
-                    Item::Request(request) => self.requests.push(*request),
-                    _ => {}
-                }
-            }
-        }
+    #[test]
+    fn the_target_beats_a_url_which_beats_a_bare_address() {
+        let address = |before, after| endpoint(before, after).unwrap().address();
+        assert_eq!(
+            address(r#""target":"e1:2379" https://other:80"#, ""),
+            "e1:2379"
+        );
+        assert_eq!(
+            address("Get https://lb:6443: dial 192.0.2.1:6443", ""),
+            "lb:6443"
+        );
+        assert_eq!(
+            address("192.0.2.1:80 192.0.2.2:80", "e1:2379"),
+            "192.0.2.2:80"
+        );
+        assert_eq!(address("main.go:12", "e1:2379"), "e1:2379");
+    }
+
+    #[test]
+    fn times_are_read_with_and_without_a_zone() {
+        let read = |text| time(text).unwrap().to_string();
+        assert_eq!(
+            read("2030/01/02 03:04:05.678 I | up"),
+            "2030-01-02T03:04:05Z"
+        );
+        assert_eq!(read("ts=2030-01-02T03:04:05+0100"), "2030-01-02T02:04:05Z");
     }
 }

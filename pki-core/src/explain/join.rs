@@ -1,91 +1,141 @@
 //! Joins a log with a cluster's files: the log selects the link, and the link's verdict names the file.
 
-use super::clues::Surroundings;
-use super::scan::Sighting;
-use crate::check::Analysis;
-use crate::check::draft::Draft;
-use crate::check::judge::Cause;
-use crate::cluster::{Cluster, Link};
+use super::context::LogContext;
+use super::event::LogEvent;
+use crate::check::{Analysis, Diagnostic, LinkFault, Rule, Verdict};
+use crate::cluster::{Cluster, ClusterLink};
+use crate::config::url::Url;
+use crate::model::{LinkKind, Severity};
 use crate::x509::Host;
-use crate::{LinkKind, Rule, Severity, Usage, Verdict};
 
-pub(super) enum Match<'a> {
-    Findings(Vec<&'a Draft>),
-    /// The files say that every link the log could mean works.
-    Works,
+/// What a cluster's files say about a logged failure.
+pub(super) enum FileEvidence<'a> {
+    /// At least one.
+    Findings(Vec<&'a Diagnostic>),
+    /// Every link that the log could mean works.
+    LinksWork,
     Nothing,
 }
 
-pub(super) fn select<'a>(analysis: &'a Analysis, sighting: &Sighting, around: &Surroundings) -> Match<'a> {
-    let cluster = analysis.blame.cluster;
-    let mut chosen: Vec<usize> =
-        (0..cluster.links.len()).filter(|index| fits_addresses(cluster, &cluster.links[*index], sighting)).collect();
-    // These clues may come from another part of the log, so each only narrows a choice that it leaves non-empty.
-    let mut prefer = |holds: &dyn Fn(&Link) -> bool| {
-        if chosen.iter().any(|index| holds(&cluster.links[*index])) {
-            chosen.retain(|index| holds(&cluster.links[*index]));
+pub(super) fn evidence<'a>(
+    analysis: &'a Analysis,
+    event: &LogEvent,
+    context: &LogContext,
+) -> FileEvidence<'a> {
+    let links = candidate_links(analysis.context.cluster, event, context);
+    let fails_as_logged = |link: &usize| {
+        links.binary_search(link).is_ok()
+            && analysis.judgements[*link]
+                .failures
+                .iter()
+                .any(|fault| is_on_logged_side(&**fault, event))
+    };
+    let mut findings = Vec::new();
+    for diagnostic in &analysis.diagnostics {
+        if diagnostic.severity == Severity::Info || !could_cause(diagnostic.rule(), event) {
+            continue;
+        }
+        let is_meant = match &event.path {
+            Some(path) => *diagnostic.location.path == *path,
+            None => diagnostic.links.iter().any(fails_as_logged),
+        };
+        if is_meant {
+            findings.push(diagnostic);
+        }
+    }
+    let works = |link: &usize| analysis.judgements[*link].verdict() == Verdict::Ok;
+    if !findings.is_empty() {
+        FileEvidence::Findings(findings)
+    } else if !links.is_empty() && links.iter().all(works) {
+        FileEvidence::LinksWork
+    } else {
+        FileEvidence::Nothing
+    }
+}
+
+/// The indices of the links that the event could be about, in ascending order.
+fn candidate_links(cluster: &Cluster, event: &LogEvent, context: &LogContext) -> Vec<usize> {
+    let mut links: Vec<usize> = (0..cluster.links.len()).collect();
+    links.retain(|index| fits_addresses(cluster, &cluster.links[*index], event));
+    // These clues may come from another part of the log, so one that fits no link is passed over.
+    let mut prefer = |fits: &dyn Fn(&ClusterLink) -> bool| {
+        if links.iter().any(|index| fits(&cluster.links[*index])) {
+            links.retain(|index| fits(&cluster.links[*index]));
         }
     };
-    if !sighting.by_server {
-        prefer(&|link| {
-            link.client.credential.as_ref().is_some_and(|own| Some(&*own.cert.path) == around.cert.as_deref())
-        });
-        prefer(&|link| link.client.origin.path().map(|path| &**path) == around.kubeconfig.as_deref());
+    if !event.by_server {
+        if let Some(path) = &context.cert {
+            prefer(&|link| presents_file(link, path));
+        }
+        let kubeconfig = context.kubeconfig.as_deref();
+        prefer(&|link| link.client.origin.path().map(|path| &**path) == kubeconfig);
     }
-    if let Some(writer) = sighting.writer.as_ref().or(around.writer.as_ref()).map(|name| Host::parse(name)) {
-        let end = |link: &Link| {
-            if sighting.by_server { link.server().map(|server| server.node) } else { Some(link.client.node) }
-        };
-        prefer(&|link| end(link).is_some_and(|node| cluster.machines[node].names.contains(&writer)));
+    if let Some(writer) = event.writer.as_ref().or(context.writer.as_ref()) {
+        let writer = Host::parse(writer);
+        let is_writer = |node: usize| cluster.machines[node].names.contains(&writer);
+        if event.by_server {
+            prefer(&|link| link.server().is_some_and(|server| is_writer(server.node)));
+        } else {
+            prefer(&|link| is_writer(link.client.node));
+        }
     }
-    let fails_so = |index: &usize| {
-        analysis.outcomes[*index].failures.iter().any(|cause| is_on_side(cause, sighting.faulty_side()))
-    };
-    let is_meant = |draft: &&Draft| match &sighting.path {
-        Some(path) => *draft.path == *path,
-        None => draft.links.iter().any(|index| chosen.binary_search(index).is_ok() && fails_so(index)),
-    };
-    let found: Vec<_> = analysis
-        .drafts
-        .iter()
-        .filter(|draft| draft.severity > Severity::Info && allows(sighting, draft.rule))
-        .filter(is_meant)
-        .collect();
-    if !found.is_empty() {
-        Match::Findings(found)
-    } else if !chosen.is_empty() && chosen.iter().all(|index| analysis.outcomes[*index].verdict() == Verdict::Ok) {
-        Match::Works
-    } else {
-        Match::Nothing
-    }
+    links
 }
 
-fn fits_addresses(cluster: &Cluster, link: &Link, sighting: &Sighting) -> bool {
-    let is_at = |node: usize, host: &Host| host.is_loopback() || cluster.machines[node].names.contains(host);
-    let reaches = sighting.endpoint.as_ref().is_none_or(|url| {
-        let is_dialled = link.dial.as_ref().is_some_and(|dial| dial.url.address() == url.address());
-        let has_listener = link.server().is_some_and(|server| {
-            is_at(server.node, &url.host) && server.listens.iter().any(|own| own.port == url.port)
-        });
-        is_dialled || has_listener && link.kind != LinkKind::ServiceAccount
-    });
-    let comes_from = sighting.source.as_ref().is_none_or(|source| is_at(link.client.node, source));
-    reaches
-        && comes_from
-        && (sighting.causes != [Rule::SanMissing]
-            || sighting.missing_name.is_none()
-            || link.host() == sighting.missing_name.as_ref())
+fn presents_file(link: &ClusterLink, path: &str) -> bool {
+    let credential = link.client.credential.as_ref();
+    credential.is_some_and(|credential| **credential.cert.path() == *path)
 }
 
-fn is_on_side(cause: &Cause, side: Option<Usage>) -> bool {
-    match (cause, side) {
-        (Cause::Rejected(refusal), Some(side)) => refusal.side == side,
+fn fits_addresses(cluster: &Cluster, link: &ClusterLink, event: &LogEvent) -> bool {
+    if let Some(url) = &event.endpoint
+        && !leads_to(cluster, link, url)
+    {
+        return false;
+    }
+    if let Some(source) = &event.source
+        && !may_be_node(cluster, link.client.node, source)
+    {
+        return false;
+    }
+    match &event.missing_name {
+        Some(name) if event.is_only(Rule::SanMissing) => link.host() == Some(name),
         _ => true,
     }
 }
 
-/// A log sees the symptom; the files may know it by the name of its root.
-fn allows(sighting: &Sighting, rule: Rule) -> bool {
+/// Whether the link dials `url`, or its server listens there.
+fn leads_to(cluster: &Cluster, link: &ClusterLink, url: &Url) -> bool {
+    if let Some(dial) = &link.dial
+        && dial.url.address() == url.address()
+    {
+        return true;
+    }
+    let Some(server) = link.server() else {
+        return false;
+    };
+    link.kind != LinkKind::ServiceAccount
+        && may_be_node(cluster, server.node, &url.host)
+        && server
+            .listens
+            .iter()
+            .any(|listener| listener.port == url.port)
+}
+
+/// Loopback may be any node.
+fn may_be_node(cluster: &Cluster, node: usize, host: &Host) -> bool {
+    host.is_loopback() || cluster.machines[node].names.contains(host)
+}
+
+fn is_on_logged_side(fault: &dyn LinkFault, event: &LogEvent) -> bool {
+    match (fault.as_rejected(), event.faulty_side()) {
+        (Some(rejected), Some(side)) => rejected.side == side,
+        _ => true,
+    }
+}
+
+/// A log shows a symptom, which the files may know under the rule of its root cause.
+fn could_cause(rule: Rule, event: &LogEvent) -> bool {
     let symptoms: &[Rule] = match rule {
         Rule::CaMismatch | Rule::WeakAlgorithm | Rule::NotACa => &[Rule::UnknownAuthority],
         Rule::UnknownAuthority => &[Rule::CaMismatch],
@@ -94,5 +144,8 @@ fn allows(sighting: &Sighting, rule: Rule) -> bool {
         Rule::PeerIpNotInSan | Rule::Revoked | Rule::SchemeMismatch => &[Rule::ConnectionClosed],
         _ => &[],
     };
-    sighting.causes.contains(&rule) || symptoms.iter().any(|symptom| sighting.causes.contains(symptom))
+    event
+        .causes
+        .iter()
+        .any(|logged| *logged == rule || symptoms.contains(logged))
 }

@@ -1,11 +1,30 @@
-//! What programs log, and what each message allows to be the cause.
+//! What programs log, and which causes each message allows.
 //!
-//! Wordings are matched on letters and digits alone, at word boundaries, so that case, quotes,
-//! escapes and line wrapping make no difference. ` | ` parts alternatives.
+//! To teach kubepki a message, add a wording to the row that it fits, or add a row. The tests of `matcher` try every
+//! wording, and those of `scan` every example. Far into a long log, a message is seen only on a line that holds one of
+//! the keywords in `skim`.
 
-use crate::Rule::{self, *};
+use crate::check::Rule::{self, *};
 
-/// Of several messages on one line, and of several failures in one log, the highest tier wins.
+/// Messages that mean the same.
+#[derive(Debug)]
+pub(super) struct LogSignature {
+    /// Only letters and digits are compared, from one word boundary to another. So case, quotes, escapes and line
+    /// wrapping make no difference. Of wordings that start at one place, the longest wins.
+    pub wordings: &'static [&'static str],
+    /// Likeliest first. One means that the message settles it.
+    pub causes: &'static [Rule],
+    pub tier: Tier,
+    pub direction: Direction,
+    pub reading: Reading,
+    /// The programs that log it, as the explanation names them.
+    pub written_by: &'static str,
+    /// A line that this row explains by its first cause.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub example: &'static str,
+}
+
+/// How much a message tells. Of several on one line, and of several failures in one log, the highest tier wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tier {
     /// An explicit failure that no signature knows.
@@ -14,6 +33,7 @@ pub(super) enum Tier {
     Noise,
     /// Any failure may hide behind it.
     Wrapper,
+    /// A connection failed before any certificate was judged.
     Transport,
     /// A known failure that has nothing to do with certificates, and that makes connections fail.
     Elsewhere,
@@ -21,211 +41,922 @@ pub(super) enum Tier {
     Vague,
     /// A reason that Go also prints around, or beside, a more telling one.
     Outer,
+    /// The reason itself.
     Specific,
 }
 
-/// Whose fault the writer of the message is speaking of.
+/// Who refused whose certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Direction {
-    /// The writer refused the other end's certificate.
+    /// The writer of the message refused the other end's.
     Refusing,
     /// The other end refused the writer's.
     Refused,
-    /// The writer's own files, or no certificate at all.
-    Own,
+    /// The message is about the writer's files, or about no certificate at all.
+    Neither,
 }
 
-/// The values that follow a wording, and may change what it means.
+/// What `interpret` reads around the wording. That may change its meaning, or show that it is no failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Values {
-    None,
+pub(super) enum Reading {
+    /// The wording says it all.
+    Plain,
+    /// Go's two dates may follow, and tell "expired" from "not yet valid".
     Dates,
-    Names,
+    /// The certificate's names follow, or the name that was dialled.
+    NamesAfter,
+    /// The name that was dialled comes before.
+    NameBefore,
     /// It is about PKI only if the path beside it is.
     Path,
-    /// It is about a node's identity only if the user beside it is a node, or nobody.
+    /// It is about identity only if the user beside it is a node, or anonymous.
     User,
+    /// It counts only as Go's error, and not as the marker of a here-document.
+    BareEof,
+    /// It does not count from a shell or from tar.
+    UnexpectedEof,
+    /// It counts only as the API server's status, and not as a registry's or in prose.
+    HttpStatus,
 }
 
-#[derive(Debug)]
-pub(super) struct Signature {
-    pub wordings: &'static str,
-    pub tier: Tier,
-    pub direction: Direction,
-    /// Likeliest first. One means that the message settles it.
-    pub causes: &'static [Rule],
-    pub values: Values,
-    /// Who writes it.
-    pub source: &'static str,
-}
+/// Why a server may refuse a client.
+pub(super) const CLIENT_FAULTS: &[Rule] = &[
+    UnknownAuthority,
+    Expired,
+    NoClientCert,
+    EkuMissing,
+    NotYetValid,
+    NameNotAllowed,
+];
+/// Why a client may refuse a server.
+pub(super) const SERVER_FAULTS: &[Rule] = &[
+    UnknownAuthority,
+    SanMissing,
+    Expired,
+    NotYetValid,
+    EkuMissing,
+    CnOnly,
+];
 
-use Direction::{Own, Refused, Refusing};
-use Tier::{Elsewhere, Noise, Outer, Specific, Transport, Vague, Wrapper};
-
-const fn row(
-    tier: Tier,
-    direction: Direction,
-    causes: &'static [Rule],
-    source: &'static str,
-    wordings: &'static str,
-) -> Signature {
-    Signature { wordings, tier, direction, causes, values: Values::None, source }
-}
-
-const fn carrying(values: Values, signature: Signature) -> Signature {
-    Signature { values, ..signature }
-}
-
-/// Why a server refuses a client, and why a client refuses a server.
-pub(super) const CLIENT_FAULTS: &[Rule] =
-    &[UnknownAuthority, Expired, NoClientCert, EkuMissing, NotYetValid, NameNotAllowed];
-pub(super) const SERVER_FAULTS: &[Rule] = &[UnknownAuthority, SanMissing, Expired, NotYetValid, EkuMissing, CnOnly];
-
-#[rustfmt::skip]
-pub(super) static SIGNATURES: &[Signature] = &[
+pub(super) static SIGNATURES: &[LogSignature] = &[
     // Time
-    carrying(Values::Dates, row(Specific, Refusing, &[Expired, NotYetValid], "Go; with dates from 1.14",
-        "certificate has expired or is not yet valid")),
-    row(Specific, Own, &[Expired], "kubelet, controller manager, kubeadm, k3s",
-        "part of the existing bootstrap client certificate | client certificate has expired | the signer has expired \
-         | the certificate has expired | current certificate is expired | Client certificate expired"),
-    row(Specific, Refusing, &[Expired], "OpenSSL, Java, Node",
-        "certificate has expired | CERT_HAS_EXPIRED | CertificateExpiredException | SEC_ERROR_EXPIRED_CERTIFICATE"),
-    row(Specific, Refusing, &[NotYetValid], "OpenSSL, Java, Node, kubeadm, API server",
-        "certificate is not yet valid | CERT_NOT_YET_VALID | CertificateNotYetValidException | certificate is not valid yet \
-         | token is not valid yet | token used before issued"),
-    row(Vague, Refused, &[Expired, NotYetValid], "a refuser built with Go 1.21 or later, or OpenSSL",
-        "tls: expired certificate | alert certificate expired | fatal alert: certificate_expired"),
-    row(Vague, Own, &[Expired], "API server, of a token", "service account token has expired"),
-    row(Noise, Own, &[ClockSkew], "etcd", "clock difference against peer | prober found high clock drift"),
+    LogSignature {
+        wordings: &["certificate has expired or is not yet valid"],
+        causes: &[Expired, NotYetValid],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Dates,
+        written_by: "Go; with dates from 1.14",
+        example: "x509: certificate has expired or is not yet valid",
+    },
+    LogSignature {
+        wordings: &[
+            "part of the existing bootstrap client certificate",
+            "client certificate has expired",
+            "the signer has expired",
+            "the certificate has expired",
+            "current certificate is expired",
+            "Client certificate expired",
+        ],
+        causes: &[Expired],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "kubelet, controller manager, kubeadm, k3s",
+        example: "part of the existing bootstrap client certificate is expired",
+    },
+    LogSignature {
+        wordings: &[
+            "certificate has expired",
+            "CERT_HAS_EXPIRED",
+            "CertificateExpiredException",
+            "SEC_ERROR_EXPIRED_CERTIFICATE",
+        ],
+        causes: &[Expired],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "OpenSSL, Java, Node",
+        example: "curl: (60) SSL certificate problem: certificate has expired",
+    },
+    LogSignature {
+        wordings: &[
+            "certificate is not yet valid",
+            "CERT_NOT_YET_VALID",
+            "CertificateNotYetValidException",
+            "certificate is not valid yet",
+            "token is not valid yet",
+            "token used before issued",
+        ],
+        causes: &[NotYetValid],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "OpenSSL, Java, Node, kubeadm, API server",
+        example: "verify error:num=9:certificate is not yet valid",
+    },
+    LogSignature {
+        wordings: &[
+            "tls: expired certificate",
+            "alert certificate expired",
+            "fatal alert: certificate_expired",
+        ],
+        causes: &[Expired, NotYetValid],
+        tier: Tier::Vague,
+        direction: Direction::Refused,
+        reading: Reading::Plain,
+        written_by: "a refuser built with Go 1.21 or later, or OpenSSL",
+        example: "remote error: tls: expired certificate",
+    },
+    LogSignature {
+        wordings: &["service account token has expired"],
+        causes: &[Expired],
+        tier: Tier::Vague,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "API server, of a token",
+        example: "service account token has expired",
+    },
+    LogSignature {
+        wordings: &[
+            "clock difference against peer",
+            "prober found high clock drift",
+        ],
+        causes: &[ClockSkew],
+        tier: Tier::Noise,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "etcd",
+        example: "the clock difference against peer 8e9e05c5 is too high [3s > 1s]",
+    },
     // Trust
-    row(Outer, Refusing, &[UnknownAuthority], "Go, OpenSSL, Java, Node, Rancher",
-        "certificate signed by unknown authority | unable to get local issuer certificate | unable to get issuer certificate \
-         | unable to verify the first certificate | self signed certificate in certificate chain | problem: self signed certificate \
-         | failed: self signed certificate | UNABLE_TO_VERIFY_LEAF_SIGNATURE | UNABLE_TO_GET_ISSUER_CERT_LOCALLY \
-         | SELF_SIGNED_CERT_IN_CHAIN | DEPTH_ZERO_SELF_SIGNED_CERT | PKIX path building failed | certificate signature failure \
-         | unable to find valid certification path | does not chain with any of the trust anchors | CERT_SIGNATURE_FAILURE \
-         | Certificate chain is not complete | SEC_ERROR_UNKNOWN_ISSUER | SEC_ERROR_UNTRUSTED_ISSUER | SEC_ERROR_BAD_SIGNATURE \
-         | issuer is not recognized | certificate is not trusted | failed to load system roots"),
-    row(Outer, Refused, &[UnknownAuthority], "a refuser built with Go 1.21 or later, or OpenSSL",
-        "tls: unknown certificate authority | alert unknown ca | fatal alert: unknown_ca"),
-    row(Outer, Own, &[CaMismatch], "kubeadm, k3s, Rancher, MicroK8s",
-        "is not signed by corresponding CA | not signed by CA certificate | has got the wrong CA cert | none of the public keys \
-         | cluster CA found in cluster-info ConfigMap is invalid | token CA hash does not match | does not match given --ca-checksum \
-         | Could not verify the identity of | newer than datastore and could cause a cluster outage"),
-    row(Specific, Refusing, &[NotACa], "Go, OpenSSL, Java, kubeadm",
-        "parent certificate cannot sign this kind of certificate | not authorized to sign other certificates \
-         | not authorized to sign for this name | too many intermediates for path length | invalid CA certificate \
-         | key usage does not include certificate signing | is not a CA | not a certificate authority"),
-    row(Specific, Refusing, &[Revoked], "etcd, OpenSSL, Java, Node",
-        "transport: certificate serial | certificate revoked | CERT_REVOKED | certificate has been revoked | tls: revoked certificate"),
-    row(Specific, Refusing, &[WeakAlgorithm], "Go from 1.18, OpenSSL, Java",
-        "insecure algorithm | keys are insecure | md too weak | ee key too small | ca key too small | certificate key too weak \
-         | digest algorithm too weak | Algorithm constraints check failed | uses an insecure SHA-1 signature | RSA key larger than"),
-    row(Specific, Own, &[SaKeyMismatch], "API server",
-        "error in cryptographic primitive | invalid bearer token, crypto/rsa: verification error | no keys found | failed to verify id token signature"),
+    LogSignature {
+        wordings: &[
+            "certificate signed by unknown authority",
+            "unable to get local issuer certificate",
+            "unable to get issuer certificate",
+            "unable to verify the first certificate",
+            "self signed certificate in certificate chain",
+            "problem: self signed certificate",
+            "failed: self signed certificate",
+            "UNABLE_TO_VERIFY_LEAF_SIGNATURE",
+            "UNABLE_TO_GET_ISSUER_CERT_LOCALLY",
+            "SELF_SIGNED_CERT_IN_CHAIN",
+            "DEPTH_ZERO_SELF_SIGNED_CERT",
+            "PKIX path building failed",
+            "certificate signature failure",
+            "unable to find valid certification path",
+            "does not chain with any of the trust anchors",
+            "CERT_SIGNATURE_FAILURE",
+            "Certificate chain is not complete",
+            "SEC_ERROR_UNKNOWN_ISSUER",
+            "SEC_ERROR_UNTRUSTED_ISSUER",
+            "SEC_ERROR_BAD_SIGNATURE",
+            "issuer is not recognized",
+            "certificate is not trusted",
+            "failed to load system roots",
+        ],
+        causes: &[UnknownAuthority],
+        tier: Tier::Outer,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, Java, Node, Rancher",
+        example: "x509: certificate signed by unknown authority",
+    },
+    LogSignature {
+        wordings: &[
+            "tls: unknown certificate authority",
+            "alert unknown ca",
+            "fatal alert: unknown_ca",
+        ],
+        causes: &[UnknownAuthority],
+        tier: Tier::Outer,
+        direction: Direction::Refused,
+        reading: Reading::Plain,
+        written_by: "a refuser built with Go 1.21 or later, or OpenSSL",
+        example: "remote error: tls: unknown certificate authority",
+    },
+    LogSignature {
+        wordings: &[
+            "is not signed by corresponding CA",
+            "not signed by CA certificate",
+            "has got the wrong CA cert",
+            "none of the public keys",
+            "cluster CA found in cluster-info ConfigMap is invalid",
+            "token CA hash does not match",
+            "does not match given --ca-checksum",
+            "Could not verify the identity of",
+            "newer than datastore and could cause a cluster outage",
+        ],
+        causes: &[CaMismatch],
+        tier: Tier::Outer,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "kubeadm, k3s, Rancher, MicroK8s",
+        example: "certificate apiserver is not signed by corresponding CA",
+    },
+    LogSignature {
+        wordings: &[
+            "parent certificate cannot sign this kind of certificate",
+            "not authorized to sign other certificates",
+            "not authorized to sign for this name",
+            "too many intermediates for path length",
+            "invalid CA certificate",
+            "key usage does not include certificate signing",
+            "is not a CA",
+            "not a certificate authority",
+        ],
+        causes: &[NotACa],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, Java, kubeadm",
+        example: "x509: certificate is not authorized to sign other certificates",
+    },
+    LogSignature {
+        wordings: &[
+            "transport: certificate serial",
+            "certificate revoked",
+            "CERT_REVOKED",
+            "certificate has been revoked",
+            "tls: revoked certificate",
+        ],
+        causes: &[Revoked],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "etcd, OpenSSL, Java, Node",
+        example: "transport: certificate serial 1f revoked",
+    },
+    LogSignature {
+        wordings: &[
+            "insecure algorithm",
+            "keys are insecure",
+            "md too weak",
+            "ee key too small",
+            "ca key too small",
+            "certificate key too weak",
+            "digest algorithm too weak",
+            "Algorithm constraints check failed",
+            "uses an insecure SHA-1 signature",
+            "RSA key larger than",
+        ],
+        causes: &[WeakAlgorithm],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "Go from 1.18, OpenSSL, Java",
+        example: "x509: cannot verify signature: insecure algorithm SHA1-RSA",
+    },
+    LogSignature {
+        wordings: &[
+            "error in cryptographic primitive",
+            "invalid bearer token, crypto/rsa: verification error",
+            "no keys found",
+            "failed to verify id token signature",
+        ],
+        causes: &[SaKeyMismatch],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "API server",
+        example: "invalid bearer token, square/go-jose: error in cryptographic primitive",
+    },
     // Names
-    carrying(Values::Names, row(Specific, Refusing, &[SanMissing], "Go",
-        "certificate is valid for | doesn't contain any IP SANs | certificate is not valid for any names")),
-    row(Specific, Refusing, &[SanMissing], "curl, Python, Java, Node, gRPC, nginx, envoy",
-        "no alternative certificate subject name matches | does not match target host name | Hostname mismatch | IP address mismatch \
-         | doesn't match either of | CertificateError: hostname | No subject alternative DNS name matching | No subject alternative names \
-         | SSLPeerUnverifiedException: Hostname | does not match certificate's altnames | ERR_TLS_CERT_ALTNAME_INVALID \
-         | is not in peer certificate | No match found for server name | upstream SSL certificate does not match \
-         | SSL_ERROR_BAD_CERT_DOMAIN | requested domain name does not match | verify cert failed: SAN matcher"),
-    row(Specific, Refusing, &[PeerIpNotInSan], "etcd from 3.2", "does not match any of DNSNames"),
-    row(Specific, Refusing, &[CnOnly], "Go from 1.15", "relies on legacy Common Name field | relies on a legacy Common Name field"),
-    row(Specific, Refusing, &[NameNotAllowed], "etcd, API server",
-        "client certificate authentication failed | CommonName authentication failed | x509: subject with cn \
-         | CommonName of client sending a request against gateway | cert has non empty Common Name"),
-    row(Specific, Own, &[WrongIdentity], "API server, k3s",
-        "with the same name as the requesting node | can only create a node CSR with | only its own Node object \
-         | is not allowed to modify node | cannot modify node | with spec.nodeName set to itself | Node password rejected"),
-    carrying(Values::User, row(Vague, Own, &[WrongIdentity], "API server", "forbidden: User | Forbidden (user=")),
+    LogSignature {
+        wordings: &[
+            "certificate is valid for",
+            "certificate is not valid for any names",
+        ],
+        causes: &[SanMissing],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::NamesAfter,
+        written_by: "Go",
+        example: "x509: certificate is valid for cp1, localhost, not k8s.test",
+    },
+    LogSignature {
+        wordings: &["doesn't contain any IP SANs"],
+        causes: &[SanMissing],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::NameBefore,
+        written_by: "Go",
+        example: "x509: cannot validate certificate for 192.0.2.1 because it doesn't contain any IP SANs",
+    },
+    LogSignature {
+        wordings: &[
+            "no alternative certificate subject name matches",
+            "does not match target host name",
+            "Hostname mismatch",
+            "IP address mismatch",
+            "doesn't match either of",
+            "CertificateError: hostname",
+            "No subject alternative DNS name matching",
+            "No subject alternative names",
+            "SSLPeerUnverifiedException: Hostname",
+            "does not match certificate's altnames",
+            "ERR_TLS_CERT_ALTNAME_INVALID",
+            "is not in peer certificate",
+            "No match found for server name",
+            "upstream SSL certificate does not match",
+            "SSL_ERROR_BAD_CERT_DOMAIN",
+            "requested domain name does not match",
+            "verify cert failed: SAN matcher",
+        ],
+        causes: &[SanMissing],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "curl, Python, Java, Node, gRPC, nginx, envoy",
+        example: "SSL: no alternative certificate subject name matches target host name 'api'",
+    },
+    LogSignature {
+        wordings: &["does not match any of DNSNames"],
+        causes: &[PeerIpNotInSan],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "etcd from 3.2",
+        example: r#"tls: "192.0.2.2" does not match any of DNSNames ["cp2"]"#,
+    },
+    LogSignature {
+        wordings: &[
+            "relies on legacy Common Name field",
+            "relies on a legacy Common Name field",
+        ],
+        causes: &[CnOnly],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "Go from 1.15",
+        example: "x509: certificate relies on legacy Common Name field, use SANs instead",
+    },
+    LogSignature {
+        wordings: &[
+            "client certificate authentication failed",
+            "CommonName authentication failed",
+            "x509: subject with cn",
+            "CommonName of client sending a request against gateway",
+            "cert has non empty Common Name",
+        ],
+        causes: &[NameNotAllowed],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "etcd, API server",
+        example: "x509: subject with cn=other is not in the allowed list",
+    },
+    LogSignature {
+        wordings: &[
+            "with the same name as the requesting node",
+            "can only create a node CSR with",
+            "only its own Node object",
+            "is not allowed to modify node",
+            "cannot modify node",
+            "with spec.nodeName set to itself",
+            "Node password rejected",
+        ],
+        causes: &[WrongIdentity],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "API server, k3s",
+        example: r#"node "w2" is not allowed to modify node "w1""#,
+    },
+    LogSignature {
+        wordings: &["forbidden: User", "Forbidden (user="],
+        causes: &[WrongIdentity],
+        tier: Tier::Vague,
+        direction: Direction::Neither,
+        reading: Reading::User,
+        written_by: "API server",
+        example: r#"nodes "w1" is forbidden: User "system:node:w2" cannot get resource "nodes""#,
+    },
     // Use
-    row(Specific, Refusing, &[EkuMissing], "Go, OpenSSL, Java, Node",
-        "certificate specifies an incompatible key usage | unsuitable certificate purpose | unsupported certificate purpose \
-         | INVALID_PURPOSE | Extended key usage does not permit | SEC_ERROR_INADEQUATE_CERT_TYPE"),
-    row(Specific, Own, &[KeyMismatch], "Go, OpenSSL, curl",
-        "private key does not match public key | private key type does not match public key type | key values mismatch \
-         | Private key does not match the certificate | key type mismatch"),
-    row(Specific, Refusing, &[KeyMismatch], "Go", "invalid signature by the client certificate | invalid signature by the server certificate"),
-    row(Specific, Refusing, &[NoClientCert], "Go, OpenSSL, Java, nginx",
-        "client didn't provide a certificate | peer did not return a certificate | Empty client certificate chain | null cert chain \
-         | sent no required SSL certificate | No required SSL certificate was sent"),
-    row(Outer, Refused, &[NoClientCert], "a refuser built with Go 1.21 or later, OpenSSL, NSS",
-        "tls: certificate required | alert certificate required | fatal alert: certificate_required | client certificate not found"),
+    LogSignature {
+        wordings: &[
+            "certificate specifies an incompatible key usage",
+            "unsuitable certificate purpose",
+            "unsupported certificate purpose",
+            "INVALID_PURPOSE",
+            "Extended key usage does not permit",
+            "SEC_ERROR_INADEQUATE_CERT_TYPE",
+        ],
+        causes: &[EkuMissing],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, Java, Node",
+        example: "x509: certificate specifies an incompatible key usage",
+    },
+    LogSignature {
+        wordings: &[
+            "private key does not match public key",
+            "private key type does not match public key type",
+            "key values mismatch",
+            "Private key does not match the certificate",
+            "key type mismatch",
+        ],
+        causes: &[KeyMismatch],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, curl",
+        example: "tls: private key does not match public key",
+    },
+    LogSignature {
+        wordings: &[
+            "invalid signature by the client certificate",
+            "invalid signature by the server certificate",
+        ],
+        causes: &[KeyMismatch],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "Go",
+        example: "tls: invalid signature by the client certificate",
+    },
+    LogSignature {
+        wordings: &[
+            "client didn't provide a certificate",
+            "peer did not return a certificate",
+            "Empty client certificate chain",
+            "null cert chain",
+            "sent no required SSL certificate",
+            "No required SSL certificate was sent",
+        ],
+        causes: &[NoClientCert],
+        tier: Tier::Specific,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, Java, nginx",
+        example: "tls: client didn't provide a certificate",
+    },
+    LogSignature {
+        wordings: &[
+            "tls: certificate required",
+            "alert certificate required",
+            "fatal alert: certificate_required",
+            "client certificate not found",
+        ],
+        causes: &[NoClientCert],
+        tier: Tier::Outer,
+        direction: Direction::Refused,
+        reading: Reading::Plain,
+        written_by: "a refuser built with Go 1.21 or later, OpenSSL, NSS",
+        example: "remote error: tls: certificate required",
+    },
     // Files
-    carrying(Values::Path, row(Specific, Own, &[FileMissing], "any", "no such file or directory | cannot find the file specified | cannot find the path specified")),
-    carrying(Values::Path, row(Specific, Own, &[FileUnreadable], "any", "permission denied")),
-    row(Outer, Own, &[FileMissing], "etcd, kubeadm, Java",
-        "KeyFile and CertFile | failed to find peer cert files | failed to find client cert files | invalid or incomplete external CA \
-         | must be provided for client url | trustAnchors parameter must be non-empty"),
-    row(Specific, Own, &[FileMalformed], "Go, client-go, kubeadm, OpenSSL",
-        "failed to find any PEM data | PEM inputs may have been switched | found a certificate rather than a key | failed to find PEM block \
-         | failed to find CERTIFICATE PEM block | failed to parse private key | does not contain any valid RSA or ECDSA \
-         | does not contain a valid RSA or ECDSA | unable to parse bytes as PEM block | illegal base64 data | expected 1 certificate, found \
-         | trailing data after first PEM block | no start line | Could not load any root certificate | x509: malformed | x509: trailing data \
-         | asn1: structure error | asn1: syntax error | x509: negative serial number | certificate contains duplicate extension \
-         | x509: unhandled critical extension | x509: invalid | failed to parse certificate | SAN dNSName is malformed \
-         | could not read any certificates | to be a symlink but it is a file | SEC_ERROR_BAD_KEY | bad end line"),
-    row(Vague, Own, &[FileMissing, FileUnreadable, FileMalformed, KeyMismatch], "curl, Python",
-        "could not load PEM client certificate | unable to set private key file | error setting certificate | SSL PEM lib"),
-    row(Specific, Own, &[ConfigConflict], "etcd from 3.4", "conflicting environment variable"),
+    LogSignature {
+        wordings: &[
+            "no such file or directory",
+            "cannot find the file specified",
+            "cannot find the path specified",
+        ],
+        causes: &[FileMissing],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Path,
+        written_by: "any",
+        example: "open /etc/etcd/ca.pem: no such file or directory",
+    },
+    LogSignature {
+        wordings: &["permission denied"],
+        causes: &[FileUnreadable],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Path,
+        written_by: "any",
+        example: "open /etc/etcd/server-key.pem: permission denied",
+    },
+    LogSignature {
+        wordings: &[
+            "KeyFile and CertFile",
+            "failed to find peer cert files",
+            "failed to find client cert files",
+            "invalid or incomplete external CA",
+            "must be provided for client url",
+            "trustAnchors parameter must be non-empty",
+        ],
+        causes: &[FileMissing],
+        tier: Tier::Outer,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "etcd, kubeadm, Java",
+        example: "KeyFile and CertFile must both be present",
+    },
+    LogSignature {
+        wordings: &[
+            "failed to find any PEM data",
+            "PEM inputs may have been switched",
+            "found a certificate rather than a key",
+            "failed to find PEM block",
+            "failed to find CERTIFICATE PEM block",
+            "failed to parse private key",
+            "does not contain any valid RSA or ECDSA",
+            "does not contain a valid RSA or ECDSA",
+            "unable to parse bytes as PEM block",
+            "illegal base64 data",
+            "expected 1 certificate, found",
+            "trailing data after first PEM block",
+            "no start line",
+            "Could not load any root certificate",
+            "x509: malformed",
+            "x509: trailing data",
+            "asn1: structure error",
+            "asn1: syntax error",
+            "x509: negative serial number",
+            "certificate contains duplicate extension",
+            "x509: unhandled critical extension",
+            "x509: invalid",
+            "failed to parse certificate",
+            "SAN dNSName is malformed",
+            "could not read any certificates",
+            "to be a symlink but it is a file",
+            "SEC_ERROR_BAD_KEY",
+            "bad end line",
+        ],
+        causes: &[FileMalformed],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "Go, client-go, kubeadm, OpenSSL",
+        example: "tls: failed to find any PEM data in certificate input",
+    },
+    LogSignature {
+        wordings: &[
+            "could not load PEM client certificate",
+            "unable to set private key file",
+            "error setting certificate",
+            "SSL PEM lib",
+        ],
+        causes: &[FileMissing, FileUnreadable, FileMalformed, KeyMismatch],
+        tier: Tier::Vague,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "curl, Python",
+        example: "curl: (58) could not load PEM client certificate",
+    },
+    LogSignature {
+        wordings: &["conflicting environment variable"],
+        causes: &[ConfigConflict],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "etcd from 3.4",
+        example: r#"conflicting environment variable "ETCD_NAME" is shadowed by corresponding command-line flag"#,
+    },
     // Refusals without a reason
-    row(Vague, Refused, CLIENT_FAULTS, "every Go client; Go servers before 1.21, for any reason",
-        "tls: bad certificate | alert bad certificate | fatal alert: bad_certificate | SSL_ERROR_BAD_CERT_ALERT \
-         | tls: unknown certificate | alert certificate unknown | fatal alert: certificate_unknown | tls: unsupported certificate"),
-    row(Vague, Refused, &[KeyMismatch, UnknownAuthority], "Go, OpenSSL", "tls: error decrypting message | alert decrypt error"),
-    row(Vague, Refused, &[TlsNegotiation, NoClientCert], "Go, OpenSSL, Java",
-        "tls: handshake failure | alert handshake failure | fatal alert: handshake_failure"),
-    row(Vague, Refusing, SERVER_FAULTS, "old Python, gRPC, envoy, haproxy",
-        "certificate verify failed | server certificate verification failed | SSL client CA chain cannot be verified | certificate not trusted"),
-    row(Vague, Refused, &[Expired, UnknownAuthority, SaKeyMismatch, NoClientCert, BootstrapToken, NotYetValid], "client-go, for status 401",
-        "Unauthorized | the server has asked for the client to provide credentials"),
-    row(Vague, Refusing, &[SaKeyMismatch, BootstrapToken, Expired], "API server", "invalid bearer token"),
+    LogSignature {
+        wordings: &[
+            "tls: bad certificate",
+            "alert bad certificate",
+            "fatal alert: bad_certificate",
+            "SSL_ERROR_BAD_CERT_ALERT",
+            "tls: unknown certificate",
+            "alert certificate unknown",
+            "fatal alert: certificate_unknown",
+            "tls: unsupported certificate",
+        ],
+        causes: CLIENT_FAULTS,
+        tier: Tier::Vague,
+        direction: Direction::Refused,
+        reading: Reading::Plain,
+        written_by: "every Go client; Go servers before 1.21, for any reason",
+        example: "remote error: tls: bad certificate",
+    },
+    LogSignature {
+        wordings: &["tls: error decrypting message", "alert decrypt error"],
+        causes: &[KeyMismatch, UnknownAuthority],
+        tier: Tier::Vague,
+        direction: Direction::Refused,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL",
+        example: "remote error: tls: error decrypting message",
+    },
+    LogSignature {
+        wordings: &[
+            "tls: handshake failure",
+            "alert handshake failure",
+            "fatal alert: handshake_failure",
+        ],
+        causes: &[TlsNegotiation, NoClientCert],
+        tier: Tier::Vague,
+        direction: Direction::Refused,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, Java",
+        example: "remote error: tls: handshake failure",
+    },
+    LogSignature {
+        wordings: &[
+            "certificate verify failed",
+            "server certificate verification failed",
+            "SSL client CA chain cannot be verified",
+            "certificate not trusted",
+        ],
+        causes: SERVER_FAULTS,
+        tier: Tier::Vague,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "old Python, gRPC, envoy, haproxy",
+        example: "[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed (_ssl.c:618)",
+    },
+    LogSignature {
+        wordings: &["Unauthorized"],
+        causes: &[
+            Expired,
+            UnknownAuthority,
+            SaKeyMismatch,
+            NoClientCert,
+            BootstrapToken,
+            NotYetValid,
+        ],
+        tier: Tier::Vague,
+        direction: Direction::Refused,
+        reading: Reading::HttpStatus,
+        written_by: "client-go, for status 401",
+        example: "error: You must be logged in to the server (Unauthorized)",
+    },
+    LogSignature {
+        wordings: &["the server has asked for the client to provide credentials"],
+        causes: &[
+            Expired,
+            UnknownAuthority,
+            SaKeyMismatch,
+            NoClientCert,
+            BootstrapToken,
+            NotYetValid,
+        ],
+        tier: Tier::Vague,
+        direction: Direction::Refused,
+        reading: Reading::Plain,
+        written_by: "client-go, for status 401",
+        example: "error: the server has asked for the client to provide credentials",
+    },
+    LogSignature {
+        wordings: &["invalid bearer token"],
+        causes: &[SaKeyMismatch, BootstrapToken, Expired],
+        tier: Tier::Vague,
+        direction: Direction::Refusing,
+        reading: Reading::Plain,
+        written_by: "API server",
+        example: r#""Unable to authenticate the request" err="invalid bearer token""#,
+    },
     // Transport
-    row(Specific, Own, &[SchemeMismatch], "Go, OpenSSL, Java",
-        "first record does not look like a TLS handshake | server gave HTTP response to HTTPS client | HTTP request to an HTTPS server \
-         | malformed HTTP response | wrong version number | oversized record received | Unsupported or unrecognized SSL message \
-         | Unrecognized SSL message | packet length too long | plain HTTP request was sent to HTTPS port | SSL_ERROR_RX_RECORD_TOO_LONG"),
-    row(Specific, Own, &[TlsNegotiation], "Go, OpenSSL, Java",
-        "no cipher suite supported by both | client offered only unsupported versions | offered an unsupported, maximum protocol version \
-         | protocol version not supported | server selected unsupported protocol version | alert protocol version | no shared cipher \
-         | No appropriate protocol | unsupported SSLv2 handshake | tls: no application protocol | unsupported application protocols \
-         | missing selected ALPN property | no ECDHE curve supported | should not be presented in certificate_request | BAD_ECC_CERT \
-         | no cipher suites in common | SSL_ERROR_NO_CYPHER_OVERLAP | server chose an unconfigured cipher suite | tls: insufficient security"),
-    row(Transport, Own, &[ConnectionClosed], "Go, OpenSSL, Python, Java, Node",
-        "unexpected EOF | connection reset by peer | EOF occurred in violation of protocol | Remote host terminated the handshake \
-         | Remote host closed connection | disconnected before secure TLS connection | Connection closed during SSL handshake \
-         | SSL_ERROR_SYSCALL | Empty reply from server | forcibly closed by the remote host | http2: client connection lost"),
-    row(Noise, Own, &[ConnectionClosed], "Go", "EOF | transport is closing"),
-    row(Transport, Own, &[Unreachable], "Go, kubectl, curl, ssh, haproxy",
-        "connection refused | was refused | no route to host | i/o timeout | network is unreachable | no such host | connection timed out \
-         | TLS handshake timeout | exceeded header timeout | while waiting for connection | Could not resolve host | server misbehaving \
-         | Name or service not known | failure in name resolution | actively refused it | has no server available | proxyconnect tcp"),
-    row(Wrapper, Own, &[Unreachable, UnknownAuthority, Expired, SchemeMismatch, NoClientCert, SanMissing], "etcdctl, API server, RKE",
-        "context deadline exceeded | etcd cluster is unavailable or misconfigured | Unable to create storage backend \
-         | Failed to bring up Etcd Plane | timed out when dialing | Client.Timeout exceeded"),
+    LogSignature {
+        wordings: &[
+            "first record does not look like a TLS handshake",
+            "server gave HTTP response to HTTPS client",
+            "HTTP request to an HTTPS server",
+            "malformed HTTP response",
+            "wrong version number",
+            "oversized record received",
+            "Unsupported or unrecognized SSL message",
+            "Unrecognized SSL message",
+            "packet length too long",
+            "plain HTTP request was sent to HTTPS port",
+            "SSL_ERROR_RX_RECORD_TOO_LONG",
+        ],
+        causes: &[SchemeMismatch],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, Java",
+        example: "tls: first record does not look like a TLS handshake",
+    },
+    LogSignature {
+        wordings: &[
+            "no cipher suite supported by both",
+            "client offered only unsupported versions",
+            "offered an unsupported, maximum protocol version",
+            "protocol version not supported",
+            "server selected unsupported protocol version",
+            "alert protocol version",
+            "no shared cipher",
+            "No appropriate protocol",
+            "unsupported SSLv2 handshake",
+            "tls: no application protocol",
+            "unsupported application protocols",
+            "missing selected ALPN property",
+            "no ECDHE curve supported",
+            "should not be presented in certificate_request",
+            "BAD_ECC_CERT",
+            "no cipher suites in common",
+            "SSL_ERROR_NO_CYPHER_OVERLAP",
+            "server chose an unconfigured cipher suite",
+            "tls: insufficient security",
+        ],
+        causes: &[TlsNegotiation],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, Java",
+        example: "tls: no cipher suite supported by both client and server",
+    },
+    LogSignature {
+        wordings: &["unexpected EOF"],
+        causes: &[ConnectionClosed],
+        tier: Tier::Transport,
+        direction: Direction::Neither,
+        reading: Reading::UnexpectedEof,
+        written_by: "Go, OpenSSL, Python, Java, Node",
+        example: "Get https://192.0.2.1:6443/api: unexpected EOF",
+    },
+    LogSignature {
+        wordings: &[
+            "connection reset by peer",
+            "EOF occurred in violation of protocol",
+            "Remote host terminated the handshake",
+            "Remote host closed connection",
+            "disconnected before secure TLS connection",
+            "Connection closed during SSL handshake",
+            "SSL_ERROR_SYSCALL",
+            "Empty reply from server",
+            "forcibly closed by the remote host",
+            "http2: client connection lost",
+        ],
+        causes: &[ConnectionClosed],
+        tier: Tier::Transport,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "Go, OpenSSL, Python, Java, Node",
+        example: "read tcp 192.0.2.1:6443: read: connection reset by peer",
+    },
+    LogSignature {
+        wordings: &["EOF"],
+        causes: &[ConnectionClosed],
+        tier: Tier::Noise,
+        direction: Direction::Neither,
+        reading: Reading::BareEof,
+        written_by: "Go",
+        example: "Get https://192.0.2.1:6443/api: EOF",
+    },
+    LogSignature {
+        wordings: &["transport is closing"],
+        causes: &[ConnectionClosed],
+        tier: Tier::Noise,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "Go",
+        example: "rpc error: code = Unavailable desc = transport is closing",
+    },
+    LogSignature {
+        wordings: &[
+            "connection refused",
+            "was refused",
+            "no route to host",
+            "i/o timeout",
+            "network is unreachable",
+            "no such host",
+            "connection timed out",
+            "TLS handshake timeout",
+            "exceeded header timeout",
+            "while waiting for connection",
+            "Could not resolve host",
+            "server misbehaving",
+            "Name or service not known",
+            "failure in name resolution",
+            "actively refused it",
+            "has no server available",
+            "proxyconnect tcp",
+        ],
+        causes: &[Unreachable],
+        tier: Tier::Transport,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "Go, kubectl, curl, ssh, haproxy",
+        example: "dial tcp 192.0.2.1:2379: connect: connection refused",
+    },
+    LogSignature {
+        wordings: &[
+            "context deadline exceeded",
+            "etcd cluster is unavailable or misconfigured",
+            "Unable to create storage backend",
+            "Failed to bring up Etcd Plane",
+            "timed out when dialing",
+            "Client.Timeout exceeded",
+        ],
+        causes: &[
+            Unreachable,
+            UnknownAuthority,
+            Expired,
+            SchemeMismatch,
+            NoClientCert,
+            SanMissing,
+        ],
+        tier: Tier::Wrapper,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "etcdctl, API server, RKE",
+        example: "Error: context deadline exceeded",
+    },
     // Joining
-    row(Specific, Own, &[CsrPending], "kubelet, openshift-ansible",
-        "no serving certificate available | no certificate available | certificate request was not signed \
-         | still not ready after approving server certs | waiting for the certificate signing request"),
-    row(Vague, Refused, &[CsrPending, CsrMissing], "a client of a kubelet", "remote error: tls: internal error | alert internal error"),
-    row(Specific, Own, &[CsrMissing], "openshift-ansible 3.10 and 3.11", "Could not find csr for nodes"),
-    row(Specific, Own, &[BootstrapToken], "kubeadm, k3s, MicroK8s",
-        "could not find a JWS signature | no JWS signed token | failed to verify JWS signature | is invalid for this cluster \
-         | This Secret might have expired | error decoding secret data with provided key | encrypted with different token \
-         | configuration from server: not authorized | Connection failed. Invalid token | was not of the form"),
+    LogSignature {
+        wordings: &[
+            "no serving certificate available",
+            "no certificate available",
+            "certificate request was not signed",
+            "still not ready after approving server certs",
+            "waiting for the certificate signing request",
+        ],
+        causes: &[CsrPending],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "kubelet, openshift-ansible",
+        example: "no serving certificate available for the kubelet",
+    },
+    LogSignature {
+        wordings: &["remote error: tls: internal error", "alert internal error"],
+        causes: &[CsrPending, CsrMissing],
+        tier: Tier::Vague,
+        direction: Direction::Refused,
+        reading: Reading::Plain,
+        written_by: "a client of a kubelet",
+        example: "error dialing backend: remote error: tls: internal error",
+    },
+    LogSignature {
+        wordings: &["Could not find csr for nodes"],
+        causes: &[CsrMissing],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "openshift-ansible 3.10 and 3.11",
+        example: "Could not find csr for nodes: w1, w2",
+    },
+    LogSignature {
+        wordings: &[
+            "could not find a JWS signature",
+            "no JWS signed token",
+            "failed to verify JWS signature",
+            "is invalid for this cluster",
+            "This Secret might have expired",
+            "error decoding secret data with provided key",
+            "encrypted with different token",
+            "configuration from server: not authorized",
+            "Connection failed. Invalid token",
+            "was not of the form",
+        ],
+        causes: &[BootstrapToken],
+        tier: Tier::Specific,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "kubeadm, k3s, MicroK8s",
+        example: "could not find a JWS signature in the cluster-info ConfigMap",
+    },
     // Not PKI
-    row(Elsewhere, Own, &[NotPki], "etcd",
-        "cluster ID mismatch | database space exceeded | cannot access data directory | has already been bootstrapped \
-         | member count is unequal | permanently removed from the cluster | snap: snapshot file doesn't exist | walpb: crc mismatch \
-         | failed to find database snapshot file | couldn't find local name | flag provided but not defined | tocommit"),
-    row(Elsewhere, Own, &[NotPki], "container runtimes, kubelet, kubeadm, Ansible, any",
-        "failed to mount rootfs | failed to create shim | OCI runtime create failed | container runtime is not running \
-         | running with swap on is not supported | is different from docker cgroup driver | no space left on device \
-         | address already in use | cannot assign requested address | exec format error | command not found | unknown flag \
-         | install the sshpass program | Permission denied (publickey | Missing sudo password | is undefined | failed to pull image \
-         | Cannot connect to the Docker daemon | token has been invalidated | has got the wrong API Server URL | too many open files"),
+    LogSignature {
+        wordings: &[
+            "cluster ID mismatch",
+            "database space exceeded",
+            "cannot access data directory",
+            "has already been bootstrapped",
+            "member count is unequal",
+            "permanently removed from the cluster",
+            "snap: snapshot file doesn't exist",
+            "walpb: crc mismatch",
+            "failed to find database snapshot file",
+            "couldn't find local name",
+            "flag provided but not defined",
+            "tocommit",
+        ],
+        causes: &[NotPki],
+        tier: Tier::Elsewhere,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "etcd",
+        example: "request cluster ID mismatch",
+    },
+    LogSignature {
+        wordings: &[
+            "failed to mount rootfs",
+            "failed to create shim",
+            "OCI runtime create failed",
+            "container runtime is not running",
+            "running with swap on is not supported",
+            "is different from docker cgroup driver",
+            "no space left on device",
+            "address already in use",
+            "cannot assign requested address",
+            "exec format error",
+            "command not found",
+            "unknown flag",
+            "install the sshpass program",
+            "Permission denied (publickey",
+            "Missing sudo password",
+            "is undefined",
+            "failed to pull image",
+            "Cannot connect to the Docker daemon",
+            "token has been invalidated",
+            "has got the wrong API Server URL",
+            "too many open files",
+        ],
+        causes: &[NotPki],
+        tier: Tier::Elsewhere,
+        direction: Direction::Neither,
+        reading: Reading::Plain,
+        written_by: "container runtimes, kubelet, kubeadm, Ansible, any",
+        example: "write /var/lib/etcd/member/wal: no space left on device",
+    },
 ];

@@ -7,10 +7,12 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use regex::Regex;
 use zeroize::Zeroizing;
 
+use super::hit::HeldItem;
 use super::token;
-use crate::plan::rotate::Rotation;
-use crate::x509::pem;
-use crate::{Certificate, Time, text};
+use crate::plan::rotate::{CaChange, Rotation};
+use crate::text;
+use crate::time::Time;
+use crate::x509::{Certificate, pem};
 
 /// Enough for a CA in a kubeconfig in a Secret's manifest in a script.
 const MAX_LAYERS: usize = 4;
@@ -18,116 +20,124 @@ const MAX_LAYERS: usize = 4;
 static CERTIFICATE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"-----BEGIN CERTIFICATE-----([^-]*)-----END CERTIFICATE-----"));
 /// On one line or wrapped.
-static BASE64: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[A-Za-z0-9+/]{60,}[ \r\n]*)+[A-Za-z0-9+/]*"));
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_-]+\."));
+static BASE64: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:[A-Za-z0-9+/]{60,}[ \r\n]*)+[A-Za-z0-9+/]*"));
+static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_-]+\."));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is a valid constant")
 }
 
-/// What a rotation cares about in a file or a value.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Held {
-    /// This old CA, without its successor.
-    OldCa(Certificate),
-    /// A leaf or an intermediate that only the old CA signed.
-    OldCertificate {
-        certificate: Certificate,
-        ca: Certificate,
-    },
-    /// A token that only the old service-account key verifies.
-    OldToken,
-    NewCa,
-    /// A certificate that a new CA signed.
-    NewCertificate,
-    /// The file cannot be read.
-    Unknown,
-}
-
-pub(crate) fn scan(bytes: &[u8], rotation: &Rotation, now: Time) -> Vec<Held> {
-    let mut scanner = Scanner { rotation, now, found: Vec::new() };
-    scanner.layer(bytes, 1);
+pub(super) fn scan(bytes: &[u8], rotation: &Rotation, now: Time) -> Vec<HeldItem> {
+    let mut scanner = ContentScanner {
+        rotation,
+        now,
+        found: Vec::new(),
+    };
+    scanner.scan_layer(bytes, 1);
     scanner.found
 }
 
-struct Scanner<'a> {
+struct ContentScanner<'a> {
     rotation: &'a Rotation,
     now: Time,
-    found: Vec<Held>,
+    found: Vec<HeldItem>,
+}
+
+impl ContentScanner<'_> {
+    /// Each encoded value is judged alone: a new CA in one entry of a kubeconfig does not help another.
+    fn scan_layer(&mut self, bytes: &[u8], depth: usize) {
+        if let Ok(certificate) = Certificate::parse(bytes) {
+            return self.scan_bundle(&CertificateBundle::of_one(certificate));
+        }
+        let text = unescape(bytes);
+        self.scan_bundle(&CertificateBundle::of_pem(&text));
+        self.scan_tokens(&text);
+        if depth == MAX_LAYERS {
+            return;
+        }
+        for outside_pem in CERTIFICATE.split(&text) {
+            for encoded in BASE64.find_iter(outside_pem) {
+                if let Some(decoded) = decode(encoded.as_str()) {
+                    self.scan_layer(&decoded, depth + 1);
+                }
+            }
+        }
+    }
+
+    fn scan_tokens(&mut self, text: &str) {
+        let Some(token_key) = &self.rotation.token else {
+            return;
+        };
+        let mut tokens = TOKEN.find_iter(text);
+        if tokens.any(|found| token::needs_key(found.as_str(), &token_key.old, self.now)) {
+            self.add(HeldItem::OldToken);
+        }
+    }
+
+    fn scan_bundle(&mut self, bundle: &CertificateBundle) {
+        for CaChange { old, new, .. } in &self.rotation.cas {
+            if bundle.trusts(new) {
+                self.add(HeldItem::NewCa);
+            } else if bundle.trusts(old) {
+                self.add(HeldItem::OldCa(old.clone()));
+            }
+            let renewed = bundle.issued_by(new);
+            if !renewed.is_empty() {
+                self.add(HeldItem::NewCertificate);
+            }
+            for certificate in bundle.issued_by(old) {
+                let has_successor = renewed
+                    .iter()
+                    .any(|successor| successor.is_same_authority(certificate));
+                if certificate.not_after() >= self.now && !has_successor {
+                    self.add(HeldItem::OldCertificate {
+                        certificate: certificate.clone(),
+                        ca: old.clone(),
+                    });
+                }
+            }
+        }
+    }
+
+    fn add(&mut self, item: HeldItem) {
+        if !self.found.contains(&item) {
+            self.found.push(item);
+        }
+    }
 }
 
 /// The certificates of one file, or of one value that is encoded in it.
 #[derive(Default)]
-struct Bundle {
+struct CertificateBundle {
     all: Vec<Certificate>,
     /// Those that do not merely complete the chain of the one before.
     trusted: Vec<Certificate>,
 }
 
-impl Scanner<'_> {
-    /// Each encoded value is judged alone: a new CA in one entry of a kubeconfig does not help another.
-    fn layer(&mut self, bytes: &[u8], depth: usize) {
-        if let Ok(certificate) = Certificate::parse(bytes) {
-            return self.judge(&Bundle { all: vec![certificate.clone()], trusted: vec![certificate] });
-        }
-        let text = unescape(bytes);
-        self.judge(&Bundle::of_pem(&text));
-        if let Some((old, _)) = &self.rotation.token
-            && TOKEN.find_iter(&text).any(|found| token::needs_key(found.as_str(), old, self.now))
-        {
-            self.add(Held::OldToken);
-        }
-        if depth == MAX_LAYERS {
-            return;
-        }
-        for between in CERTIFICATE.split(&text) {
-            for run in BASE64.find_iter(between) {
-                if let Some(decoded) = decode(run.as_str()) {
-                    self.layer(&decoded, depth + 1);
-                }
-            }
+impl CertificateBundle {
+    fn of_one(certificate: Certificate) -> CertificateBundle {
+        CertificateBundle {
+            all: vec![certificate.clone()],
+            trusted: vec![certificate],
         }
     }
 
-    fn judge(&mut self, bundle: &Bundle) {
-        for (old, new, _) in &self.rotation.pairs {
-            if bundle.trusted.iter().any(|ca| ca.is_same_authority(new)) {
-                self.add(Held::NewCa);
-            } else if bundle.trusted.iter().any(|ca| ca.is_same_authority(old)) {
-                self.add(Held::OldCa(old.clone()));
-            }
-            let renewed: Vec<_> =
-                bundle.all.iter().filter(|own| own.is_issued_by(new) && !own.is_same_authority(new)).collect();
-            if !renewed.is_empty() {
-                self.add(Held::NewCertificate);
-            }
-            for certificate in bundle.all.iter().filter(|own| own.is_issued_by(old) && !own.is_same_authority(old)) {
-                let has_successor = renewed.iter().any(|own| own.is_same_authority(certificate));
-                if certificate.not_after() >= self.now && !has_successor {
-                    self.add(Held::OldCertificate { certificate: certificate.clone(), ca: old.clone() });
-                }
-            }
-        }
-    }
-
-    fn add(&mut self, held: Held) {
-        if !self.found.contains(&held) {
-            self.found.push(held);
-        }
-    }
-}
-
-impl Bundle {
     /// Unlike Go, this also takes blocks that are indented or quoted, as they are inside YAML and JSON.
-    fn of_pem(text: &str) -> Bundle {
-        let mut bundle = Bundle::default();
+    fn of_pem(text: &str) -> CertificateBundle {
+        let mut bundle = CertificateBundle::default();
         let mut previous_end = 0;
         for block in CERTIFICATE.captures_iter(text) {
-            let Some(der) = pem::from_base64(block[1].as_bytes()) else { continue };
-            let Ok(certificate) = Certificate::parse(&der) else { continue };
+            let Some(der) = pem::from_base64(block[1].as_bytes()) else {
+                continue;
+            };
+            let Ok(certificate) = Certificate::parse(&der) else {
+                continue;
+            };
             let span = block.get_match().range();
-            let completes_chain = text[previous_end..span.start].trim().is_empty()
-                && bundle.all.last().is_some_and(|last| !last.is_self_issued() && last.is_issued_by(&certificate));
+            let follows_directly = text[previous_end..span.start].trim().is_empty();
+            let completes_chain = follows_directly && bundle.ends_with_child_of(&certificate);
             if !completes_chain {
                 bundle.trusted.push(certificate.clone());
             }
@@ -135,6 +145,24 @@ impl Bundle {
             previous_end = span.end;
         }
         bundle
+    }
+
+    fn ends_with_child_of(&self, ca: &Certificate) -> bool {
+        self.all
+            .last()
+            .is_some_and(|last| !last.is_self_issued() && last.is_issued_by(ca))
+    }
+
+    fn trusts(&self, ca: &Certificate) -> bool {
+        self.trusted
+            .iter()
+            .any(|trusted| trusted.is_same_authority(ca))
+    }
+
+    /// Without `ca` itself.
+    fn issued_by(&self, ca: &Certificate) -> Vec<&Certificate> {
+        let is_child = |cert: &&Certificate| cert.is_issued_by(ca) && !cert.is_same_authority(ca);
+        self.all.iter().filter(is_child).collect()
     }
 }
 
@@ -147,7 +175,7 @@ fn unescape(bytes: &[u8]) -> Zeroizing<String> {
     text
 }
 
-/// A run may have taken in the word that follows it, so its end is not held to the rules.
+/// The pattern may have matched a word after the base64 too, so a wrong length or padding is let pass.
 fn decode(run: &str) -> Option<Zeroizing<Vec<u8>>> {
     const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)

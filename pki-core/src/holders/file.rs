@@ -2,92 +2,156 @@
 
 use std::collections::BTreeMap;
 
-use super::content::{Held, scan};
+use super::content;
+use super::hit::{HeldItem, HitLocation, ScanHit, UpdatedBy};
+use super::paths::{is_backup, is_of_network_plugin};
 use super::pod::Pod;
-use super::search::{self, CNI_FOLDER, Use, is_backup};
-use super::{Place, Stored, Upkeep};
-use crate::Time;
+use super::search::{self, FileReferences};
 use crate::cluster::{Cluster, Machine};
 use crate::config::path;
 use crate::home::HOME;
-use crate::layout::Role;
+use crate::layout::{LAYOUTS, Role};
 use crate::plan::rotate::Rotation;
 use crate::snapshot::{Entry, View};
+use crate::time::Time;
+use crate::x509::Certificate;
 
-/// kubespray fills this folder on every host, also with certificates that nothing there uses.
-const KUBESPRAY_FOLDER: &str = "/etc/ssl/etcd/ssl";
-
-/// Each file that holds something of the rotation. What `view` lacks, it notes for the next batch.
-pub(crate) fn stored_on(
+/// One hit for each file that holds something of the rotation. What `view` lacks, it notes for the next batch.
+pub(crate) fn scan(
     view: &View,
     cluster: &Cluster,
     machine: &Machine,
     pods: &[&Pod],
     rotation: &Rotation,
     now: Time,
-) -> Vec<Stored> {
+) -> Vec<ScanHit> {
     let mut by_real_path = BTreeMap::new();
-    for (name, usage) in search::files(view, machine, pods) {
-        let (real, held, changed) = match view.entry(&name) {
-            Entry::File(file) => (file.real.to_string(), scan(file.content.bytes(), rotation, now), file.stat.modified),
-            Entry::Unreadable(_) => (name, vec![Held::Unknown], None),
-            _ => continue,
-        };
-        if held.is_empty() || path::below(&real, HOME).is_some() {
+    for (name, references) in search::candidates(view, machine, pods) {
+        let Some(file) = ScannedFile::read(view, name, rotation, now) else {
             continue;
+        };
+        if !file.items.is_empty() && path::below(&file.real_path, HOME).is_none() {
+            let known = by_real_path.entry(file.real_path.clone()).or_insert(file);
+            known.references.merge(references);
         }
-        let (_, _, known) = by_real_path.entry(real).or_insert((held, changed, Use::default()));
-        known.merge(usage);
     }
-    let mut found = Vec::new();
-    for (file, (held, changed, usage)) in by_real_path {
-        let upkeep = upkeep(cluster, machine, &file, &held, &usage);
-        let mut readers = usage.readers;
-        // A pod may write into a folder that it mounts. What the rotation writes there, it can only read.
-        if upkeep == Upkeep::ByRotation {
-            readers.extend(usage.folder_readers);
+    by_real_path
+        .into_values()
+        .map(|file| file.into_hit(cluster, machine))
+        .collect()
+}
+
+struct ScannedFile {
+    real_path: String,
+    items: Vec<HeldItem>,
+    changed: Option<Time>,
+    /// Under all its names.
+    references: FileReferences,
+}
+
+impl ScannedFile {
+    fn read(view: &View, name: String, rotation: &Rotation, now: Time) -> Option<ScannedFile> {
+        match view.entry(&name) {
+            Entry::File(file) => Some(ScannedFile {
+                real_path: file.real.to_string(),
+                items: content::scan(file.content.bytes(), rotation, now),
+                changed: file.stat.modified,
+                references: FileReferences::default(),
+            }),
+            Entry::Unreadable(_) => Some(ScannedFile {
+                real_path: name,
+                items: vec![HeldItem::Unknown],
+                changed: None,
+                references: FileReferences::default(),
+            }),
+            _ => None,
+        }
+    }
+
+    fn into_hit(self, cluster: &Cluster, machine: &Machine) -> ScanHit {
+        let updated_by = self.updated_by(cluster, machine);
+        let mut consumers = self.references.consumers;
+        // A pod may have written a file in a folder that it mounts. One that the rotation writes, it can only have read.
+        if updated_by == UpdatedBy::Rotation {
+            consumers.extend(self.references.folder_consumers);
         }
         // The container runtime starts a plugin for each call, so nothing keeps an old copy of these.
-        if path::below(&file, CNI_FOLDER).is_some() {
-            readers.clear();
+        if is_of_network_plugin(&self.real_path) {
+            consumers.clear();
         }
-        let place = Place::File { node: machine.name.to_string(), path: file };
-        found.push(Stored { place, held, upkeep, changed, readers: readers.into_iter().collect() });
+        ScanHit {
+            location: HitLocation::File {
+                node: machine.name.to_string(),
+                path: self.real_path,
+            },
+            items: self.items,
+            updated_by,
+            changed: self.changed,
+            consumers: consumers.into_iter().collect(),
+        }
     }
-    found
+
+    /// The surest evidence comes first.
+    fn updated_by(&self, cluster: &Cluster, machine: &Machine) -> UpdatedBy {
+        let uses: Vec<_> = machine
+            .files
+            .iter()
+            .filter(|file| *file.real == *self.real_path)
+            .collect();
+        if uses.iter().any(|file| !file.is_optional) {
+            return UpdatedBy::Rotation;
+        }
+        if self.references.is_named {
+            return UpdatedBy::Person;
+        }
+        if is_backup(&self.real_path) {
+            return UpdatedBy::Nobody;
+        }
+        if self.references.is_in_used_folder {
+            return UpdatedBy::Person;
+        }
+        // Such as `/root/.kube/config`, which no component needs.
+        let is_optional = !uses.is_empty();
+        if is_optional
+            || is_in_shared_folder(&self.real_path)
+            || self.is_copy_of_credential(cluster)
+        {
+            return UpdatedBy::Nobody;
+        }
+        UpdatedBy::Person
+    }
+
+    /// Whether it has old certificates, and the rotation reissues each in its proper place, as with a copy of `admin.conf`.
+    fn is_copy_of_credential(&self, cluster: &Cluster) -> bool {
+        let mut has_any = false;
+        for item in &self.items {
+            if let HeldItem::OldCertificate { certificate, .. } = item {
+                if !is_reissued_elsewhere(certificate, cluster) {
+                    return false;
+                }
+                has_any = true;
+            }
+        }
+        has_any
+    }
 }
 
-fn upkeep(cluster: &Cluster, machine: &Machine, file: &str, held: &[Held], usage: &Use) -> Upkeep {
-    // Such as `/root/.kube/config`, which no component needs.
-    let is_optional = machine.files.iter().any(|used| used.is_optional && *used.real == *file);
-    if machine.files.iter().any(|used| !used.is_optional && *used.real == *file) {
-        Upkeep::ByRotation
-    } else if usage.is_named {
-        Upkeep::ByHand
-    } else if is_backup(file) {
-        Upkeep::Spare
-    } else if usage.is_in_used_folder {
-        Upkeep::ByHand
-    } else if is_optional || path::parent(file) == KUBESPRAY_FOLDER || is_copy_of_credential(cluster, held) {
-        Upkeep::Spare
-    } else {
-        Upkeep::ByHand
-    }
+fn is_in_shared_folder(file: &str) -> bool {
+    let mut layouts = LAYOUTS.iter();
+    layouts.any(|layout| layout.shared_folder == Some(path::parent(file)))
 }
 
-/// Whether each identity in a file is one that the rotation reissues in its proper place, as with a copy of `admin.conf`.
-fn is_copy_of_credential(cluster: &Cluster, held: &[Held]) -> bool {
-    let mut is_copy = false;
-    for held in held {
-        let Held::OldCertificate { certificate, .. } = held else { continue };
-        let mut leaves = cluster.credentials().filter(|own| !own.cert.is_optional).filter_map(|own| own.leaf());
-        let subject = certificate.subject_name();
-        // kubeadm leaves this one on the hosts of an external etcd. API servers that were not given are looked for apart.
-        let is_of_api_server = Role::ApiEtcdClient.subject().is_some_and(|(name, _)| name == subject.common_name());
-        if !is_of_api_server && !leaves.any(|leaf| leaf.subject_name().der() == subject.der()) {
-            return false;
-        }
-        is_copy = true;
+fn is_reissued_elsewhere(certificate: &Certificate, cluster: &Cluster) -> bool {
+    let subject = certificate.subject_name();
+    // kubeadm leaves the API servers' client certificate on the hosts of an external etcd, which may be all that was given.
+    if let Some(of_api_servers) = Role::ApiEtcdClient.subject()
+        && of_api_servers.name == subject.common_name()
+    {
+        return true;
     }
-    is_copy
+    cluster.credentials().any(|credential| {
+        let leaf = credential.leaf();
+        !credential.cert.is_optional
+            && leaf.is_some_and(|leaf| leaf.subject_name().der() == subject.der())
+    })
 }

@@ -1,77 +1,111 @@
-//! What a Secret or a ConfigMap holds of a rotation's CAs.
+//! What a Secret or a ConfigMap holds of a rotation's CAs, and which pods use it.
 
 use serde_json::Value;
 
-use super::content::scan;
-use super::{Place, Stored, Upkeep};
-use crate::Time;
+use super::hit::{HeldItem, HitLocation, ScanHit, UpdatedBy};
+use super::pod::Pod;
+use super::{content, json};
+use crate::model::{ObjectKind, ObjectName};
 use crate::plan::rotate::Rotation;
+use crate::time::Time;
 use crate::x509::pem;
 
 /// The controller manager writes it anew in every namespace.
 const ROOT_CA: &str = "kube-root-ca.crt";
-/// The rotation updates these itself.
-const UPDATED: [&str; 2] = ["kube-public/cluster-info", "kube-system/extension-apiserver-authentication"];
+const UPDATED_BY_ROTATION: [&str; 2] = [
+    "kube-public/cluster-info",
+    "kube-system/extension-apiserver-authentication",
+];
 /// Without `backup`: a Secret called `etcd-backup` is likelier to serve a backup job than to be a copy.
 const COPY_ENDINGS: [&str; 3] = ["bak", "old", "orig"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum ObjectKind {
-    Secret,
-    ConfigMap,
-}
-
-/// Each key that holds something of the rotation. Nothing else of the object is kept.
-pub(crate) fn stored_in(kind: ObjectKind, object: &Value, rotation: &Rotation, now: Time) -> Vec<Stored> {
-    let name = name(object);
-    if kind == ObjectKind::ConfigMap && (object["metadata"]["name"] == ROOT_CA || UPDATED.contains(&name.as_str())) {
+/// One hit for each key that holds something of the rotation. Nothing else of the object is kept.
+pub(crate) fn scan(
+    kind: ObjectKind,
+    object: &Value,
+    rotation: &Rotation,
+    now: Time,
+) -> Vec<ScanHit> {
+    let name = json::name(object);
+    let is_kept_current =
+        object["metadata"]["name"] == ROOT_CA || UPDATED_BY_ROTATION.contains(&name.as_str());
+    if kind == ObjectKind::ConfigMap && is_kept_current {
         return Vec::new();
     }
-    let mut found = Vec::new();
-    for (section, is_encoded) in [("data", kind == ObjectKind::Secret), ("binaryData", true)] {
-        for (key, value) in object[section].as_object().into_iter().flatten() {
-            let value = text(value).as_bytes();
-            let held = if is_encoded {
-                pem::from_base64(value).map(|decoded| scan(&decoded, rotation, now)).unwrap_or_default()
+    let mut hits = Vec::new();
+    for section in ["data", "binaryData"] {
+        let is_base64 = kind == ObjectKind::Secret || section == "binaryData";
+        for (key, value) in json::entries(&object[section]) {
+            let bytes = json::text(value).as_bytes();
+            let items = if is_base64 {
+                scan_base64(bytes, rotation, now)
             } else {
-                scan(value, rotation, now)
+                content::scan(bytes, rotation, now)
             };
-            if held.is_empty() {
+            if items.is_empty() {
                 continue;
             }
-            found.push(Stored {
-                place: Place::Object { kind, name: name.clone(), key: key.clone() },
-                held,
-                upkeep: if is_copy(&name) || is_copy(key) { Upkeep::Spare } else { Upkeep::ByHand },
-                changed: last_change(object),
-                readers: Vec::new(),
+            let updated_by = if is_copy(&name) || is_copy(key) {
+                UpdatedBy::Nobody
+            } else {
+                UpdatedBy::Person
+            };
+            hits.push(ScanHit {
+                location: HitLocation::Object {
+                    object: json::object_name(kind, object),
+                    key: key.clone(),
+                },
+                items,
+                updated_by,
+                changed: json::last_change(object),
+                consumers: Vec::new(),
             });
         }
     }
-    found
+    hits
+}
+
+fn scan_base64(encoded: &[u8], rotation: &Rotation, now: Time) -> Vec<HeldItem> {
+    match pem::from_base64(encoded) {
+        Some(decoded) => content::scan(&decoded, rotation, now),
+        None => Vec::new(),
+    }
 }
 
 fn is_copy(name: &str) -> bool {
-    name.rsplit_once(['-', '.', '_']).is_some_and(|(_, ending)| COPY_ENDINGS.contains(&ending))
+    name.rsplit_once(['-', '.', '_'])
+        .is_some_and(|(_, ending)| COPY_ENDINGS.contains(&ending))
 }
 
-/// With the object's namespace, if it has one.
-pub(crate) fn name(object: &Value) -> String {
-    crate::text::join(["namespace", "name"].iter().filter_map(|key| object["metadata"][key].as_str()), "/")
+/// Gives each object the pods that use it. One that a pod uses is no backup, whatever it is called.
+pub(crate) fn add_consumers(hits: &mut [ScanHit], pods: &[Pod]) {
+    let mut users: foldhash::HashMap<&ObjectName, Vec<&Pod>> = foldhash::HashMap::default();
+    for pod in pods {
+        for object in &pod.objects {
+            users.entry(object).or_default().push(pod);
+        }
+    }
+    for hit in hits {
+        if let HitLocation::Object { object, .. } = &hit.location
+            && let Some(pods) = users.get(object)
+        {
+            hit.updated_by = UpdatedBy::Person;
+            hit.consumers = pods.iter().map(|pod| pod.as_consumer()).collect();
+        }
+    }
 }
 
-pub(crate) fn last_change(object: &Value) -> Option<Time> {
-    items(&object["metadata"]["managedFields"]).iter().filter_map(|entry| time(&entry["time"])).max()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub(crate) fn time(value: &Value) -> Option<Time> {
-    value.as_str()?.parse().ok()
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or("")
+    #[test]
+    fn a_copy_is_known_by_its_last_word() {
+        for name in ["net/ca-old", "ca.crt.bak", "ca_orig"] {
+            assert!(is_copy(name), "{name}");
+        }
+        for name in ["etcd-backup", "old-ca", "scaffold", "old"] {
+            assert!(!is_copy(name), "{name}");
+        }
+    }
 }

@@ -2,10 +2,12 @@
 
 use serde_json::Value;
 
-use super::object::{ObjectKind, items, name, text, time};
-use crate::Time;
+use super::hit::{Consumer, Workload};
+use super::json::{entries, items, name, text, time};
 use crate::config::container::{self, Container};
 use crate::config::yaml;
+use crate::model::{ObjectKind, ObjectName};
+use crate::time::Time;
 
 /// The API's default for a projected token.
 const TOKEN_SECONDS: i64 = 3600;
@@ -24,8 +26,8 @@ pub(crate) struct Pod {
     pub has_status: bool,
     /// When the oldest of its running containers started.
     pub running_since: Option<Time>,
-    /// The Secrets and ConfigMaps that it mounts or takes variables from, with their namespace.
-    pub objects: Vec<(ObjectKind, String)>,
+    /// The Secrets and ConfigMaps that it mounts or takes variables from.
+    pub objects: Vec<ObjectName>,
     /// Empty unless it mounts something of its node.
     pub host_containers: Vec<Container>,
     pub tokens: Vec<ProjectedToken>,
@@ -35,36 +37,75 @@ pub(crate) struct Pod {
 pub(crate) struct ProjectedToken {
     /// Below the kubelet's `pods` folder.
     pub path: String,
-    pub seconds: i64,
+    pub lifetime_seconds: i64,
 }
 
 impl Pod {
     pub fn parse(pod: &Value) -> Pod {
-        let (metadata, spec, status) = (&pod["metadata"], &pod["spec"], &pod["status"]);
+        let metadata = &pod["metadata"];
+        let spec = &pod["spec"];
         let node = text(&spec["nodeName"]);
-        let statuses = items(&status["containerStatuses"]);
-        let scheduled = time(&status["startTime"]).or(time(&metadata["creationTimestamp"]));
         let mut objects = Vec::new();
         find_objects(spec, text(&metadata["namespace"]), &mut objects);
         Pod {
             name: name(pod),
             node: node.into(),
-            is_static: metadata["annotations"]["kubernetes.io/config.mirror"].is_string(),
-            scheduled: if node.is_empty() { None } else { scheduled },
-            has_status: !statuses.is_empty(),
-            running_since: statuses.iter().filter_map(|status| time(&status["state"]["running"]["startedAt"])).min(),
+            is_static: is_mirror(pod),
+            scheduled: if node.is_empty() {
+                None
+            } else {
+                start_or_creation(pod)
+            },
+            has_status: !container_statuses(pod).is_empty(),
+            running_since: running_since(pod),
             objects,
             host_containers: host_containers(spec),
             tokens: projected_tokens(text(&metadata["uid"]), spec),
         }
     }
+
+    pub(super) fn as_consumer(&self) -> Consumer {
+        Consumer {
+            workload: Workload::Pod(self.name.clone()),
+            started: self.running_since,
+        }
+    }
 }
 
-fn find_objects(value: &Value, namespace: &str, found: &mut Vec<(ObjectKind, String)>) {
+/// Whether the pod is handed `kube-root-ca.crt`, and may have read it before `changed`.
+pub(crate) fn read_root_ca_before(pod: &Value, changed: Time) -> bool {
+    let spec = &pod["spec"];
+    let gets_root_ca = spec["automountServiceAccountToken"] != false
+        || spec["volumes"].to_string().contains("kube-root-ca.crt");
+    let started = running_since(pod).or(start_or_creation(pod));
+    gets_root_ca && !is_mirror(pod) && started.is_some_and(|started| started < changed)
+}
+
+fn is_mirror(pod: &Value) -> bool {
+    pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string()
+}
+
+fn container_statuses(pod: &Value) -> &[Value] {
+    items(&pod["status"]["containerStatuses"])
+}
+
+fn running_since(pod: &Value) -> Option<Time> {
+    let statuses = container_statuses(pod).iter();
+    statuses
+        .filter_map(|status| time(&status["state"]["running"]["startedAt"]))
+        .min()
+}
+
+fn start_or_creation(pod: &Value) -> Option<Time> {
+    time(&pod["status"]["startTime"]).or(time(&pod["metadata"]["creationTimestamp"]))
+}
+
+/// Walks the whole spec, since volumes, projections and variables each name objects in their own place.
+fn find_objects(value: &Value, namespace: &str, found: &mut Vec<ObjectName>) {
     for item in items(value) {
         find_objects(item, namespace, found);
     }
-    for (key, inner) in value.as_object().into_iter().flatten() {
+    for (key, inner) in entries(value) {
         let kind = match key.as_str() {
             "secret" | "secretRef" | "secretKeyRef" => ObjectKind::Secret,
             "configMap" | "configMapRef" | "configMapKeyRef" => ObjectKind::ConfigMap,
@@ -74,7 +115,11 @@ fn find_objects(value: &Value, namespace: &str, found: &mut Vec<(ObjectKind, Str
             }
         };
         if let Some(name) = inner["secretName"].as_str().or(inner["name"].as_str()) {
-            let object = (kind, format!("{namespace}/{name}"));
+            let object = ObjectName {
+                kind,
+                namespace: namespace.into(),
+                name: name.into(),
+            };
             if !found.contains(&object) {
                 found.push(object);
             }
@@ -83,9 +128,13 @@ fn find_objects(value: &Value, namespace: &str, found: &mut Vec<(ObjectKind, Str
 }
 
 fn host_containers(spec: &Value) -> Vec<Container> {
-    if !items(&spec["volumes"]).iter().any(|volume| volume["hostPath"].is_object()) {
+    let has_host_path = items(&spec["volumes"])
+        .iter()
+        .any(|volume| volume["hostPath"].is_object());
+    if !has_host_path {
         return Vec::new();
     }
+    // JSON is YAML, so the parser of manifests reads it.
     let manifest = serde_json::json!({ "spec": spec }).to_string();
     match yaml::documents(manifest.as_bytes()).as_deref() {
         Ok([pod]) => container::of_pod(pod, &"".into()),
@@ -96,15 +145,52 @@ fn host_containers(spec: &Value) -> Vec<Container> {
 fn projected_tokens(uid: &str, spec: &Value) -> Vec<ProjectedToken> {
     let mut tokens = Vec::new();
     for volume in items(&spec["volumes"]) {
+        let volume_name = text(&volume["name"]);
         for source in items(&volume["projected"]["sources"]) {
             let token = &source["serviceAccountToken"];
             if let Some(file) = token["path"].as_str() {
                 tokens.push(ProjectedToken {
-                    path: format!("{uid}/volumes/kubernetes.io~projected/{}/{file}", text(&volume["name"])),
-                    seconds: token["expirationSeconds"].as_i64().unwrap_or(TOKEN_SECONDS),
+                    path: format!("{uid}/volumes/kubernetes.io~projected/{volume_name}/{file}"),
+                    lifetime_seconds: token["expirationSeconds"].as_i64().unwrap_or(TOKEN_SECONDS),
                 });
             }
         }
     }
     tokens
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_object_that_a_pod_uses_is_listed_once() {
+        let variable = json!({"valueFrom": {"secretKeyRef": {"name": "tls"}}});
+        let spec = json!({
+            "containers": [{"env": [variable]}],
+            "volumes": [
+                {"secret": {"secretName": "tls"}},
+                {"projected": {"sources": [{"configMap": {"name": "roots"}}]}},
+            ],
+        });
+        let pod = Pod::parse(&json!({"metadata": {"namespace": "net"}, "spec": spec}));
+        let used: Vec<_> = pod.objects.iter().map(ObjectName::to_string).collect();
+        assert_eq!(used, ["Secret net/tls", "ConfigMap net/roots"]);
+    }
+
+    #[test]
+    fn a_pod_has_the_old_root_ca_if_it_gets_one_and_started_earlier() {
+        let changed: Time = "2030-01-02T00:00:00Z".parse().unwrap();
+        let mut pod = json!({"metadata": {"creationTimestamp": "2030-01-01T00:00:00Z"}});
+        assert!(read_root_ca_before(&pod, changed));
+        pod["spec"] = json!({"automountServiceAccountToken": false});
+        assert!(!read_root_ca_before(&pod, changed));
+        pod["spec"]["volumes"] = json!([{"configMap": {"name": "kube-root-ca.crt"}}]);
+        assert!(read_root_ca_before(&pod, changed));
+        let restarted = json!({"state": {"running": {"startedAt": "2030-01-03T00:00:00Z"}}});
+        pod["status"] = json!({"containerStatuses": [restarted]});
+        assert!(!read_root_ca_before(&pod, changed));
+    }
 }

@@ -1,3 +1,5 @@
+//! Scans of a sample cluster's files and objects, and what each step makes of the hits.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
@@ -5,37 +7,75 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
 use super::content::scan;
-use super::*;
+use super::hit::HeldItem;
+use super::pod::Pod;
+use super::{file, impact, object, token};
 use crate::cluster::Cluster;
-use crate::plan::rotate::{Rotation, RotationStep};
+use crate::model::ObjectKind;
+use crate::plan::rotate::{CaChange, Rotation, RotationStep, TokenKeyChange};
 use crate::snapshot::{Content, Entry, File, OnDemand, Stat, View};
+use crate::time::Time;
 use crate::unstable::Sample;
-use crate::x509::pem;
-use crate::{Authority, Certificate, KeyAlgorithm, PrivateKey, PublicKey, Usage};
+use crate::x509::{Authority, Certificate, KeyAlgorithm, PrivateKey, PublicKey, Usage, pem};
 
 const CHANGED: &str = "2030-01-01T12:00:00Z";
 const BEFORE: &str = "2030-01-01T11:00:00Z";
 const AFTER: &str = "2030-01-01T13:00:00Z";
 
 /// One control plane, whose Kubernetes CA and token key are being replaced.
-struct Fixture {
+struct RotationFixture {
     sample: Sample,
     old: Authority,
     new: Authority,
     rotation: Rotation,
 }
 
-impl Fixture {
-    fn new() -> Fixture {
-        let mut sample = Sample::kubeadm(Time::now(), KeyAlgorithm::EcdsaP256, "10.0.0.", "k8s.test", 1, 0).unwrap();
+impl RotationFixture {
+    fn new() -> RotationFixture {
+        let mut sample = Sample::kubeadm(
+            Time::now(),
+            KeyAlgorithm::EcdsaP256,
+            "10.0.0.",
+            "k8s.test",
+            1,
+            0,
+        )
+        .unwrap();
         let key = |name: &str| {
-            PrivateKey::from_pem(sample.text("cp1", &format!("/etc/kubernetes/pki/{name}.key")).as_bytes()).unwrap()
+            PrivateKey::from_pem(
+                sample
+                    .text("cp1", &format!("/etc/kubernetes/pki/{name}.key"))
+                    .as_bytes(),
+            )
+            .unwrap()
         };
-        let old = Authority::new(sample.cert("cp1", "/etc/kubernetes/pki/ca.crt").unwrap(), key("ca"));
-        let token = (key("sa").public_key().clone(), PrivateKey::generate(KeyAlgorithm::EcdsaP256).unwrap());
+        let old = Authority::new(
+            sample.cert("cp1", "/etc/kubernetes/pki/ca.crt").unwrap(),
+            key("ca"),
+        );
+        let token = (
+            key("sa").public_key().clone(),
+            PrivateKey::generate(KeyAlgorithm::EcdsaP256).unwrap(),
+        );
         let (new, new_key) = sample.new_authority("kubernetes").unwrap();
-        let pairs = vec![(old.certificate().clone(), new.certificate().clone(), new_key)];
-        Fixture { sample, old, new, rotation: Rotation { pairs, token: Some(token), ..Rotation::default() } }
+        let cas = vec![CaChange {
+            old: old.certificate().clone(),
+            new: new.certificate().clone(),
+            new_key,
+        }];
+        RotationFixture {
+            sample,
+            old,
+            new,
+            rotation: Rotation {
+                cas,
+                token: Some(TokenKeyChange {
+                    old: token.0,
+                    new: token.1,
+                }),
+                ..Rotation::default()
+            },
+        }
     }
 
     fn old_ca(&self) -> String {
@@ -47,15 +87,18 @@ impl Fixture {
     }
 
     fn leaf(&self, ca: &Authority, usage: Usage) -> Certificate {
-        self.sample.leaf(ca, ("plugin", &[]), &[usage], &[]).unwrap().0
+        self.sample
+            .leaf(ca, ("plugin", &[]), &[usage], &[])
+            .unwrap()
+            .0
     }
 
     fn token_keys(&self) -> (&PublicKey, &PublicKey) {
-        let (old, new) = self.rotation.token.as_ref().unwrap();
+        let TokenKeyChange { old, new } = self.rotation.token.as_ref().unwrap();
         (old, new.public_key())
     }
 
-    fn scan(&self, bytes: impl AsRef<[u8]>) -> Vec<Held> {
+    fn scan(&self, bytes: impl AsRef<[u8]>) -> Vec<HeldItem> {
         scan(bytes.as_ref(), &self.rotation, self.sample.now)
     }
 
@@ -64,37 +107,76 @@ impl Fixture {
     }
 
     /// The places that stop `step`, and the notes. Every file changed at `CHANGED`.
-    fn judge(&self, step: RotationStep, secrets: &[Value], pods: &[Value]) -> (Vec<String>, String) {
+    fn judge(
+        &self,
+        step: RotationStep,
+        secrets: &[Value],
+        pods: &[Value],
+    ) -> (Vec<String>, String) {
         let snapshot = self.sample.sources().read().unwrap();
         let cluster = Cluster::derive(&snapshot);
         let pods: Vec<_> = pods.iter().map(Pod::parse).collect();
         let mut found = Vec::new();
         for secret in secrets {
-            found.extend(object::stored_in(ObjectKind::Secret, secret, &self.rotation, self.sample.now));
+            found.extend(object::scan(
+                ObjectKind::Secret,
+                secret,
+                &self.rotation,
+                self.sample.now,
+            ));
         }
-        add_readers(&mut found, &pods);
-        let (empty, disk) = (Default::default(), Disk(&self.sample.nodes["cp1"]));
-        let (view, pods) = (View::new(&empty, Some(&disk)), pods.iter().collect::<Vec<_>>());
-        found.extend(file::stored_on(&view, &cluster, &cluster.machines[0], &pods, &self.rotation, self.sample.now));
-        let verdict = judge(&found, step, &cluster);
-        (verdict.holders.into_iter().map(|holder| holder.place).collect(), verdict.notes.join("\n"))
+        object::add_consumers(&mut found, &pods);
+        let empty = Default::default();
+        let disk = SampleFiles(&self.sample.nodes["cp1"]);
+        let view = View::new(&empty, Some(&disk));
+        let pods: Vec<&Pod> = pods.iter().collect();
+        found.extend(file::scan(
+            &view,
+            &cluster,
+            &cluster.machines[0],
+            &pods,
+            &self.rotation,
+            self.sample.now,
+        ));
+        let impact = impact::assess(&found, step, &cluster);
+        (
+            impact
+                .holders
+                .into_iter()
+                .map(|holder| holder.place)
+                .collect(),
+            impact.notes.join("\n"),
+        )
     }
 }
 
-struct Disk<'a>(&'a BTreeMap<String, Vec<u8>>);
+struct SampleFiles<'a>(&'a BTreeMap<String, Vec<u8>>);
 
-impl OnDemand for Disk<'_> {
+impl OnDemand for SampleFiles<'_> {
     fn file(&self, path: &str) -> Entry {
-        let stat = Stat { modified: CHANGED.parse().ok(), ..Stat::default() };
+        let stat = Stat {
+            modified: CHANGED.parse().ok(),
+            ..Stat::default()
+        };
         match self.0.get(path) {
-            Some(bytes) => Entry::File(File { real: path.into(), content: Content::new(bytes.clone()), stat }),
+            Some(bytes) => Entry::File(File {
+                real: path.into(),
+                content: Content::new(bytes.clone()),
+                stat,
+            }),
             None => Entry::Absent,
         }
     }
 
     fn folder(&self, path: &str) -> Result<Vec<String>, String> {
-        let below = self.0.keys().filter_map(|file| file.strip_prefix(path)?.strip_prefix('/'));
-        let names: BTreeSet<_> = below.filter_map(|rest| rest.split_inclusive('/').next()).map(String::from).collect();
+        let below = self
+            .0
+            .keys()
+            .filter_map(|file| file.strip_prefix(path)?.strip_prefix('/'));
+        let names: BTreeSet<_> = below
+            .filter_map(|rest| rest.split_inclusive('/').next())
+            .map(String::from)
+            .collect();
         Ok(names.into_iter().collect())
     }
 }
@@ -104,8 +186,8 @@ fn kubeconfig(ca: &str, certificate: &str) -> String {
 }
 
 fn token_of(key: &PublicKey, claims: Value) -> String {
-    let [header, claims] =
-        [json!({"kid": token::key_id(key)}), claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
+    let [header, claims] = [json!({"kid": token::key_id(key)}), claims]
+        .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
     format!("{header}.{claims}.c2lnbmF0dXJl")
 }
 
@@ -134,7 +216,7 @@ fn mounting(outside: &str, inside: &str, arguments: &[&str]) -> Value {
 
 #[test]
 fn a_ca_is_found_in_any_wrapping() {
-    let fixture = Fixture::new();
+    let fixture = RotationFixture::new();
     let wrappings: [fn(&str) -> String; 7] = [
         str::to_string,
         |ca| ca.replace('\n', "\r\n"),
@@ -146,24 +228,47 @@ fn a_ca_is_found_in_any_wrapping() {
     ];
     for wrap in wrappings {
         let wrapped = wrap(&fixture.old_ca());
-        assert_eq!(fixture.scan(&wrapped), [Held::OldCa(fixture.old.certificate().clone())], "{wrapped}");
-        assert_eq!(fixture.scan(wrap(&fixture.both_cas())), [Held::NewCa], "{wrapped}");
+        assert_eq!(
+            fixture.scan(&wrapped),
+            [HeldItem::OldCa(fixture.old.certificate().clone())],
+            "{wrapped}"
+        );
+        assert_eq!(
+            fixture.scan(wrap(&fixture.both_cas())),
+            [HeldItem::NewCa],
+            "{wrapped}"
+        );
     }
-    assert_eq!(fixture.scan(fixture.old.certificate().der()), [Held::OldCa(fixture.old.certificate().clone())]);
+    assert_eq!(
+        fixture.scan(fixture.old.certificate().der()),
+        [HeldItem::OldCa(fixture.old.certificate().clone())]
+    );
 }
 
 #[test]
 fn each_embedded_value_is_judged_alone() {
-    let fixture = Fixture::new();
-    let held = fixture.scan(kubeconfig(&fixture.both_cas(), "/crt") + &kubeconfig(&fixture.old_ca(), "/crt"));
-    assert_eq!(held, [Held::NewCa, Held::OldCa(fixture.old.certificate().clone())]);
+    let fixture = RotationFixture::new();
+    let held = fixture
+        .scan(kubeconfig(&fixture.both_cas(), "/crt") + &kubeconfig(&fixture.old_ca(), "/crt"));
+    assert_eq!(
+        held,
+        [
+            HeldItem::NewCa,
+            HeldItem::OldCa(fixture.old.certificate().clone())
+        ]
+    );
 }
 
 #[test]
 fn strangers_and_damage_hold_nothing() {
-    let mut fixture = Fixture::new();
+    let mut fixture = RotationFixture::new();
     let (namesake, _) = fixture.sample.new_authority("kubernetes").unwrap();
-    assert_eq!(fixture.scan(namesake.certificate().to_pem() + &fixture.leaf(&namesake, Usage::Client).to_pem()), []);
+    assert_eq!(
+        fixture.scan(
+            namesake.certificate().to_pem() + &fixture.leaf(&namesake, Usage::Client).to_pem()
+        ),
+        []
+    );
     let whole = fixture.old_ca();
     for end in (0..whole.len() / 2).step_by(7) {
         assert_eq!(fixture.scan(&whole[..end]), []);
@@ -173,42 +278,67 @@ fn strangers_and_damage_hold_nothing() {
 
 #[test]
 fn the_ca_that_ends_a_chain_is_not_trusted_and_an_expired_leaf_does_not_count() {
-    let fixture = Fixture::new();
+    let fixture = RotationFixture::new();
     let certificate = fixture.leaf(&fixture.old, Usage::Client);
     let chain = certificate.to_pem() + &fixture.old_ca();
-    assert_eq!(fixture.scan(&chain), [Held::OldCertificate { certificate, ca: fixture.old.certificate().clone() }]);
-    assert_eq!(scan(chain.as_bytes(), &fixture.rotation, fixture.sample.now.plus_days(400)), []);
+    assert_eq!(
+        fixture.scan(&chain),
+        [HeldItem::OldCertificate {
+            certificate,
+            ca: fixture.old.certificate().clone()
+        }]
+    );
+    assert_eq!(
+        scan(
+            chain.as_bytes(),
+            &fixture.rotation,
+            fixture.sample.now.plus_days(400)
+        ),
+        []
+    );
 }
 
 #[test]
 fn only_a_live_token_of_the_old_key_counts() {
-    let fixture = Fixture::new();
+    let fixture = RotationFixture::new();
     let (old, new) = fixture.token_keys();
-    assert_eq!(fixture.scan(format!("token: {}", token_of(old, json!({"sub": "a"})))), [Held::OldToken]);
+    assert_eq!(
+        fixture.scan(format!("token: {}", token_of(old, json!({"sub": "a"})))),
+        [HeldItem::OldToken]
+    );
     assert_eq!(fixture.scan(token_of(old, json!({"exp": 1}))), []);
     assert_eq!(fixture.scan(token_of(new, json!({"sub": "a"}))), []);
 }
 
 #[test]
 fn trust_stops_reissue_and_a_certificate_stops_only_the_last_step() {
-    let fixture = Fixture::new();
+    let fixture = RotationFixture::new();
     let secrets = [
         secret("ca", &fixture.old_ca()),
         secret("ca-old", &fixture.old_ca()),
-        secret("client", &fixture.leaf(&fixture.old, Usage::Client).to_pem()),
-        secret("server", &fixture.leaf(&fixture.old, Usage::Server).to_pem()),
+        secret(
+            "client",
+            &fixture.leaf(&fixture.old, Usage::Client).to_pem(),
+        ),
+        secret(
+            "server",
+            &fixture.leaf(&fixture.old, Usage::Server).to_pem(),
+        ),
     ];
     let (stops, notes) = fixture.judge(RotationStep::Reissue, &secrets, &[]);
     assert_eq!(stops, ["Secret net/ca, key value"]);
     assert!(notes.contains("net/client"), "{notes}");
     let (stops, notes) = fixture.judge(RotationStep::DropOld, &secrets, &[]);
-    assert_eq!(stops, ["ca", "client", "server"].map(|name| format!("Secret net/{name}, key value")));
+    assert_eq!(
+        stops,
+        ["ca", "client", "server"].map(|name| format!("Secret net/{name}, key value"))
+    );
     assert!(notes.contains("net/ca-old"), "{notes}");
 }
 
 #[test]
 fn files_are_found_through_whatever_names_them() {
-    let mut fixture = Fixture::new();
+    let mut fixture = RotationFixture::new();
     let mut holders = [
         "/etc/cni/net.d/calico-tls/etcd-ca",
         "/etc/kubernetes/pki/backup-client.crt",
@@ -217,50 +347,89 @@ fn files_are_found_through_whatever_names_them() {
         "/srv/exporter/roots",
         "/srv/proxy/access",
     ];
-    for file in holders.into_iter().chain(["/opt/unused/ca.pem", "/opt/commented/ca.pem"]) {
+    for file in holders
+        .into_iter()
+        .chain(["/opt/unused/ca.pem", "/opt/commented/ca.pem"])
+    {
         fixture.put(file, fixture.old_ca());
     }
-    fixture.put("/etc/cni/net.d/10-net.conflist", json!({"etcd_ca_cert_file": "/opt/cni/ca.pem"}).to_string());
-    fixture.put("/etc/systemd/system/agent.service", "[Service]\nEnvironmentFile=-/etc/default/agent\n");
-    fixture.put("/etc/default/agent", "# CA=/opt/commented/ca.pem\nARGS=\"--kubeconfig=/opt/agent/kubeconfig\"\n");
+    fixture.put(
+        "/etc/cni/net.d/10-net.conflist",
+        json!({"etcd_ca_cert_file": "/opt/cni/ca.pem"}).to_string(),
+    );
+    fixture.put(
+        "/etc/systemd/system/agent.service",
+        "[Service]\nEnvironmentFile=-/etc/default/agent\n",
+    );
+    fixture.put(
+        "/etc/default/agent",
+        "# CA=/opt/commented/ca.pem\nARGS=\"--kubeconfig=/opt/agent/kubeconfig\"\n",
+    );
     fixture.put("/opt/agent/kubeconfig", kubeconfig("trust.old", "/crt"));
     let proxy = json!({"metadata": {"name": "proxy"}, "spec": mounting("/srv/proxy/access", "/access", &[])});
     fixture.put("/etc/kubernetes/manifests/proxy.json", proxy.to_string());
-    let exporter = pod("exporter", AFTER, mounting("/srv", "/host", &["--ca=/host/exporter/roots"]));
+    let exporter = pod(
+        "exporter",
+        AFTER,
+        mounting("/srv", "/host", &["--ca=/host/exporter/roots"]),
+    );
     holders.sort_unstable();
-    assert_eq!(fixture.judge(RotationStep::Reissue, &[], &[exporter]).0, holders.map(|file| format!("cp1:{file}")));
+    assert_eq!(
+        fixture.judge(RotationStep::Reissue, &[], &[exporter]).0,
+        holders.map(|file| format!("cp1:{file}"))
+    );
 }
 
 #[test]
 fn backups_and_unused_copies_only_get_a_note() {
-    let mut fixture = Fixture::new();
+    let mut fixture = RotationFixture::new();
     let admin = fixture.sample.text("cp1", "/etc/kubernetes/admin.conf");
     fixture.put("/etc/kubernetes/pki/admin.conf", admin);
     fixture.put("/root/.kube/config", kubeconfig(&fixture.old_ca(), "/crt"));
-    for file in ["pki/ca.crt.bak", "pki/ca.crt.2024-05-01", "pki/ca.crt~", "pki-old/ca.crt", "backups/ca.crt"] {
+    for file in [
+        "pki/ca.crt.bak",
+        "pki/ca.crt.2024-05-01",
+        "pki/ca.crt~",
+        "pki-old/ca.crt",
+        "backups/ca.crt",
+    ] {
         fixture.put(&format!("/etc/kubernetes/{file}"), fixture.old_ca());
     }
-    fixture.put("/etc/cni/net.d/calico-kubeconfig.cilium_bak", fixture.old_ca());
+    fixture.put(
+        "/etc/cni/net.d/calico-kubeconfig.cilium_bak",
+        fixture.old_ca(),
+    );
     fixture.put("/etc/ssl/etcd/ssl/ca.pem", fixture.old_ca());
     let (stops, notes) = fixture.judge(RotationStep::DropOld, &[], &[]);
     assert_eq!(stops, [""; 0]);
-    assert!(notes.contains("backups or unused copies") && notes.ends_with("and 3 more"), "{notes}");
+    assert!(
+        notes.contains("backups or unused copies") && notes.ends_with("and 3 more"),
+        "{notes}"
+    );
 }
 
 #[test]
 fn an_etcd_host_may_keep_the_certificate_that_it_made_for_api_servers() {
-    let mut fixture = Fixture::new();
-    let old = fixture.sample.cert("cp1", "/etc/kubernetes/pki/etcd/ca.crt").unwrap();
-    fixture.rotation.pairs[0].0 = old;
-    fixture.sample.nodes.get_mut("cp1").unwrap().retain(|path, _| path.contains("etcd"));
+    let mut fixture = RotationFixture::new();
+    let old = fixture
+        .sample
+        .cert("cp1", "/etc/kubernetes/pki/etcd/ca.crt")
+        .unwrap();
+    fixture.rotation.cas[0].old = old;
+    fixture
+        .sample
+        .nodes
+        .get_mut("cp1")
+        .unwrap()
+        .retain(|path, _| path.contains("etcd"));
     let (stops, notes) = fixture.judge(RotationStep::DropOld, &[], &[]);
     assert_eq!(stops, [""; 0]);
     assert!(notes.contains("apiserver-etcd-client.crt"), "{notes}");
 }
 
 #[test]
-fn a_reader_must_have_started_since_the_change() {
-    let mut fixture = Fixture::new();
+fn a_consumer_must_have_started_since_the_change() {
+    let mut fixture = RotationFixture::new();
     fixture.put("/etc/kubernetes/pki/ca.crt", fixture.both_cas());
     let spec = mounting("/etc/kubernetes/pki/ca.crt", "/ca.crt", &[]);
     let manifest = json!({"metadata": {"namespace": "net", "name": "vip"}, "spec": spec});
@@ -269,37 +438,80 @@ fn a_reader_must_have_started_since_the_change() {
     let pods = |started| {
         let mut mirror = pod("vip-cp1", started, spec.clone());
         mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "x"});
-        [mirror, pod("calico", started, json!({"volumes": [{"secret": {"secretName": "etcd"}}]}))]
+        [
+            mirror,
+            pod(
+                "calico",
+                started,
+                json!({"volumes": [{"secret": {"secretName": "etcd"}}]}),
+            ),
+        ]
     };
     assert_eq!(
-        fixture.judge(RotationStep::Reissue, &secrets, &pods(BEFORE)).0,
-        ["pod net/calico", "static pod cp1:/etc/kubernetes/manifests/vip.json"]
+        fixture
+            .judge(RotationStep::Reissue, &secrets, &pods(BEFORE))
+            .0,
+        [
+            "pod net/calico",
+            "static pod cp1:/etc/kubernetes/manifests/vip.json"
+        ]
     );
-    assert_eq!(fixture.judge(RotationStep::Reissue, &secrets, &pods(AFTER)).0, [""; 0]);
-    assert_eq!(fixture.judge(RotationStep::DropOld, &secrets, &pods(BEFORE)).0, ["pod net/calico"]);
+    assert_eq!(
+        fixture
+            .judge(RotationStep::Reissue, &secrets, &pods(AFTER))
+            .0,
+        [""; 0]
+    );
+    assert_eq!(
+        fixture
+            .judge(RotationStep::DropOld, &secrets, &pods(BEFORE))
+            .0,
+        ["pod net/calico"]
+    );
 }
 
 #[test]
 fn a_pod_is_not_stale_for_a_file_that_it_writes() {
-    let mut fixture = Fixture::new();
-    fixture.put("/etc/cni/net.d/calico-kubeconfig", kubeconfig(&fixture.both_cas(), "/crt"));
-    let spec = mounting("/etc/cni/net.d", "/host", &["--write=/host/calico-kubeconfig"]);
-    assert_eq!(fixture.judge(RotationStep::Reissue, &[], &[pod("calico", BEFORE, spec)]).0, [""; 0]);
+    let mut fixture = RotationFixture::new();
+    fixture.put(
+        "/etc/cni/net.d/calico-kubeconfig",
+        kubeconfig(&fixture.both_cas(), "/crt"),
+    );
+    let spec = mounting(
+        "/etc/cni/net.d",
+        "/host",
+        &["--write=/host/calico-kubeconfig"],
+    );
+    assert_eq!(
+        fixture
+            .judge(RotationStep::Reissue, &[], &[pod("calico", BEFORE, spec)])
+            .0,
+        [""; 0]
+    );
 }
 
 #[test]
 fn a_pods_token_is_judged_by_its_header_or_else_by_time() {
-    let fixture = Fixture::new();
+    let fixture = RotationFixture::new();
     let (old, new) = fixture.token_keys();
     let source = json!({"serviceAccountToken": {"path": "token", "expirationSeconds": 3607}});
     let spec = json!({"volumes": [{"name": "access", "projected": {"sources": [source]}}]});
     let switched: Time = CHANGED.parse().unwrap();
     let may_be_old = |started, signer: Option<&PublicKey>, minutes: i64| {
         let token = signer.map(|key| token_of(key, json!({})));
-        let header =
-            |path: &str| token.as_deref().filter(|_| path == "u1/volumes/kubernetes.io~projected/access/token");
+        let header = |path: &str| {
+            token
+                .as_deref()
+                .filter(|_| path == "u1/volumes/kubernetes.io~projected/access/token")
+        };
         let pod = Pod::parse(&pod("app", started, spec.clone()));
-        token::may_be_old(&pod, header, new, switched, switched.plus_seconds(minutes * 60))
+        token::may_be_old(
+            &pod,
+            header,
+            new,
+            switched,
+            switched.plus_seconds(minutes * 60),
+        )
     };
     assert!(may_be_old(BEFORE, Some(old), 600));
     assert!(!may_be_old(BEFORE, Some(new), 0));

@@ -1,6 +1,9 @@
 //! Clusters that no installer made. Their units say all that matters.
 
-use super::{EMPTY, Kind, Layout, Preset, Role};
+use super::component::Component;
+use super::preset::Preset;
+use super::role::Role;
+use super::table::{BalancerKind, EMPTY, Layout};
 use crate::home;
 
 /// Applies to every node, after any installer's own table.
@@ -13,24 +16,40 @@ pub(super) static LAYOUT: Layout = Layout {
     // The names in etcd's own guide to cfssl.
     presets: &[
         Preset::fallback(
-            Kind::Etcd,
+            Component::Etcd,
             &["{pki}/server.pem"],
             "cert-file={pki}/server.pem key-file={pki}/server-key.pem trusted-ca-file={pki}/ca.pem
              listen-client-urls=https://0.0.0.0:2379 advertise-client-urls=https://{address}:2379",
         ),
         Preset::fallback(
-            Kind::Etcd,
+            Component::Etcd,
             &["{pki}/peer.pem"],
             "peer-cert-file={pki}/peer.pem peer-key-file={pki}/peer-key.pem peer-trusted-ca-file={pki}/ca.pem
              listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
         ),
         Preset::fallback(
-            Kind::EtcdClient,
+            Component::EtcdClient,
             &["{pki}/client.pem"],
             "endpoints=* cacert={pki}/ca.pem cert={pki}/client.pem key={pki}/client-key.pem",
         ),
     ],
     kubeconfigs: &[("/root/.kube/config", Role::User)],
+    balancers: &[
+        ("/etc/haproxy/haproxy.cfg", BalancerKind::Haproxy),
+        ("/etc/nginx/nginx.conf", BalancerKind::Nginx),
+        ("/etc/envoy/envoy.yaml", BalancerKind::Envoy),
+        ("/etc/kubernetes/nginx.conf", BalancerKind::Nginx),
+    ],
+    usual_files: &[
+        "/etc/hosts",
+        "/etc/hostname",
+        "/etc/nsswitch.conf",
+        "/etc/systemd/system/etcd.service",
+        "/etc/systemd/system/kubelet.service*",
+        "/etc/systemd/system/kubelet.service.d/*",
+        "/var/lib/kubelet/pki/kubelet.*",
+        "/var/lib/kubelet/pki/kubelet-client-current.pem",
+    ],
     loose: &[("peer.pem", "{pki}")],
     ..EMPTY
 };
@@ -43,8 +62,17 @@ pub(super) static HARD_WAY: Layout = Layout {
         "/var/lib/kubelet/kubelet-config.yaml",
     ],
     folders: &["/var/lib/kubernetes"],
-    subjects: &[(Role::ApiServer, "kubernetes", &[]), (Role::ApiKubeletClient, "kubernetes", &[])],
-    shared_keys: &[Role::EtcdServer, Role::EtcdPeer, Role::ApiServer, Role::ApiEtcdClient, Role::ApiKubeletClient],
+    subjects: &[
+        (Role::ApiServer, "kubernetes", &[]),
+        (Role::ApiKubeletClient, "kubernetes", &[]),
+    ],
+    shared_keys: &[
+        Role::EtcdServer,
+        Role::EtcdPeer,
+        Role::ApiServer,
+        Role::ApiEtcdClient,
+        Role::ApiKubeletClient,
+    ],
     has_one_ca: true,
     ..EMPTY
 };

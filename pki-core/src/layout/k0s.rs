@@ -1,6 +1,9 @@
 //! k0s, whose flags exist only in its code.
 
-use super::{ANYONE, EMPTY, Kind, Layout, Owner, Preset, Role};
+use super::component::Component;
+use super::preset::Preset;
+use super::role::Role;
+use super::table::{EMPTY, Layout, NO_OWNER, Owner};
 
 const CONTROLLER: &[&str] = &["{pki}/server.crt"];
 
@@ -11,7 +14,7 @@ pub(super) static LAYOUT: Layout = Layout {
     folders: &["{pki}"],
     presets: &[
         Preset::new(
-            Kind::Etcd,
+            Component::Etcd,
             &["{pki}/etcd/peer.crt"],
             "cert-file={pki}/etcd/server.crt key-file={pki}/etcd/server.key trusted-ca-file={pki}/etcd/ca.crt
              peer-cert-file={pki}/etcd/peer.crt peer-key-file={pki}/etcd/peer.key peer-trusted-ca-file={pki}/etcd/ca.crt
@@ -19,7 +22,7 @@ pub(super) static LAYOUT: Layout = Layout {
              listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
         ),
         Preset::new(
-            Kind::ApiServer,
+            Component::ApiServer,
             CONTROLLER,
             "tls-cert-file={pki}/server.crt tls-private-key-file={pki}/server.key client-ca-file={pki}/ca.crt
              kubelet-certificate-authority={pki}/ca.crt kubelet-client-certificate={pki}/apiserver-kubelet-client.crt
@@ -29,15 +32,15 @@ pub(super) static LAYOUT: Layout = Layout {
              service-account-key-file={pki}/sa.pub service-account-signing-key-file={pki}/sa.key",
         ),
         Preset::new(
-            Kind::ApiServer,
+            Component::ApiServer,
             &["{pki}/etcd/peer.crt"],
             "etcd-servers=https://127.0.0.1:2379 etcd-cafile={pki}/etcd/ca.crt
              etcd-certfile={pki}/apiserver-etcd-client.crt etcd-keyfile={pki}/apiserver-etcd-client.key",
         ),
-        Preset::new(Kind::ControllerManager, CONTROLLER, "kubeconfig={pki}/ccm.conf root-ca-file={pki}/ca.crt"),
-        Preset::new(Kind::Scheduler, CONTROLLER, "kubeconfig={pki}/scheduler.conf"),
+        Preset::new(Component::ControllerManager, CONTROLLER, "kubeconfig={pki}/ccm.conf root-ca-file={pki}/ca.crt"),
+        Preset::new(Component::Scheduler, CONTROLLER, "kubeconfig={pki}/scheduler.conf"),
         Preset::new(
-            Kind::Kubelet,
+            Component::Kubelet,
             &["/var/lib/k0s/kubelet.conf"],
             "kubeconfig=/var/lib/k0s/kubelet.conf client-ca-file={pki}/ca.crt cert-dir=/var/lib/k0s/kubelet/pki
              rotate-server-certificates=true anonymous-auth=false",
@@ -51,7 +54,7 @@ pub(super) static LAYOUT: Layout = Layout {
             "k0s's procedure for replacing a CA: stop all nodes, delete ca.* and sa.*, start one controller, rejoin",
         ),
         api_names_in: Some("spec.api.sans in k0s.yaml"),
-        ..ANYONE
+        ..NO_OWNER
     },
     ..EMPTY
 };

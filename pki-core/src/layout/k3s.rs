@@ -1,14 +1,17 @@
 //! k3s and RKE2. k3s runs every component in one process, with flags that exist only in its code.
 
-use super::{ANYONE, EMPTY, Format, Kind, Layout, Owner, Preset, Role};
+use super::component::Component;
+use super::preset::{Preset, SettingsSyntax};
+use super::role::Role;
+use super::table::{EMPTY, Layout, NO_OWNER, Owner};
 
 const SERVER: &[&str] = &["{tls}/server-ca.crt"];
 
 const PRESETS: &[Preset] = &[
-    Preset::new(Kind::Etcd, &["{data}/server/db/etcd/config"], "config-file={data}/server/db/etcd/config")
+    Preset::new(Component::Etcd, &["{data}/server/db/etcd/config"], "config-file={data}/server/db/etcd/config")
         .restarted_by("systemctl restart {server-unit}"),
     Preset::new(
-        Kind::ApiServer,
+        Component::ApiServer,
         SERVER,
         "bind-address={bound} secure-port={port}
          tls-cert-file={tls}/serving-kube-apiserver.crt tls-private-key-file={tls}/serving-kube-apiserver.key
@@ -20,31 +23,31 @@ const PRESETS: &[Preset] = &[
     )
     .restarted_by("systemctl restart {server-unit}"),
     Preset::new(
-        Kind::ApiServer,
+        Component::ApiServer,
         &["{data}/server/db/etcd/config"],
         "etcd-servers=https://127.0.0.1:2379 etcd-cafile={tls}/etcd/server-ca.crt
          etcd-certfile={tls}/etcd/client.crt etcd-keyfile={tls}/etcd/client.key",
     ),
-    Preset::new(Kind::ApiServer, &["/etc/rancher/{product}/config.yaml#tls-san"], "")
-        .reading(Format::Yaml(&[("tls-san", "tls-san")])),
+    Preset::new(Component::ApiServer, &["/etc/rancher/{product}/config.yaml#tls-san"], "")
+        .reading(SettingsSyntax::Yaml(&[("tls-san", "tls-san")])),
     Preset::new(
-        Kind::ControllerManager,
+        Component::ControllerManager,
         SERVER,
         "kubeconfig={data}/server/cred/controller.kubeconfig root-ca-file={tls}/server-ca.crt",
     )
     .restarted_by("systemctl restart {server-unit}"),
-    Preset::new(Kind::Scheduler, SERVER, "kubeconfig={data}/server/cred/scheduler.kubeconfig")
+    Preset::new(Component::Scheduler, SERVER, "kubeconfig={data}/server/cred/scheduler.kubeconfig")
         .restarted_by("systemctl restart {server-unit}"),
     Preset::new(
-        Kind::Kubelet,
+        Component::Kubelet,
         &["{data}/agent/kubelet.kubeconfig"],
         "kubeconfig={data}/agent/kubelet.kubeconfig client-ca-file={data}/agent/client-ca.crt anonymous-auth=false
          tls-cert-file={data}/agent/serving-kubelet.crt tls-private-key-file={data}/agent/serving-kubelet.key",
     )
     .restarted_by("systemctl restart {product}-agent"),
-    Preset::new(Kind::Kubelet, &["/etc/rancher/{product}/config.yaml#node-name"], "")
-        .reading(Format::Yaml(&[("node-name", "hostname-override")])),
-    Preset::new(Kind::Kubelet, SERVER, "").restarted_by("systemctl restart {server-unit}"),
+    Preset::new(Component::Kubelet, &["/etc/rancher/{product}/config.yaml#node-name"], "")
+        .reading(SettingsSyntax::Yaml(&[("node-name", "hostname-override")])),
+    Preset::new(Component::Kubelet, SERVER, "").restarted_by("systemctl restart {server-unit}"),
 ];
 
 const fn layout(name: &'static str, variables: &'static [(&'static str, &'static str)]) -> Layout {
@@ -63,7 +66,11 @@ const fn layout(name: &'static str, variables: &'static [(&'static str, &'static
             (Role::EtcdServer, "etcd-server", &[]),
             (Role::EtcdPeer, "etcd-peer", &[]),
             (Role::ApiEtcdClient, "etcd-client", &[]),
-            (Role::ApiKubeletClient, "system:apiserver", &["system:masters"]),
+            (
+                Role::ApiKubeletClient,
+                "system:apiserver",
+                &["system:masters"],
+            ),
             (Role::FrontProxyClient, "system:auth-proxy", &[]),
             (Role::Admin, "system:admin", &["system:masters"]),
             (Role::KubeletServer, "{node}", &[]),
@@ -76,7 +83,7 @@ const fn layout(name: &'static str, variables: &'static [(&'static str, &'static
             ),
             guards_copies: true,
             api_names_in: Some("tls-san in /etc/rancher/{product}/config.yaml"),
-            ..ANYONE
+            ..NO_OWNER
         },
         backdates_leaves: true,
         ..EMPTY

@@ -1,8 +1,13 @@
 //! kubeadm.
 
-use super::{ANYONE, EMPTY, Kind, Layout, Owner, Preset, Role};
+use super::blueprint::{Blueprint, NewAuthority, NewLeaf};
+use super::component::Component;
+use super::preset::Preset;
+use super::role::Role;
+use super::table::{EMPTY, Layout, NO_OWNER, Owner};
+use crate::model::Realm;
 
-pub(crate) static LAYOUT: Layout = Layout {
+pub(super) static LAYOUT: Layout = Layout {
     name: "kubeadm",
     markers: &[
         "{pki}/ca.crt",
@@ -16,7 +21,7 @@ pub(crate) static LAYOUT: Layout = Layout {
     variables: &[("{pki}", "/etc/kubernetes/pki")],
     presets: &[
         Preset::fallback(
-            Kind::Etcd,
+            Component::Etcd,
             &["{pki}/etcd/server.crt", "{pki}/etcd/peer.crt"],
             "cert-file={pki}/etcd/server.crt key-file={pki}/etcd/server.key trusted-ca-file={pki}/etcd/ca.crt
              peer-cert-file={pki}/etcd/peer.crt peer-key-file={pki}/etcd/peer.key peer-trusted-ca-file={pki}/etcd/ca.crt
@@ -24,7 +29,7 @@ pub(crate) static LAYOUT: Layout = Layout {
              listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
         ),
         Preset::fallback(
-            Kind::ApiServer,
+            Component::ApiServer,
             &["{pki}/apiserver.crt"],
             "tls-cert-file={pki}/apiserver.crt tls-private-key-file={pki}/apiserver.key client-ca-file={pki}/ca.crt
              kubelet-client-certificate={pki}/apiserver-kubelet-client.crt
@@ -34,19 +39,19 @@ pub(crate) static LAYOUT: Layout = Layout {
              service-account-key-file={pki}/sa.pub service-account-signing-key-file={pki}/sa.key",
         ),
         Preset::fallback(
-            Kind::ApiServer,
+            Component::ApiServer,
             &["{pki}/apiserver-etcd-client.crt"],
             "etcd-servers={etcd} etcd-cafile={pki}/etcd/ca.crt
              etcd-certfile={pki}/apiserver-etcd-client.crt etcd-keyfile={pki}/apiserver-etcd-client.key",
         ),
-        Preset::fallback(Kind::ControllerManager, &["{pki}/apiserver.crt"], "root-ca-file={pki}/ca.crt"),
+        Preset::fallback(Component::ControllerManager, &["{pki}/apiserver.crt"], "root-ca-file={pki}/ca.crt"),
         Preset::fallback(
-            Kind::Kubelet,
+            Component::Kubelet,
             &["/etc/kubernetes/kubelet.conf"],
             "kubeconfig=/etc/kubernetes/kubelet.conf client-ca-file={pki}/ca.crt",
         ),
         Preset::new(
-            Kind::EtcdClient,
+            Component::EtcdClient,
             &[
                 "{etcd-folder}/healthcheck-client.crt",
                 "{etcd-folder}/healthcheck-client.key",
@@ -76,8 +81,75 @@ pub(crate) static LAYOUT: Layout = Layout {
         etcd_names_in: Some(
             "etcd.local.serverCertSANs and peerCertSANs of the kubeadm-config ConfigMap in kube-system",
         ),
-        ..ANYONE
+        ..NO_OWNER
     },
+    usual_files: &[
+        "/etc/kubernetes/*.conf",
+        "/etc/kubernetes/manifests/*",
+        "{pki}/*.*",
+        "{pki}/etcd/*.*",
+        "/var/lib/kubelet/config.yaml",
+        "/var/lib/kubelet/kubeadm-flags.env",
+    ],
+    separates_identities: true,
     backdates_leaves: true,
     ..EMPTY
+};
+
+/// What `kubeadm init` would make, and finds again.
+pub(crate) static NEW_CLUSTER: Blueprint = Blueprint {
+    layout: &LAYOUT,
+    authorities: &[
+        NewAuthority {
+            realm: Realm::Kubernetes,
+            common_name: "kubernetes",
+            path: "{pki}/ca.crt",
+        },
+        NewAuthority {
+            realm: Realm::Etcd,
+            common_name: "etcd-ca",
+            path: "{pki}/etcd/ca.crt",
+        },
+        NewAuthority {
+            realm: Realm::FrontProxy,
+            common_name: "front-proxy-ca",
+            path: "{pki}/front-proxy-ca.crt",
+        },
+    ],
+    leaves: &[
+        NewLeaf::pair(Role::EtcdServer, Realm::Etcd, "{pki}/etcd/server.crt"),
+        NewLeaf::pair(Role::EtcdPeer, Realm::Etcd, "{pki}/etcd/peer.crt"),
+        NewLeaf::pair(
+            Role::EtcdClient,
+            Realm::Etcd,
+            "{pki}/etcd/healthcheck-client.crt",
+        ),
+        NewLeaf::pair(
+            Role::ApiEtcdClient,
+            Realm::Etcd,
+            "{pki}/apiserver-etcd-client.crt",
+        ),
+        NewLeaf::pair(Role::ApiServer, Realm::Kubernetes, "{pki}/apiserver.crt"),
+        NewLeaf::pair(
+            Role::ApiKubeletClient,
+            Realm::Kubernetes,
+            "{pki}/apiserver-kubelet-client.crt",
+        ),
+        NewLeaf::pair(
+            Role::FrontProxyClient,
+            Realm::FrontProxy,
+            "{pki}/front-proxy-client.crt",
+        ),
+        NewLeaf::kubeconfig(Role::Admin, "/etc/kubernetes/admin.conf"),
+        NewLeaf::kubeconfig(Role::SuperAdmin, "/etc/kubernetes/super-admin.conf"),
+        NewLeaf::kubeconfig(
+            Role::ControllerManager,
+            "/etc/kubernetes/controller-manager.conf",
+        ),
+        NewLeaf::kubeconfig(Role::Scheduler, "/etc/kubernetes/scheduler.conf"),
+    ],
+    token_key: "{pki}/sa.key",
+    token_public_key: "{pki}/sa.pub",
+    service_range: "10.96.0.0/12",
+    dns_domain: "cluster.local",
 };

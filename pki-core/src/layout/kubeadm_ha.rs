@@ -1,6 +1,7 @@
 //! TimeBye/kubeadm-ha, which fills kubeadm's paths with OpenSSL.
 
-use super::{ANYONE, EMPTY, Layout, Owner, Role};
+use super::role::Role;
+use super::table::{BalancerKind, EMPTY, Layout, NO_OWNER, Owner};
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubeadm-ha",
@@ -9,10 +10,28 @@ pub(super) static LAYOUT: Layout = Layout {
         "/etc/kubernetes/manifests/lb-kube-apiserver.yaml",
         "/etc/kubernetes/pki/kube-scheduler.crt",
     ],
+    balancers: &[
+        (
+            "/etc/kubernetes/plugins/lb-config/haproxy.cfg",
+            BalancerKind::Haproxy,
+        ),
+        (
+            "/etc/kubernetes/plugins/lb-config/nginx.conf",
+            BalancerKind::Nginx,
+        ),
+        (
+            "/etc/kubernetes/plugins/lb-config/envoy.yaml",
+            BalancerKind::Envoy,
+        ),
+    ],
     subjects: &[
         (Role::EtcdServer, "master", &[]),
         (Role::EtcdPeer, "master", &[]),
-        (Role::ApiKubeletClient, "kube-apiserver-kubelet-client", &["system:masters"]),
+        (
+            Role::ApiKubeletClient,
+            "kube-apiserver-kubelet-client",
+            &["system:masters"],
+        ),
         (Role::Admin, "kubernetes-admin", &["system:masters"]),
         (Role::KubeletServer, "kubelet", &[]),
     ],
@@ -22,8 +41,10 @@ pub(super) static LAYOUT: Layout = Layout {
             "kubeadm-ha's next run signs the leaves again on the first host and copies them over all others: include \
              that host in the repair",
         ),
-        api_names_in: Some("the kubeadm-ha variables kube_master_external_ip and kube_master_external_domain"),
-        ..ANYONE
+        api_names_in: Some(
+            "the kubeadm-ha variables kube_master_external_ip and kube_master_external_domain",
+        ),
+        ..NO_OWNER
     },
     ..EMPTY
 };

@@ -1,10 +1,15 @@
 //! kubeasz. Its units carry every flag.
 
-use super::{ANYONE, EMPTY, Layout, Owner, Role};
+use super::role::Role;
+use super::table::{BalancerKind, EMPTY, Layout, NO_OWNER, Owner};
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubeasz",
-    markers: &["/etc/kubernetes/ssl/aggregator-proxy.pem", "/etc/kube-lb/conf/kube-lb.conf"],
+    markers: &[
+        "/etc/kubernetes/ssl/aggregator-proxy.pem",
+        "/etc/kube-lb/conf/kube-lb.conf",
+    ],
+    balancers: &[("/etc/kube-lb/conf/kube-lb.conf", BalancerKind::Nginx)],
     subjects: &[
         (Role::EtcdServer, "etcd", &["k8s"]),
         (Role::EtcdPeer, "etcd", &["k8s"]),
@@ -17,9 +22,11 @@ pub(super) static LAYOUT: Layout = Layout {
     has_one_ca: true,
     owner: Owner {
         rotates_with: Some("ezctl kca-renew CLUSTER, on the deploy host"),
-        later_run: Some("kubeasz's next run issues the leaves again from the deploy host's CA and its inventory"),
+        later_run: Some(
+            "kubeasz's next run issues the leaves again from the deploy host's CA and its inventory",
+        ),
         api_names_in: Some("the kubeasz variable MASTER_CERT_HOSTS"),
-        ..ANYONE
+        ..NO_OWNER
     },
     ..EMPTY
 };

@@ -1,15 +1,18 @@
 //! kubespray. Its Kubernetes half is kubeadm's.
 
-use super::{ANYONE, EMPTY, Format, Kind, Layout, Owner, Preset, Role};
+use super::component::Component;
+use super::preset::{Preset, SettingsSyntax};
+use super::role::Role;
+use super::table::{EMPTY, Layout, NO_OWNER, Owner};
 
-pub(crate) static LAYOUT: Layout = Layout {
+pub(super) static LAYOUT: Layout = Layout {
     name: "kubespray",
     markers: &["{ssl}/ca.pem", "/etc/etcd.env", "/etc/kubernetes/kubelet.env"],
     variables: &[("{ssl}", "/etc/ssl/etcd/ssl")],
     folders: &["{ssl}", "/etc/calico/certs", "/etc/cilium/certs"],
     presets: &[
         Preset::fallback(
-            Kind::Etcd,
+            Component::Etcd,
             &["{ssl}/member-{id}.pem"],
             "cert-file={ssl}/member-{id}.pem key-file={ssl}/member-{id}-key.pem trusted-ca-file={ssl}/ca.pem
              peer-cert-file={ssl}/member-{id}.pem peer-key-file={ssl}/member-{id}-key.pem peer-trusted-ca-file={ssl}/ca.pem
@@ -17,12 +20,12 @@ pub(crate) static LAYOUT: Layout = Layout {
              listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
         ),
         Preset::fallback(
-            Kind::EtcdClient,
+            Component::EtcdClient,
             &["{ssl}/admin-{id}.pem"],
             "endpoints={etcd} cacert={ssl}/ca.pem cert={ssl}/admin-{id}.pem key={ssl}/admin-{id}-key.pem",
         ),
-        Preset::new(Kind::EtcdClient, &["/usr/local/bin/calicoctl.sh#ETCD_ENDPOINTS"], "").named("calico").reading(
-            Format::Variables(&[
+        Preset::new(Component::EtcdClient, &["/usr/local/bin/calicoctl.sh#ETCD_ENDPOINTS"], "").named("calico").reading(
+            SettingsSyntax::Variables(&[
                 ("ETCD_ENDPOINTS", "endpoints"),
                 ("ETCD_CA_CERT_FILE", "cacert"),
                 ("ETCD_CERT_FILE", "cert"),
@@ -30,19 +33,21 @@ pub(crate) static LAYOUT: Layout = Layout {
             ]),
         ),
         Preset::new(
-            Kind::EtcdClient,
+            Component::EtcdClient,
             &["/etc/calico/certs/cert.crt"],
             "endpoints=* cacert=/etc/calico/certs/ca_cert.crt cert=/etc/calico/certs/cert.crt key=/etc/calico/certs/key.pem",
         )
         .named("calico"),
         Preset::new(
-            Kind::EtcdClient,
+            Component::EtcdClient,
             &["/etc/cilium/certs/cert.crt"],
             "endpoints=* cacert=/etc/cilium/certs/ca_cert.crt cert=/etc/cilium/certs/cert.crt key=/etc/cilium/certs/key.pem",
         )
         .named("cilium"),
     ],
     kubeconfigs: &[("/etc/cni/net.d/calico-kubeconfig", Role::User)],
+    shared_folder: Some("/etc/ssl/etcd/ssl"),
+    usual_files: &["/etc/etcd.env"],
     loose: &[("member-{id}.pem", "{ssl}"), ("ssl/member-{id}.pem", "/etc/ssl/etcd")],
     subjects: &[
         (Role::EtcdServer, "etcd-member-{node}", &[]),
@@ -58,7 +63,7 @@ pub(crate) static LAYOUT: Layout = Layout {
         ),
         api_names_in: Some("the kubespray variable supplementary_addresses_in_ssl_keys"),
         etcd_names_in: Some("the kubespray variables etcd_cert_alt_names and etcd_cert_alt_ips"),
-        ..ANYONE
+        ..NO_OWNER
     },
     ..EMPTY
 };

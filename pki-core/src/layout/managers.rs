@@ -1,7 +1,10 @@
 //! Systems that keep a cluster's CAs away from its nodes, and would put the old ones back after a rotation.
 
 #[derive(Debug)]
-#[cfg_attr(not(feature = "live"), allow(dead_code, reason = "only a rotation asks"))]
+#[cfg_attr(
+    not(feature = "live"),
+    allow(dead_code, reason = "only a rotation asks")
+)]
 pub(crate) struct Manager {
     pub name: &'static str,
     /// A folder and a name in it that show on each of its nodes. The file is never read: it may hold secrets.

@@ -1,11 +1,14 @@
 //! OKD and OpenShift 3.11. Its pods hold no TLS flags: all is in two YAML files and `etcd.conf`.
 
-use super::{ANYONE, EMPTY, Format, Kind, Layout, Owner, Preset, Role};
+use super::component::Component;
+use super::preset::{Preset, SettingsSyntax};
+use super::role::Role;
+use super::table::{EMPTY, Layout, NO_OWNER, Owner};
 
 const MASTER: &[&str] = &["/etc/origin/master/master-config.yaml"];
 const KUBERNETES: Option<(u32, u32, u32)> = Some((1, 11, 0));
 
-const API_SERVER: Format = Format::Yaml(&[
+const API_SERVER: SettingsSyntax = SettingsSyntax::Yaml(&[
     ("servingInfo.bindAddress", "listen"),
     ("servingInfo.certFile", "tls-cert-file"),
     ("servingInfo.keyFile", "tls-private-key-file"),
@@ -18,51 +21,95 @@ const API_SERVER: Format = Format::Yaml(&[
     ("kubeletClientInfo.ca", "kubelet-certificate-authority"),
     ("kubeletClientInfo.certFile", "kubelet-client-certificate"),
     ("kubeletClientInfo.keyFile", "kubelet-client-key"),
-    ("aggregatorConfig.proxyClientInfo.certFile", "proxy-client-cert-file"),
-    ("aggregatorConfig.proxyClientInfo.keyFile", "proxy-client-key-file"),
-    ("authConfig.requestHeader.clientCA", "requestheader-client-ca-file"),
-    ("authConfig.requestHeader.clientCommonNames", "requestheader-allowed-names"),
-    ("serviceAccountConfig.publicKeyFiles", "service-account-key-file*"),
-    ("serviceAccountConfig.privateKeyFile", "service-account-signing-key-file"),
+    (
+        "aggregatorConfig.proxyClientInfo.certFile",
+        "proxy-client-cert-file",
+    ),
+    (
+        "aggregatorConfig.proxyClientInfo.keyFile",
+        "proxy-client-key-file",
+    ),
+    (
+        "authConfig.requestHeader.clientCA",
+        "requestheader-client-ca-file",
+    ),
+    (
+        "authConfig.requestHeader.clientCommonNames",
+        "requestheader-allowed-names",
+    ),
+    (
+        "serviceAccountConfig.publicKeyFiles",
+        "service-account-key-file*",
+    ),
+    (
+        "serviceAccountConfig.privateKeyFile",
+        "service-account-signing-key-file",
+    ),
     ("kubernetesMasterConfig.masterIP", "advertise-address"),
-    ("kubernetesMasterConfig.servicesSubnet", "service-cluster-ip-range"),
+    (
+        "kubernetesMasterConfig.servicesSubnet",
+        "service-cluster-ip-range",
+    ),
 ]);
 
-const CONTROLLERS: Format = Format::Yaml(&[
+const CONTROLLERS: SettingsSyntax = SettingsSyntax::Yaml(&[
     ("masterClients.openshiftLoopbackKubeConfig", "kubeconfig"),
     ("serviceAccountConfig.masterCA", "root-ca-file"),
-    ("kubernetesMasterConfig.controllerArguments.cluster-signing-cert-file", "cluster-signing-cert-file"),
-    ("kubernetesMasterConfig.controllerArguments.cluster-signing-key-file", "cluster-signing-key-file"),
+    (
+        "kubernetesMasterConfig.controllerArguments.cluster-signing-cert-file",
+        "cluster-signing-cert-file",
+    ),
+    (
+        "kubernetesMasterConfig.controllerArguments.cluster-signing-key-file",
+        "cluster-signing-key-file",
+    ),
 ]);
 
-const NODE: Format = Format::Yaml(&[
+const NODE: SettingsSyntax = SettingsSyntax::Yaml(&[
     ("masterKubeConfig", "kubeconfig"),
     ("nodeName", "hostname-override"),
     ("nodeIP", "node-ip"),
     ("servingInfo.certFile", "tls-cert-file"),
     ("servingInfo.keyFile", "tls-private-key-file"),
     ("servingInfo.clientCA", "client-ca-file"),
-    ("kubeletArguments.bootstrap-kubeconfig", "bootstrap-kubeconfig"),
+    (
+        "kubeletArguments.bootstrap-kubeconfig",
+        "bootstrap-kubeconfig",
+    ),
     ("kubeletArguments.cert-dir", "cert-dir"),
 ]);
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "OKD 3.11",
-    markers: &[MASTER[0], "{node-config}", "/etc/origin/node/bootstrap.kubeconfig", "/etc/etcd/ca/openssl.cnf"],
+    markers: &[
+        MASTER[0],
+        "{node-config}",
+        "/etc/origin/node/bootstrap.kubeconfig",
+        "/etc/etcd/ca/openssl.cnf",
+    ],
     variables: &[("{node-config}", "/etc/origin/node/node-config.yaml")],
     folders: &["/etc/origin/master", "/etc/origin/node"],
     presets: &[
-        Preset { version: KUBERNETES, ..Preset::new(Kind::ApiServer, MASTER, "") }
-            .reading(API_SERVER)
-            .restarted_by("master-restart api"),
-        Preset { version: KUBERNETES, ..Preset::new(Kind::ControllerManager, MASTER, "") }
-            .reading(CONTROLLERS)
-            .restarted_by("master-restart controllers"),
+        Preset {
+            version: KUBERNETES,
+            ..Preset::new(Component::ApiServer, MASTER, "")
+        }
+        .reading(API_SERVER)
+        .restarted_by("master-restart api"),
+        Preset {
+            version: KUBERNETES,
+            ..Preset::new(Component::ControllerManager, MASTER, "")
+        }
+        .reading(CONTROLLERS)
+        .restarted_by("master-restart controllers"),
         Preset {
             version: KUBERNETES,
             ..Preset::new(
-                Kind::Kubelet,
-                &["{node-config}", "/etc/origin/node/bootstrap-node-config.yaml"],
+                Component::Kubelet,
+                &[
+                    "{node-config}",
+                    "/etc/origin/node/bootstrap-node-config.yaml",
+                ],
                 "rotate-server-certificates=true anonymous-auth=false",
             )
         }
@@ -70,16 +117,35 @@ pub(super) static LAYOUT: Layout = Layout {
         .restarted_by("systemctl restart origin-node || systemctl restart atomic-openshift-node"),
         Preset {
             version: Some((3, 2, 22)),
-            ..Preset::new(Kind::Etcd, &["/etc/origin/node/pods/etcd.yaml"], "environment-file=/etc/etcd/etcd.conf")
+            ..Preset::new(
+                Component::Etcd,
+                &["/etc/origin/node/pods/etcd.yaml"],
+                "environment-file=/etc/etcd/etcd.conf",
+            )
         }
         .restarted_by("master-restart etcd"),
     ],
     kubeconfigs: &[("/etc/origin/master/admin.kubeconfig", Role::Admin)],
-    loose: &[("master-config.yaml", "/etc/origin/master"), ("master/master-config.yaml", "/etc/origin")],
+    loose: &[
+        ("master-config.yaml", "/etc/origin/master"),
+        ("master/master-config.yaml", "/etc/origin"),
+    ],
     subjects: &[
-        (Role::Admin, "system:admin", &["system:cluster-admins", "system:masters"]),
-        (Role::ControllerManager, "system:openshift-master", &["system:masters", "system:openshift-master"]),
-        (Role::ApiKubeletClient, "system:openshift-node-admin", &["system:node-admins"]),
+        (
+            Role::Admin,
+            "system:admin",
+            &["system:cluster-admins", "system:masters"],
+        ),
+        (
+            Role::ControllerManager,
+            "system:openshift-master",
+            &["system:masters", "system:openshift-master"],
+        ),
+        (
+            Role::ApiKubeletClient,
+            "system:openshift-node-admin",
+            &["system:node-admins"],
+        ),
         (Role::ApiEtcdClient, "{node}", &[]),
         (Role::FrontProxyClient, "aggregator-front-proxy", &[]),
     ],
@@ -91,7 +157,7 @@ pub(super) static LAYOUT: Layout = Layout {
         api_names_in: Some(
             "openshift_master_cluster_hostname or openshift_master_cluster_public_hostname in the inventory",
         ),
-        ..ANYONE
+        ..NO_OWNER
     },
     ..EMPTY
 };

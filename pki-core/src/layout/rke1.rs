@@ -1,17 +1,26 @@
 //! RKE1. Its flags exist only in Docker's metadata, and `cluster.rkestate` holds the true files.
 
-use super::{ANYONE, EMPTY, Kind, Layout, Owner, Preset, Role};
+use std::collections::BTreeMap;
 
-pub(crate) const FOLDER: &str = "/etc/kubernetes/ssl";
+use serde_json::Value;
+
+use super::component::Component;
+use super::preset::Preset;
+use super::role::Role;
+use super::table::{DeployedNode, EMPTY, Layout, NO_OWNER, Owner, StateFile};
+use crate::snapshot::Facts;
+use crate::x509::{Certificate, Host};
+
+const FOLDER: &str = "/etc/kubernetes/ssl";
 const CONTROL_PLANE: &[&str] = &["{ssl}/kube-apiserver.pem"];
 
-pub(crate) static LAYOUT: Layout = Layout {
+pub(super) static LAYOUT: Layout = Layout {
     name: "RKE1",
     markers: &["{ssl}/kube-ca.pem"],
     variables: &[("{ssl}", FOLDER)],
     presets: &[
         Preset::new(
-            Kind::Etcd,
+            Component::Etcd,
             &["{ssl}/kube-etcd-{id}.pem"],
             "cert-file={ssl}/kube-etcd-{id}.pem key-file={ssl}/kube-etcd-{id}-key.pem trusted-ca-file={ssl}/kube-ca.pem
              peer-cert-file={ssl}/kube-etcd-{id}.pem peer-key-file={ssl}/kube-etcd-{id}-key.pem
@@ -21,7 +30,7 @@ pub(crate) static LAYOUT: Layout = Layout {
         )
         .restarted_by("docker restart etcd"),
         Preset::new(
-            Kind::ApiServer,
+            Component::ApiServer,
             CONTROL_PLANE,
             "tls-cert-file={ssl}/kube-apiserver.pem tls-private-key-file={ssl}/kube-apiserver-key.pem
              client-ca-file={ssl}/kube-ca.pem advertise-address={address}
@@ -34,21 +43,21 @@ pub(crate) static LAYOUT: Layout = Layout {
         )
         .restarted_by("docker restart kube-apiserver"),
         Preset::new(
-            Kind::ApiServer,
+            Component::ApiServer,
             &["{ssl}/kube-service-account-token-key.pem"],
             "service-account-key-file={ssl}/kube-service-account-token-key.pem
              service-account-signing-key-file={ssl}/kube-service-account-token-key.pem",
         ),
         Preset::new(
-            Kind::ControllerManager,
+            Component::ControllerManager,
             CONTROL_PLANE,
             "kubeconfig={ssl}/kubecfg-kube-controller-manager.yaml root-ca-file={ssl}/kube-ca.pem",
         )
         .restarted_by("docker restart kube-controller-manager"),
-        Preset::new(Kind::Scheduler, CONTROL_PLANE, "kubeconfig={ssl}/kubecfg-kube-scheduler.yaml")
+        Preset::new(Component::Scheduler, CONTROL_PLANE, "kubeconfig={ssl}/kubecfg-kube-scheduler.yaml")
             .restarted_by("docker restart kube-scheduler"),
         Preset::new(
-            Kind::Kubelet,
+            Component::Kubelet,
             &["{ssl}/kubecfg-kube-node.yaml"],
             "kubeconfig={ssl}/kubecfg-kube-node.yaml client-ca-file={ssl}/kube-ca.pem anonymous-auth=false",
         )
@@ -59,11 +68,94 @@ pub(crate) static LAYOUT: Layout = Layout {
     subjects: &[(Role::Kubelet, "system:node", &["system:nodes"])],
     shared_keys: Role::ALL,
     has_one_ca: true,
+    state_file: Some(StateFile {
+        name: "cluster.rkestate",
+        suffix: ".rkestate",
+        advice: "RKE deploys the state's copy: check that this is the current state, then `rke cert rotate`",
+        read: read_state,
+    }),
     owner: Owner {
         renews_with: Some("rke cert rotate, beside cluster.rkestate"),
         rotates_with: Some("rke cert rotate --rotate-ca, beside cluster.rkestate"),
         api_names_in: Some("authentication.sans in cluster.yml"),
-        ..ANYONE
+        ..NO_OWNER
     },
     ..EMPTY
 };
+
+fn read_state(bytes: &[u8]) -> Option<Vec<DeployedNode>> {
+    let document: Value = serde_json::from_slice(bytes).ok()?;
+    let states = [&document["currentState"], &document["desiredState"]];
+    let state = states
+        .into_iter()
+        .find(|state| state["certificatesBundle"].is_object())?;
+    let nodes = state["rkeConfig"]["nodes"].as_array()?.iter();
+    Some(
+        nodes
+            .filter_map(|node| deployed_node(node, &state["certificatesBundle"]))
+            .collect(),
+    )
+}
+
+fn deployed_node(node: &Value, bundle: &Value) -> Option<DeployedNode> {
+    let address = first_text(node, &["internalAddress", "address"])?;
+    let name = first_text(node, &["hostnameOverride", "nodeName", "address"])?;
+    let mut facts = Facts {
+        host_name: Some(name.into()),
+        addresses: Host::parse(address).ip().into_iter().collect(),
+        ..Facts::default()
+    };
+    let mut files = BTreeMap::new();
+    for (entry_name, entry) in bundle.as_object()? {
+        if !is_deployed_on(node, entry_name) {
+            continue;
+        }
+        if let Some(pem) = first_text(entry, &["certificatePEM"]) {
+            let path = format!("{FOLDER}/{entry_name}.pem");
+            if let Ok(chain) = Certificate::chain_from_pem(pem.as_bytes()) {
+                facts.deployed.insert(path.clone(), chain[0].fingerprint());
+            }
+            files.insert(path, pem.into());
+        }
+        if let Some(pem) = first_text(entry, &["keyPEM"])
+            && (entry_name != "kube-ca" || has_role(node, "controlplane"))
+        {
+            files.insert(format!("{FOLDER}/{entry_name}-key.pem"), pem.into());
+        }
+        if let Some(kubeconfig) = first_text(entry, &["config"]) {
+            files.insert(
+                format!("{FOLDER}/kubecfg-{entry_name}.yaml"),
+                kubeconfig.into(),
+            );
+        }
+    }
+    Some(DeployedNode {
+        name: name.into(),
+        facts,
+        files,
+    })
+}
+
+fn is_deployed_on(node: &Value, entry: &str) -> bool {
+    match entry {
+        "kube-admin" => false,
+        "kube-ca" | "kube-node" | "kube-proxy" => true,
+        _ if entry.starts_with("kube-kubelet") => true,
+        _ if entry.starts_with("kube-etcd-") && !entry.starts_with("kube-etcd-client") => {
+            has_role(node, "etcd")
+        }
+        _ => has_role(node, "controlplane"),
+    }
+}
+
+fn has_role(node: &Value, role: &str) -> bool {
+    node["role"]
+        .as_array()
+        .is_some_and(|roles| roles.contains(&role.into()))
+}
+
+/// The first of these keys that has a text.
+fn first_text<'v>(object: &'v Value, keys: &[&str]) -> Option<&'v str> {
+    let mut texts = keys.iter().filter_map(|key| object[key].as_str());
+    texts.find(|text| !text.is_empty())
+}

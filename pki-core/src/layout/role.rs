@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use crate::error::Error;
+use crate::text;
 use crate::x509::Usage;
-use crate::{Error, text};
 
 macro_rules! roles {
     ($($variant:ident $id:literal $meaning:literal,)*) => {
@@ -60,28 +61,81 @@ impl FromStr for Role {
     fn from_str(id: &str) -> Result<Role, Error> {
         let found = Role::ALL.iter().copied().find(|role| role.id() == id);
         found.ok_or_else(|| {
-            Error::usage(format!("there is no role {id:?}; the roles are {}", text::join(Role::ALL, ", ")))
+            Error::usage(format!(
+                "there is no role {id:?}; the roles are {}",
+                text::join(Role::ALL, ", ")
+            ))
         })
     }
 }
 
+pub(crate) const NODES_GROUP: &str = "system:nodes";
+/// Its members bypass RBAC.
+pub(crate) const MASTERS_GROUP: &str = "system:masters";
+const KUBEADM_ADMINS_GROUP: &str = "kubeadm:cluster-admins";
+pub(crate) const ADMIN_GROUPS: &[&str] =
+    &[MASTERS_GROUP, KUBEADM_ADMINS_GROUP, "system:cluster-admins"];
+
+/// Who a certificate is issued to.
+pub(crate) struct Subject {
+    /// The common name. Until it is [placed on a node](Subject::on_node), it may hold `{node}`.
+    pub name: String,
+    pub groups: &'static [&'static str],
+}
+
+impl Subject {
+    pub(super) fn new(name: &str, groups: &'static [&'static str]) -> Subject {
+        Subject {
+            name: name.into(),
+            groups,
+        }
+    }
+
+    pub fn on_node(mut self, node_name: &str) -> Subject {
+        self.name = self.name.replace("{node}", node_name);
+        self
+    }
+
+    /// kubeadm binds a group of its own since Kubernetes 1.29.
+    pub fn before_admin_group(mut self) -> Subject {
+        if self.groups == [KUBEADM_ADMINS_GROUP] {
+            self.groups = &[MASTERS_GROUP];
+        }
+        self
+    }
+}
+
 impl Role {
-    /// Common name and groups, if the role settles them.
-    pub(crate) fn subject(self) -> Option<(&'static str, &'static [&'static str])> {
+    /// `None` if the role does not settle it.
+    pub(crate) fn subject(self) -> Option<Subject> {
         Some(match self {
-            Role::EtcdServer | Role::EtcdPeer => ("{node}", &[]),
-            Role::ApiServer => ("kube-apiserver", &[]),
-            Role::ApiEtcdClient => ("kube-apiserver-etcd-client", &[]),
-            Role::ApiKubeletClient => ("kube-apiserver-kubelet-client", &["kubeadm:cluster-admins"]),
-            Role::FrontProxyClient => ("front-proxy-client", &[]),
-            Role::Kubelet | Role::KubeletServer => ("system:node:{node}", &["system:nodes"]),
-            Role::ControllerManager => ("system:kube-controller-manager", &[]),
-            Role::Scheduler => ("system:kube-scheduler", &[]),
-            Role::Proxy => ("system:kube-proxy", &[]),
-            Role::Admin => ("kubernetes-admin", &["kubeadm:cluster-admins"]),
-            Role::SuperAdmin => ("kubernetes-super-admin", &["system:masters"]),
+            Role::EtcdServer | Role::EtcdPeer => Subject::new("{node}", &[]),
+            Role::ApiServer => Subject::new("kube-apiserver", &[]),
+            Role::ApiEtcdClient => Subject::new("kube-apiserver-etcd-client", &[]),
+            Role::ApiKubeletClient => {
+                Subject::new("kube-apiserver-kubelet-client", &[KUBEADM_ADMINS_GROUP])
+            }
+            Role::FrontProxyClient => Subject::new("front-proxy-client", &[]),
+            Role::Kubelet | Role::KubeletServer => {
+                Subject::new("system:node:{node}", &[NODES_GROUP])
+            }
+            Role::ControllerManager => Subject::new("system:kube-controller-manager", &[]),
+            Role::Scheduler => Subject::new("system:kube-scheduler", &[]),
+            Role::Proxy => Subject::new("system:kube-proxy", &[]),
+            Role::Admin => Subject::new("kubernetes-admin", &[KUBEADM_ADMINS_GROUP]),
+            Role::SuperAdmin => Subject::new("kubernetes-super-admin", &[MASTERS_GROUP]),
             Role::EtcdClient | Role::ComponentServer | Role::User | Role::Ca => return None,
         })
+    }
+
+    /// Whether it is one of the two certificates of an etcd member.
+    pub(crate) fn is_of_etcd_member(self) -> bool {
+        matches!(self, Role::EtcdServer | Role::EtcdPeer)
+    }
+
+    /// Whether its program makes a certificate for itself if it is given none.
+    pub(crate) fn may_be_self_made(self) -> bool {
+        matches!(self, Role::KubeletServer | Role::ComponentServer)
     }
 
     /// etcd dials with both of its certificates: peers with one, itself with the other.

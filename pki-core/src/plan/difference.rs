@@ -1,94 +1,150 @@
-//! Says how a file changes.
+//! Says how a file changes, without any secret.
 
-use crate::Fact;
-use crate::config::kubeconfig::Field;
+use std::sync::Arc;
+
+use crate::check::Fact;
+use crate::model::Field;
 use crate::snapshot::{Content, Node};
 use crate::text::{join, some_of};
-use crate::x509::{Certificate, Material};
+use crate::time::Time;
+use crate::x509::{Certificate, Host, Material};
 
-/// Old against new, without any secret. `nodes` are the file's node before and after, whose files tell CAs of one name apart.
-pub(crate) fn difference(old: Option<&Content>, new: Option<&Content>, nodes: [Option<&Node>; 2]) -> Vec<Fact> {
-    let Some(new) = new else { return vec![Fact::new("file", "removed")] };
-    let parts = |content: &Content| match content.kubeconfig() {
-        Ok(context) => Field::ALL.map(|field| context.embedded(field).cloned().unwrap_or_default()).to_vec(),
-        Err(_) => vec![content.material().clone()],
+/// `nodes` are the file's node before and after. Their files tell CAs of one name apart.
+pub(super) fn difference(
+    old: Option<&Content>,
+    new: Option<&Content>,
+    nodes: &[&Node],
+) -> Vec<Fact> {
+    let Some(new) = new else {
+        return vec![Fact::new("file", "removed")];
     };
-    let (before, mut facts) = (old.map(parts).unwrap_or_default(), Vec::new());
-    for (index, after) in parts(new).iter().enumerate() {
-        compare(before.get(index).map_or(&Material::default(), |own| own), after, nodes, &mut facts);
+    let mut comparison = Comparison {
+        nodes,
+        facts: Vec::new(),
+    };
+    let mut old_parts = old.map(parts).unwrap_or_default().into_iter();
+    for new_part in parts(new) {
+        comparison.compare(&old_parts.next().unwrap_or_default(), &new_part);
     }
-    if facts.is_empty() {
-        facts.push(Fact::new("file", if old.is_some() { "rewritten" } else { "created" }));
+    if comparison.facts.is_empty() {
+        return vec![Fact::new(
+            "file",
+            if old.is_some() {
+                "rewritten"
+            } else {
+                "created"
+            },
+        )];
     }
-    facts
+    comparison.facts
 }
 
-fn compare(before: &Material, after: &Material, nodes: [Option<&Node>; 2], facts: &mut Vec<Fact>) {
-    let mut turn = |label: &str, old: Option<String>, new: String| match old {
-        Some(old) if old == new => {}
-        Some(old) => facts.push(Fact::new(label, format!("{old} → {new}"))),
-        None => facts.extend((!new.is_empty()).then(|| Fact::new(label, new))),
-    };
-    let (old, new) = (before.certificates().next(), after.certificates().next());
-    match new {
-        Some(new) if new.is_ca() => {
-            let all = |material: &Material| {
-                join(
-                    material.certificates().map(|ca| format!("{} until {}", ca.label(), ca.not_after().civil().date())),
-                    "; ",
-                )
-            };
-            turn("CAs", old.map(|_| all(before)), all(after));
-        }
-        Some(new) => {
-            let issuer = |cert: &Certificate| {
-                let mut known = nodes
-                    .iter()
-                    .flatten()
-                    .flat_map(|node| node.present())
-                    .flat_map(|(_, file)| file.content.material().certificates());
-                known
-                    .find(|ca| cert.is_issued_by(ca))
-                    .map_or_else(|| format!("{}, a CA that this node lacks", cert.issuer()), Certificate::label)
-            };
-            turn("subject", old.map(Certificate::subject), new.subject());
-            turn("issuer", old.map(issuer), issuer(new));
-            turn("certifies", Some(old.unwrap_or(new).public_key().to_string()), new.public_key().to_string());
-            turn("usages", old.map(|old| old.usage_names().join(", ")), new.usage_names().join(", "));
-            turn(
-                "starts",
-                old.map(|old| old.not_before().max(new.not_before()).civil().date().to_string())
-                    .or(Some(new.not_before().civil().date().to_string())),
-                new.not_before().civil().date().to_string(),
-            );
-            turn(
-                "ends",
-                old.map(|old| old.not_after().civil().date().to_string()),
-                new.not_after().civil().date().to_string(),
-            );
-            let only = |one: Option<&Certificate>, other: Option<&Certificate>| {
-                join(
-                    one.iter()
-                        .flat_map(|cert| cert.hosts())
-                        .filter(|host| other.is_none_or(|cert| !cert.hosts().contains(host))),
-                    ", ",
-                )
-            };
-            turn("adds names", None, only(Some(new), old));
-            turn("drops names", None, only(old, Some(new)));
-        }
-        None => turn(
-            "public keys",
-            before.public_keys().ok().map(some_of),
-            after
-                .public_keys()
-                .ok()
-                .filter(|_| !after.has_key())
-                .map(some_of)
-                .unwrap_or_else(|| before.public_keys().ok().map(some_of).unwrap_or_default()),
-        ),
+/// A kubeconfig has three parts, and any other file has one.
+fn parts(content: &Content) -> Vec<Arc<Material>> {
+    match content.kubeconfig() {
+        Ok(context) => Field::ALL
+            .map(|field| context.embedded(field).cloned().unwrap_or_default())
+            .into(),
+        Err(_) => vec![content.material().clone()],
     }
-    if let Ok(key) = after.key() {
-        turn("key", before.key().ok().map(|key| key.public_key().to_string()), key.public_key().to_string());
+}
+
+struct Comparison<'a> {
+    nodes: &'a [&'a Node],
+    facts: Vec<Fact>,
+}
+
+impl Comparison<'_> {
+    /// Adds `old → new`, or `new` alone if there was nothing before.
+    fn add(&mut self, label: &str, old: Option<String>, new: String) {
+        match old {
+            Some(old) if old != new => self.facts.push(Fact::new(label, format!("{old} → {new}"))),
+            None if !new.is_empty() => self.facts.push(Fact::new(label, new)),
+            _ => {}
+        }
     }
+
+    fn compare(&mut self, before: &Material, after: &Material) {
+        let old = before.certificates().next();
+        match after.certificates().next() {
+            Some(new) if new.is_ca() => {
+                self.add("CAs", old.map(|_| list_of_cas(before)), list_of_cas(after))
+            }
+            Some(new) => self.compare_leaves(old, new),
+            None => {
+                if let Ok(keys) = after.public_keys()
+                    && !after.has_key()
+                {
+                    self.add(
+                        "public keys",
+                        before.public_keys().ok().map(some_of),
+                        some_of(keys),
+                    );
+                }
+            }
+        }
+        if let Ok(key) = after.key() {
+            let old_key = before.key().ok().map(|key| key.public_key().to_string());
+            self.add("key", old_key, key.public_key().to_string());
+        }
+    }
+
+    fn compare_leaves(&mut self, old: Option<&Certificate>, new: &Certificate) {
+        let usages = |cert: &Certificate| cert.usage_names().join(", ");
+        self.add("subject", old.map(Certificate::subject), new.subject());
+        self.add("issuer", old.map(|old| self.issuer(old)), self.issuer(new));
+        if let Some(old) = old {
+            self.add(
+                "certifies",
+                Some(old.public_key().to_string()),
+                new.public_key().to_string(),
+            );
+        }
+        self.add("usages", old.map(usages), usages(new));
+        // A later start goes without saying.
+        if let Some(old) = old
+            && old.not_before() > new.not_before()
+        {
+            self.add("starts", Some(day(old.not_before())), day(new.not_before()));
+        }
+        self.add(
+            "ends",
+            old.map(|old| day(old.not_after())),
+            day(new.not_after()),
+        );
+        let old_names = old.map_or(&[][..], |old| old.hosts());
+        self.add("adds names", None, names_only_in(new.hosts(), old_names));
+        self.add("drops names", None, names_only_in(old_names, new.hosts()));
+    }
+
+    fn issuer(&self, cert: &Certificate) -> String {
+        for (_, file) in self.nodes.iter().flat_map(|node| node.present()) {
+            if let Some(ca) = file
+                .content
+                .material()
+                .certificates()
+                .find(|ca| cert.is_issued_by(ca))
+            {
+                return ca.label();
+            }
+        }
+        format!("{}, a CA that this node lacks", cert.issuer())
+    }
+}
+
+fn day(time: Time) -> String {
+    time.civil().date().to_string()
+}
+
+fn list_of_cas(material: &Material) -> String {
+    join(
+        material
+            .certificates()
+            .map(|ca| format!("{} until {}", ca.label(), day(ca.not_after()))),
+        "; ",
+    )
+}
+
+fn names_only_in(names: &[Host], others: &[Host]) -> String {
+    join(names.iter().filter(|name| !others.contains(name)), ", ")
 }

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::check::blame::Blame;
-use crate::check::draft::Amendment;
-use crate::cluster::{Credential, Identity};
-use crate::config::path::file_name;
+use crate::check::{Amendment, CheckContext};
+use crate::cluster::{Credential, Identity, Importance, Machine};
 use crate::layout::Role;
-use crate::x509::{Certificate, Host, Name, Template};
-use crate::{Time, Usage};
+use crate::text::some_of;
+use crate::x509::{Certificate, Host, Name, Template, Usage};
 
-/// No file's own word is enough for these.
+/// No file's own word is enough for a user or group that starts so.
 const PRIVILEGED_PREFIXES: [&str; 2] = ["system:", "kubeadm:"];
 
 pub(super) struct Profile {
@@ -22,175 +20,307 @@ pub(super) struct Profile {
     pub note: Option<String>,
 }
 
-impl Blame<'_> {
-    /// `distrust` takes the identity from the role even if the old certificate is sound.
-    pub(super) fn profile(
-        &self,
-        credential: &Credential,
-        old: &[Certificate],
-        amendments: &[Amendment],
-        distrust: bool,
-        now: Time,
-        days: u32,
-    ) -> Profile {
-        let machine = &self.cluster.machines[credential.cert.node];
-        let is_shared = machine.shares_key(credential.role);
-        let is_renamed = amendments.iter().any(|change| matches!(change, Amendment::Name(_) | Amendment::Identity(_)));
-        let key = credential.key.key().map(|key| key.public_key());
-        let is_twin = |other: &Credential| {
-            other.cert.node != machine.index
-                && other.leaf().is_some_and(|leaf| Some(leaf) == old.first() || Some(leaf.public_key()) == key)
-        };
-        let is_a_ca = old.first().is_some_and(|leaf| self.ca_with_key(leaf.public_key()).is_some());
-        let is_vouched = !distrust && !is_a_ca && self.vouches_for(credential, old);
-        let is_suspect = is_renamed || !is_vouched || credential.has_wrong_key();
-        // Where every key is replaced anyway, the search through all nodes would tell nothing.
-        let is_copy = !is_shared
-            && is_suspect
-            && !distrust
-            && self
-                .cluster
-                .machines
+/// One leaf that is to be issued again.
+pub(super) struct Reissue<'a> {
+    pub context: &'a CheckContext<'a>,
+    pub credential: &'a Credential,
+    /// What could be saved of the old chain.
+    pub old: &'a [Certificate],
+    pub amendments: &'a [Amendment],
+    /// Take the identity from the role even if the old certificate is sound.
+    pub distrusts_old: bool,
+    pub days: u32,
+}
+
+/// The sound certificate in the same role and file on another server.
+struct Sibling<'a> {
+    leaf: &'a Certificate,
+    machine: &'a Machine,
+}
+
+impl<'a> Reissue<'a> {
+    pub fn profile(&self) -> Profile {
+        let index = &self.context.trust_index;
+        let old = self.old.first();
+        let is_shared = self.machine().shares_key(self.credential.role);
+        let is_impostor = self
+            .amendments
+            .iter()
+            .any(|change| matches!(change, Amendment::Identity(_)));
+        let is_renamed = is_impostor
+            || self
+                .amendments
                 .iter()
-                .filter(|other| other.is_control_plane() || credential.role == Role::Kubelet)
-                .flat_map(|other| &other.credentials)
-                .any(|other| is_twin(other));
-        let is_impostor = amendments.iter().any(|change| matches!(change, Amendment::Identity(_)));
-        let is_anothers = is_copy
-            && old.first().is_some_and(|leaf| {
-                self.cluster.credentials().any(|other| other.cert.node != machine.index && other.leaf() == Some(leaf))
-            });
-        let is_by_role = !is_vouched || is_anothers || is_impostor;
-        let (mut template, note) = match old.first() {
-            Some(leaf) if !is_by_role => (Template::renewing(leaf, now, days).for_leaf(), None),
-            _ => self.by_role(credential, old.first(), now, days),
-        };
-        for change in amendments {
-            match change {
-                Amendment::Name(host) => {
-                    template.hosts.retain(|own| own.to_string() != host.to_string());
-                    template.add_host(host);
-                }
-                Amendment::Usage(usage) => template = template.with_usage(*usage),
-                Amendment::CommonName(name) => template.subject = template.subject.with_common_name(name),
-                Amendment::Identity(Identity::User { name, group, .. }) => {
-                    template.subject = Name::new(name, group.as_slice())
-                }
-                Amendment::Identity(_) | Amendment::None => {}
-            }
-        }
-        if is_renamed && old.first().is_some_and(|leaf| leaf.hosts().is_empty()) {
-            // Alternative names switch off the common name, for every client.
-            self.dialled_names(credential).iter().for_each(|host| template.add_host(host));
-        }
-        Profile { template, is_by_role, needs_own_key: is_copy || is_impostor && !is_shared, note }
-    }
+                .any(|change| matches!(change, Amendment::Name(_)));
+        let is_a_ca = old.is_some_and(|leaf| index.ca_with_key(leaf.public_key()).is_some());
+        let is_vouched =
+            !self.distrusts_old && !is_a_ca && index.vouches_for_chain(self.credential, self.old);
+        let is_suspect = is_renamed || !is_vouched || self.credential.has_wrong_key();
+        // Where every key is replaced anyway, the search through all nodes would tell nothing.
+        let is_copy =
+            is_suspect && !is_shared && !self.distrusts_old && self.has_a_half_from_another_node();
+        let is_by_role =
+            !is_vouched || is_impostor || is_copy && self.is_presented_by_another_node();
 
-    fn by_role(
-        &self,
-        credential: &Credential,
-        old: Option<&Certificate>,
-        now: Time,
-        days: u32,
-    ) -> (Template, Option<String>) {
-        let machine = &self.cluster.machines[credential.cert.node];
-        let place = self.cluster.locate(machine.index, &credential.cert.path);
-        let is_sibling = |other: &&std::sync::Arc<Credential>| {
-            other.cert.node != machine.index
-                && other.role == credential.role
-                && other.cert.path == credential.cert.path
-                && self.vouches_for(other, &other.cert.certificates())
-        };
-        let servers =
-            self.cluster.machines.iter().filter(|other| other.is_control_plane() && credential.role != Role::Kubelet);
-        let siblings: Vec<_> = servers
-            .flat_map(|other| &other.credentials)
-            .filter(is_sibling)
-            .filter_map(|other| Some((other.leaf()?, other.cert.node)))
-            .collect();
-        let is_general = |(leaf, node): &&(&Certificate, usize)| {
-            self.cluster.machines[*node].names.iter().all(|name| !leaf.subject().contains(&name.to_string()))
-        };
-        let of_siblings = siblings
-            .iter()
-            .find(is_general)
-            .filter(|(first, _)| siblings.iter().all(|(leaf, _)| leaf.subject_name() == first.subject_name()));
         let mut note = None;
-        let subject = match (of_siblings, machine.subject(credential.role), old) {
-            (Some((leaf, _)), ..) => leaf.subject_name().clone(),
-            (_, Some((name, groups)), _) => Name::new(&name, groups),
-            (_, _, Some(old)) => {
-                let is_plain = |name: &&str| {
-                    !PRIVILEGED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !name.contains("admin")
-                };
-                let name = Some(old.subject_name().common_name()).filter(is_plain).unwrap_or("unverified");
-                note = Some(format!(
-                    "unverified: {place} keeps the name {name} on the word of a certificate that the cluster's CA did not sign; admin groups are dropped"
-                ));
-                Name::new(name, &old.subject_name().organizations().filter(is_plain).collect::<Vec<_>>())
+        let mut template = match old {
+            Some(leaf) if !is_by_role => {
+                Template::renewing(leaf, self.context.now, self.days).for_leaf()
             }
-            _ => {
-                let name = file_name(&credential.cert.path).split('.').next().unwrap_or("client");
-                note = Some(format!("unverified: nothing says who {place} was, so it is issued to {name}"));
-                Name::new(name, &[""; 0])
-            }
+            _ => self.template_by_role(&mut note),
         };
-        let mut template = Template::named(subject, now, days);
-        let same_file = machine.credentials.iter().filter(|other| other.cert.is_at(&credential.cert));
-        let usages: BTreeSet<_> = same_file.flat_map(|other| other.role.usages()).copied().collect();
-        template = usages.iter().copied().fold(template, Template::with_usage);
-        if usages.contains(&Usage::Server) {
-            let is_etcd = matches!(credential.role, Role::EtcdServer | Role::EtcdPeer);
-            let own = [&*machine.node_name, "localhost", "127.0.0.1", "::1"]
-                .into_iter()
-                .take(if is_etcd { 4 } else { 1 })
-                .map(Host::parse);
-            let is_of_all = |host: &&Host| {
-                siblings.iter().all(|(leaf, node)| {
-                    leaf.hosts().contains(host)
-                        && (siblings.len() > 1 || !self.cluster.machines[*node].names.contains(host))
-                })
-            };
-            let common = siblings.iter().take(1).flat_map(|(leaf, _)| leaf.hosts()).filter(is_of_all).cloned();
-            own.chain(self.dialled_names(credential)).chain(common).for_each(|host| template.add_host(&host));
+        for amendment in self.amendments {
+            template = amended(template, amendment);
         }
-        let dropped = old
-            .iter()
-            .flat_map(|old| old.hosts())
-            .filter(|host| !template.hosts.contains(host) && usages.contains(&Usage::Server));
-        let dropped: Vec<_> = dropped
-            .filter(|host| {
-                self.cluster.machines.iter().all(|other| !other.is_control_plane() || !other.names.contains(host))
-            })
-            .collect();
-        if !dropped.is_empty() {
-            note = Some(format!(
-                "{place} loses {}, which no setting vouches for; `kubepki renew --add-san` adds a name",
-                crate::text::some_of(dropped)
-            ));
+        // Alternative names switch off the common name, for every client.
+        if is_renamed && old.is_some_and(|leaf| leaf.hosts().is_empty()) {
+            for name in self.names_in_use() {
+                template.add_host(&name);
+            }
         }
-        (template, note)
+        Profile {
+            template,
+            needs_own_key: is_copy || is_impostor && !is_shared,
+            is_by_role,
+            note,
+        }
     }
 
-    /// Every name by which the holder of `credential` is dialled, and every address that etcd dials from.
-    fn dialled_names(&self, credential: &Credential) -> BTreeSet<Host> {
-        let is_it =
-            |other: Option<&std::sync::Arc<Credential>>| other.is_some_and(|other| other.cert.is_at(&credential.cert));
-        let verifies = |link: &&crate::cluster::Link| {
-            !matches!(link.client.trust, crate::cluster::Trust::Anything)
-                && link.weight != crate::cluster::Weight::Optional
-        };
-        let dialled = self
+    fn machine(&self) -> &'a Machine {
+        &self.context.cluster.machines[self.credential.node()]
+    }
+
+    fn other_machines(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {
+        let node = self.credential.node();
+        self.context
             .cluster
-            .links
+            .machines
             .iter()
-            .filter(verifies)
-            .filter(|link| is_it(link.server_credential()))
-            .filter_map(|link| link.host().cloned());
-        let dialling = self.cluster.links.iter().filter(|link| is_it(link.client.credential.as_ref()));
-        dialled
-            .chain(dialling.filter_map(|link| Some(Host::Ip(link.dial.as_ref()?.source?))))
-            .filter(|host| host.is_valid() && !host.is_unspecified())
+            .filter(move |other| other.index != node)
+    }
+
+    fn has_a_half_from_another_node(&self) -> bool {
+        let key = self.credential.key.key().map(|key| key.public_key());
+        let may_be_source =
+            |other: &&Machine| other.is_control_plane() || self.credential.role == Role::Kubelet;
+        let pairs = self
+            .other_machines()
+            .filter(may_be_source)
+            .flat_map(|other| &other.credentials);
+        pairs
+            .filter_map(|pair| pair.leaf())
+            .any(|leaf| Some(leaf) == self.old.first() || Some(leaf.public_key()) == key)
+    }
+
+    fn is_presented_by_another_node(&self) -> bool {
+        let mut pairs = self.other_machines().flat_map(|other| &other.credentials);
+        !self.old.is_empty() && pairs.any(|pair| pair.leaf() == self.old.first())
+    }
+
+    fn place(&self) -> String {
+        self.context.cluster.locate(&self.credential.cert.location)
+    }
+
+    /// `note` is set if a person should look at the result.
+    fn template_by_role(&self, note: &mut Option<String>) -> Template {
+        let siblings = self.siblings();
+        let subject = match (
+            common_subject(&siblings),
+            self.machine().subject(self.credential.role),
+        ) {
+            (Some(subject), _) => subject.clone(),
+            (None, Some(subject)) => Name::new(&subject.name, subject.groups),
+            (None, None) => self.unverified_subject(note),
+        };
+        let mut template = Template::named(subject, self.context.now, self.days);
+        let usages = self.usages();
+        for usage in &usages {
+            template = template.with_usage(*usage);
+        }
+        if usages.contains(&Usage::Server) {
+            for name in self.server_names(&siblings) {
+                template.add_host(&name);
+            }
+            let dropped = self.dropped_names(&template);
+            if !dropped.is_empty() {
+                *note = Some(format!(
+                    "{} loses {}, which no setting vouches for; `kubepki renew --add-san` adds a name",
+                    self.place(),
+                    some_of(dropped)
+                ));
+            }
+        }
+        template
+    }
+
+    fn siblings(&self) -> Vec<Sibling<'a>> {
+        let mut siblings = Vec::new();
+        if self.credential.role == Role::Kubelet {
+            return siblings;
+        }
+        for machine in self
+            .other_machines()
+            .filter(|other| other.is_control_plane())
+        {
+            for pair in &machine.credentials {
+                if pair.role == self.credential.role
+                    && pair.cert.path() == self.credential.cert.path()
+                    && self.context.trust_index.vouches_for(pair)
+                    && let Some(leaf) = pair.leaf()
+                {
+                    siblings.push(Sibling { leaf, machine });
+                }
+            }
+        }
+        siblings
+    }
+
+    /// For a role that settles no name. The old certificate's word is taken for what grants little.
+    fn unverified_subject(&self, note: &mut Option<String>) -> Name {
+        let place = self.place();
+        let Some(old) = self.old.first().map(Certificate::subject_name) else {
+            let name = self
+                .credential
+                .cert
+                .name()
+                .split('.')
+                .next()
+                .unwrap_or("client");
+            *note = Some(format!(
+                "unverified: nothing says who {place} was, so it is issued to {name}"
+            ));
+            return Name::new(name, &[""; 0]);
+        };
+        let name = if is_privileged(old.common_name()) {
+            "unverified"
+        } else {
+            old.common_name()
+        };
+        let groups: Vec<_> = old
+            .organizations()
+            .filter(|group| !is_privileged(group))
+            .collect();
+        *note = Some(format!(
+            "unverified: {place} keeps the name {name} on the word of a certificate that the cluster's CA did not \
+             sign; admin groups are dropped"
+        ));
+        Name::new(name, &groups)
+    }
+
+    /// Those of every role in which the file is used.
+    fn usages(&self) -> BTreeSet<Usage> {
+        let mut usages = BTreeSet::new();
+        for pair in &self.machine().credentials {
+            if pair.cert.is_at(&self.credential.cert) {
+                usages.extend(pair.role.usages());
+            }
+        }
+        usages
+    }
+
+    fn server_names(&self, siblings: &[Sibling]) -> Vec<Host> {
+        let mut names = vec![Host::parse(&self.machine().node_name)];
+        if self.credential.role.is_of_etcd_member() {
+            names.extend(["localhost", "127.0.0.1", "::1"].map(Host::parse));
+        }
+        names.extend(self.names_in_use());
+        names.extend(common_names(siblings));
+        names
+    }
+
+    /// The old certificate's names that `template` lacks, apart from those of servers, which nobody will miss.
+    fn dropped_names(&self, template: &Template) -> Vec<&Host> {
+        let is_of_server = |name: &Host| {
+            self.context
+                .cluster
+                .control_planes()
+                .any(|machine| machine.names.contains(name))
+        };
+        let old_names = self.old.first().into_iter().flat_map(|leaf| leaf.hosts());
+        old_names
+            .filter(|name| !template.hosts.contains(name) && !is_of_server(name))
             .collect()
     }
+
+    /// Every name by which its holder is dialled, and every address from which it dials etcd's peers.
+    fn names_in_use(&self) -> BTreeSet<Host> {
+        let is_this = |pair: &Credential| pair.cert.is_at(&self.credential.cert);
+        let mut names = BTreeSet::new();
+        for link in &self.context.cluster.links {
+            let is_verified =
+                link.client.trust.verifies() && link.importance != Importance::Optional;
+            if is_verified && link.server_credential().is_some_and(|pair| is_this(pair)) {
+                names.extend(link.host().cloned());
+            }
+            if link.client.credential.as_deref().is_some_and(is_this)
+                && let Some(source) = link.dial.as_ref().and_then(|dial| dial.source)
+            {
+                names.insert(Host::Ip(source));
+            }
+        }
+        names.retain(|name| name.is_valid() && !name.is_unspecified());
+        names
+    }
+}
+
+fn amended(mut template: Template, amendment: &Amendment) -> Template {
+    match amendment {
+        Amendment::Name(host) => {
+            // An address may be there as a DNS name, which Go ignores.
+            template
+                .hosts
+                .retain(|held| held.to_string() != host.to_string());
+            template.add_host(host);
+        }
+        Amendment::Usage(usage) => template = template.with_usage(*usage),
+        Amendment::CommonName(name) => template.subject = template.subject.with_common_name(name),
+        Amendment::Identity(Identity::User { name, group, .. }) => {
+            template.subject = Name::new(name, group.as_slice())
+        }
+        Amendment::Identity(_) | Amendment::None => {}
+    }
+    template
+}
+
+fn is_privileged(name: &str) -> bool {
+    name.contains("admin")
+        || PRIVILEGED_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+}
+
+/// The subject that all siblings have, unless it names their node.
+fn common_subject<'a>(siblings: &[Sibling<'a>]) -> Option<&'a Name> {
+    let names_its_node = |sibling: &Sibling| {
+        let subject = sibling.leaf.subject();
+        sibling
+            .machine
+            .names
+            .iter()
+            .any(|name| subject.contains(&name.to_string()))
+    };
+    let subject = siblings
+        .iter()
+        .find(|sibling| !names_its_node(sibling))?
+        .leaf
+        .subject_name();
+    siblings
+        .iter()
+        .all(|sibling| sibling.leaf.subject_name() == subject)
+        .then_some(subject)
+}
+
+/// The names that all siblings have. A lone sibling's own names are none of those.
+fn common_names(siblings: &[Sibling]) -> Vec<Host> {
+    let Some((first, others)) = siblings.split_first() else {
+        return Vec::new();
+    };
+    let mut names = first.leaf.hosts().to_vec();
+    if others.is_empty() {
+        names.retain(|name| !first.machine.names.contains(name));
+    }
+    for other in others {
+        names.retain(|name| other.leaf.hosts().contains(name));
+    }
+    names
 }

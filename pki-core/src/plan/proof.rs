@@ -1,93 +1,91 @@
-//! Turns a bench into a plan, once its result has been checked in memory.
+//! Turns a working copy into a plan, once its result has been checked in memory.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::bench::Bench;
-use super::restarts::Roster;
+use super::data::{Change, Operation, Plan};
+use super::difference::difference;
+use super::follow_up;
+use super::process_table::ProcessTable;
 use super::schedule::Need;
 use super::unseen::unseen_members;
-use super::{Change, Operation, Plan, State, Write, difference, lasting};
-use crate::check::Analysis;
+use super::working_copy::{Remarks, WorkingCopy};
+use super::write::{FileState, Write};
+use crate::check::rules::files::FileUnreadable;
+use crate::check::{Analysis, LinkWriter, Rule, Verdict};
 use crate::cluster::{Cluster, LinkId};
 use crate::config::path::file_name;
 use crate::error::{Error, ErrorKind, Result};
-use crate::snapshot::{Content, Entry, File};
-use crate::{CheckOptions, Report, Rule, Severity, Snapshot, Verdict};
+use crate::model::{Location, Severity};
+use crate::snapshot::{Content, Entry, File, Node, Snapshot};
 
-pub(super) struct Proof {
-    pub operation: Operation,
-    pub options: CheckOptions,
-    /// The node whose word settles a tie.
-    pub trusted: Option<usize>,
+/// Refuses the whole plan if its result has an error that the cluster does not have now.
+pub(super) fn prove(operation: Operation, before: &Analysis, copy: WorkingCopy) -> Result<Plan> {
+    let plan = copy.with_analysis(before, |after| {
+        compare(operation, before, after, &copy.remarks)
+    })?;
+    Ok(Plan {
+        after: copy.snapshot,
+        ..plan
+    })
 }
 
-impl Proof {
-    /// Refuses the whole plan if its result has an error that the cluster does not have now.
-    pub fn finish(&self, before: &Snapshot, bench: Bench) -> Result<Plan> {
-        let mut plan = Plan::unproven(before, bench, self.operation);
-        let after = std::mem::take(&mut plan.after);
-        let (old, new) = (Cluster::derive(before), Cluster::derive(&after));
-        let was = Analysis::new(&old, &self.options, self.trusted)?;
-        require_read(&was)?;
-        if plan.is_empty() {
-            plan.remaining = was.report().into_errors();
-        } else {
-            let is = Analysis::new(&new, &self.options, self.trusted)?;
-            let earlier =
-                old.links.iter().zip(&was.outcomes).map(|(link, outcome)| (link.id(), outcome.verdict())).collect();
-            require_no_new_error(&was, &earlier, &is)?;
-            let report = is.report();
-            self.compare_links(&earlier, &new, &report, &mut plan);
-            plan.notes.extend(lasting::notes(&old, &new, &plan.writes));
-            plan.remaining = report.into_errors();
-        }
-        let mut roster = Roster::new(&new, &plan.writes);
-        // A new node's programs have not been started yet.
-        for (process, program) in roster.state.processes.iter_mut().zip(&roster.programs) {
-            if old
-                .machines
-                .get(process.node)
-                .is_none_or(|machine| machine.programs.iter().all(|own| own.name != program.name))
-            {
-                process.need = Need::Nothing;
-            }
-        }
-        plan.set_waves(roster.waves());
-        plan.unseen_nodes = unseen_members(&old).iter().map(|name| name.to_string()).collect();
-        Ok(Plan { after, ..plan })
+/// As [`prove`], for a caller that has checked the result already. It leaves the plan's `after` to the caller.
+pub(super) fn compare(
+    operation: Operation,
+    before: &Analysis,
+    after: &Analysis,
+    remarks: &Remarks,
+) -> Result<Plan> {
+    require_read(before)?;
+    let mut plan = unproven(
+        operation,
+        before.cluster().snapshot,
+        after.cluster().snapshot,
+        remarks,
+    );
+    if !plan.is_empty() {
+        let earlier: Verdicts = before
+            .links()
+            .map(|(link, judgement)| (link.id(), judgement.verdict()))
+            .collect();
+        require_no_new_error(before, &earlier, after)?;
+        add_effects_on_links(&earlier, after, &mut plan);
+        plan.notes.extend(follow_up::notes(
+            before.cluster(),
+            after.cluster(),
+            &plan.writes,
+        ));
     }
-
-    fn compare_links(&self, earlier: &HashMap<LinkId, Verdict>, after: &Cluster, report: &Report, plan: &mut Plan) {
-        let mut stopping = BTreeSet::new();
-        let listed = after.links.iter().filter(|link| link.weight.is_listed());
-        for (link, shown) in listed.zip(&report.links) {
-            match (earlier.get(&link.id()), shown.verdict) {
-                (Some(Verdict::Ok), Verdict::Fails) => {
-                    stopping.insert((&shown.client.name, &shown.client.node));
-                }
-                (Some(Verdict::Fails) | None, Verdict::Ok | Verdict::Unknown) if self.operation != Operation::Issue => {
-                    plan.heals.push(shown.clone());
-                }
-                _ => {}
-            }
-        }
-        for (name, node) in stopping {
-            plan.notes.push(format!("{name} on {node} will stop working, and the cluster does not depend on it"));
-        }
-    }
+    plan.remaining = after
+        .errors()
+        .map(|diagnostic| after.finding(diagnostic))
+        .collect();
+    plan.unseen_nodes = unseen_members(before.cluster())
+        .iter()
+        .map(|name| name.to_string())
+        .collect();
+    add_restarts(before.cluster(), after.cluster(), &mut plan);
+    Ok(plan)
 }
+
+type Verdicts = HashMap<LinkId, Verdict>;
 
 fn require_read(analysis: &Analysis) -> Result<()> {
-    let nodes = &analysis.blame.cluster.snapshot.nodes;
-    if let Some(unread) = analysis.drafts.iter().find(|draft| draft.detail == "by-kubepki") {
+    let cluster = analysis.cluster();
+    if let Some(unread) = analysis
+        .diagnostics
+        .iter()
+        .find(|diagnostic| diagnostic.is(FileUnreadable::ByKubepki))
+    {
         let message = format!(
             "{}: {}, so nothing is changed; for permissions, run as root or with --become",
-            nodes[unread.node].name, unread.message
+            cluster.node(unread.node()).name,
+            unread.message
         );
         return Err(Error::new(ErrorKind::Io, message));
     }
-    for node in nodes {
+    for node in &cluster.snapshot.nodes {
         if let Some(why) = &node.facts.unreachable {
             return Err(Error::refused(format!(
                 "{} cannot be reached ({why}), so nothing is changed; leave it out with --limit to go on without it",
@@ -98,76 +96,168 @@ fn require_read(analysis: &Analysis) -> Result<()> {
     Ok(())
 }
 
-fn require_no_new_error(was: &Analysis, earlier: &HashMap<LinkId, Verdict>, is: &Analysis) -> Result<()> {
-    let (old, new) = (was.blame.cluster, is.blame.cluster);
-    let at_fault: HashSet<_> = was.errors().map(|draft| (draft.node, &draft.real)).collect();
+fn require_no_new_error(before: &Analysis, earlier: &Verdicts, after: &Analysis) -> Result<()> {
+    let cluster = after.cluster();
+    let at_fault: HashSet<Location> = before
+        .errors()
+        .map(|diagnostic| diagnostic.real_file())
+        .collect();
     // A mended kubeconfig shows the faults of the files that it names, which were there before.
-    let in_use: HashSet<_> = old.files().map(|file| (file.node, &file.real)).collect();
-    for draft in is.errors().filter(|draft| draft.rule != Rule::ClockSkew) {
-        let place = new.locate(draft.node, &draft.path);
-        for (link, outcome) in draft.links.iter().map(|index| (&new.links[*index], &is.outcomes[*index])) {
-            let worked = matches!(earlier.get(&link.id()), Some(Verdict::Ok | Verdict::Unknown));
-            if worked && outcome.verdict() == Verdict::Fails && link.weight.severity() == Severity::Error {
-                let client = format!("{} on {}", link.client.name, new.machines[link.client.node].name);
+    let in_use: HashSet<Location> = before
+        .cluster()
+        .files()
+        .map(|file| file.real_location().whole_file())
+        .collect();
+    for diagnostic in after
+        .errors()
+        .filter(|diagnostic| diagnostic.rule() != Rule::ClockSkew)
+    {
+        let place = cluster.locate(&diagnostic.location);
+        for (link, judgement) in after.links_of(diagnostic) {
+            let worked = matches!(
+                earlier.get(&link.id()),
+                Some(Verdict::Ok | Verdict::Unknown)
+            );
+            if worked
+                && judgement.verdict() == Verdict::Fails
+                && link.importance.severity() == Severity::Error
+            {
                 return Err(Error::refused(format!(
-                    "the plan is refused, since it would break {client} ({}): {place}: {}",
-                    link.kind, draft.message
+                    "the plan is refused, since it would break {} on {} ({}): {place}: {}",
+                    link.client.name(),
+                    cluster.machines[link.client.node].name,
+                    link.kind,
+                    diagnostic.message
                 )));
             }
         }
-        let file = (draft.node, &draft.real);
-        if draft.links.is_empty() && in_use.contains(&file) && !at_fault.contains(&file) {
+        let file = diagnostic.real_file();
+        if diagnostic.links.is_empty() && in_use.contains(&file) && !at_fault.contains(&file) {
             return Err(Error::refused(format!(
                 "the plan is refused, since it would add an error at {place}: {}",
-                draft.message
+                diagnostic.message
             )));
         }
     }
     Ok(())
 }
 
-impl Plan {
-    /// The differences between `before` and the bench.
-    pub(super) fn unproven(before: &Snapshot, bench: Bench, operation: Operation) -> Plan {
-        let mut plan = Plan {
-            notes: bench.notes.into_iter().collect(),
-            requests: bench.requests.into_values().collect(),
-            refused: bench.refused.into_iter().collect(),
-            ..Plan::empty(operation)
-        };
-        plan.refused.sort_by(|a, b| a.reason.cmp(&b.reason));
-        for ((index, real), reasons) in bench.reasons {
-            let node = &bench.snapshot.nodes[index];
-            let (old, new) = (find(before, index, &real), find(&bench.snapshot, index, &real));
-            let [was, is] = [old, new]
-                .map(|found| found.map_or(State::Absent, |(_, file)| State::File(file.content.clone(), file.stat)));
-            if was.content().map(Content::bytes) == is.content().map(Content::bytes) {
-                continue;
+/// The links that are healed, and the clients that stop working.
+fn add_effects_on_links(earlier: &Verdicts, after: &Analysis, plan: &mut Plan) {
+    let mut writer = LinkWriter::new(after.cluster());
+    let mut stopping = BTreeSet::new();
+    for (link, judgement) in after
+        .links()
+        .filter(|(link, _)| link.importance.is_listed())
+    {
+        match (earlier.get(&link.id()), judgement.verdict()) {
+            (Some(Verdict::Ok), Verdict::Fails) => {
+                stopping.insert((
+                    link.client.name(),
+                    &after.cluster().machines[link.client.node].name,
+                ));
             }
-            plan.changes.push(Change {
-                node: node.name.to_string(),
-                path: node.shown(&real),
-                reasons,
-                differences: difference::difference(was.content(), is.content(), [before.nodes.get(index), Some(node)]),
-            });
-            plan.writes.push(Write { node: node.name.clone(), path: real.clone(), old: was, new: is });
-            if let Some((path, _)) = new
-                && file_name(path) != file_name(&real)
-                && before.nodes.get(index).is_none_or(|own| matches!(own.entry(path), Entry::Absent))
+            // The links of a new node are new, and not healed.
+            (Some(Verdict::Fails) | None, Verdict::Ok | Verdict::Unknown)
+                if plan.operation != Operation::Issue =>
             {
-                let symlink = State::Symlink(real.to_string());
-                plan.writes.push(Write {
-                    node: node.name.clone(),
-                    path: path.clone(),
-                    old: State::Absent,
-                    new: symlink,
-                });
+                plan.heals.push(writer.write(link, judgement));
             }
+            _ => {}
         }
-        Plan { after: bench.snapshot, ..plan }
+    }
+    for (name, node) in stopping {
+        plan.notes.push(format!(
+            "{name} on {node} will stop working, and the cluster does not depend on it"
+        ));
     }
 }
 
-fn find<'s>(snapshot: &'s Snapshot, node: usize, real: &str) -> Option<(&'s Arc<str>, &'s File)> {
-    snapshot.nodes.get(node)?.present().find(|(_, file)| *file.real == *real)
+fn add_restarts(before: &Cluster, after: &Cluster, plan: &mut Plan) {
+    let mut table = ProcessTable::new(after, &plan.writes);
+    // A new node's programs have not been started yet.
+    for (process, program) in table.state.processes.iter_mut().zip(&table.programs) {
+        let mut started = before
+            .machines
+            .get(process.node)
+            .into_iter()
+            .flat_map(|machine| &machine.programs);
+        if !started.any(|known| known.name == program.name) {
+            process.need = Need::Nothing;
+        }
+    }
+    plan.set_waves(table.waves());
+}
+
+/// The differences between two snapshots. It leaves the plan's `after` to the caller.
+pub(super) fn unproven(
+    operation: Operation,
+    before: &Snapshot,
+    after: &Snapshot,
+    remarks: &Remarks,
+) -> Plan {
+    let mut plan = Plan {
+        notes: remarks.notes.iter().cloned().collect(),
+        requests: remarks.requests.values().cloned().collect(),
+        refused: remarks.refused.iter().cloned().collect(),
+        ..Plan::empty(operation)
+    };
+    plan.refused.sort_by(|a, b| a.reason.cmp(&b.reason));
+    for (file, reasons) in &remarks.reasons {
+        add_change(
+            before.nodes.get(file.node),
+            &after.nodes[file.node],
+            &file.path,
+            reasons,
+            &mut plan,
+        );
+    }
+    plan
+}
+
+fn add_change(
+    old_node: Option<&Node>,
+    node: &Node,
+    real: &Arc<str>,
+    reasons: &[String],
+    plan: &mut Plan,
+) {
+    let old_file = old_node.and_then(|node| find(node, real));
+    let new_file = find(node, real);
+    let old = FileState::of(old_file.map(|(_, file)| file));
+    let new = FileState::of(new_file.map(|(_, file)| file));
+    if old.content().map(Content::bytes) == new.content().map(Content::bytes) {
+        return;
+    }
+    let nodes: Vec<&Node> = old_node.into_iter().chain([node]).collect();
+    plan.changes.push(Change {
+        node: node.name.to_string(),
+        path: node.shown(real),
+        reasons: reasons.to_vec(),
+        differences: difference(old.content(), new.content(), &nodes),
+    });
+    plan.writes.push(Write {
+        node: node.name.clone(),
+        path: real.clone(),
+        old,
+        new,
+    });
+
+    // A new file that is known by another name needs a symlink of that name.
+    if let Some((name, _)) = new_file
+        && file_name(name) != file_name(real)
+        && old_node.is_none_or(|node| matches!(node.entry(name), Entry::Absent))
+    {
+        plan.writes.push(Write {
+            node: node.name.clone(),
+            path: name.clone(),
+            old: FileState::Absent,
+            new: FileState::Symlink(real.to_string()),
+        });
+    }
+}
+
+/// The file with this real path, and the first name by which the node knows it.
+fn find<'n>(node: &'n Node, real: &str) -> Option<(&'n Arc<str>, &'n File)> {
+    node.present().find(|(_, file)| *file.real == *real)
 }

@@ -2,64 +2,102 @@
 
 use std::collections::HashMap;
 
-use super::bench::Bench;
+use super::data::{Change, Operation, Plan};
+use super::difference::difference;
 use super::edit::{Action, Edit, Proposal};
 use super::guard::{Guard, Review};
-use super::restarts::Roster;
-use super::{Change, Operation, Plan, State, Write, difference};
-use crate::check::Analysis;
-use crate::cluster::{Cluster, Location};
-use crate::{CheckOptions, Snapshot, Time};
+use super::process_table::ProcessTable;
+use super::working_copy::WorkingCopy;
+use super::write::{FileState, Write};
+use crate::check::{Analysis, CheckOptions};
+use crate::cluster::Cluster;
+use crate::model::Location;
+use crate::snapshot::Snapshot;
+use crate::time::Time;
 
 impl Plan {
-    pub(crate) fn of_writes(before: &Snapshot, operation: Operation, why: &str, writes: Vec<Write>) -> Plan {
-        let mut bench = Bench::new(before);
-        let (mut edits, mut changes) = (Vec::new(), Vec::new());
-        for (write, edit) in as_edits(&mut bench, &writes, why) {
+    pub(crate) fn of_writes(
+        before: &Snapshot,
+        operation: Operation,
+        why: &str,
+        writes: Vec<Write>,
+    ) -> Plan {
+        let mut working_copy = WorkingCopy::new(before);
+        let mut edits = Vec::new();
+        let mut changes = Vec::new();
+        for (write, edit) in as_edits(&mut working_copy, &writes, why) {
             let node = before.nodes.get(edit.location.node);
             changes.push(Change {
                 node: write.node.to_string(),
                 path: write.path.to_string(),
                 reasons: vec![why.into()],
-                differences: difference::difference(write.old.content(), write.new.content(), [node, None]),
+                differences: difference(write.old.content(), write.new.content(), node.as_slice()),
             });
             edits.push(edit);
         }
-        bench.apply(Review::of_recorded(edits));
-        let waves = Roster::new(&Cluster::derive(&bench.snapshot), &writes).waves();
-        let mut plan = Plan { changes, writes, after: bench.snapshot, ..Plan::empty(operation) };
+        working_copy.apply(Review::of_recorded(edits));
+        let waves = ProcessTable::new(&Cluster::derive(&working_copy.snapshot), &writes).waves();
+        let mut plan = Plan {
+            changes,
+            writes,
+            after: working_copy.snapshot,
+            ..Plan::empty(operation)
+        };
         plan.set_waves(waves);
         plan
     }
 
     /// An export does not say which of its files belong together, so the guard takes all or none.
     pub(crate) fn of_export(before: &Snapshot, why: &str, writes: Vec<Write>, now: Time) -> Plan {
-        let (mut bench, mut proposal) = (Bench::new(before), Proposal::default());
-        proposal.add_together(as_edits(&mut bench, &writes, why).into_iter().map(|(_, edit)| edit).collect());
-        let cluster = Cluster::derive(&bench.snapshot);
+        let mut working_copy = WorkingCopy::new(before);
+        let edits = as_edits(&mut working_copy, &writes, why).into_iter();
+        let mut proposal = Proposal::default();
+        proposal.add_together(edits.map(|(_, edit)| edit).collect());
+        let cluster = Cluster::derive(&working_copy.snapshot);
         let analysis = Analysis::of_any(&cluster, &CheckOptions::at(now), None);
         let refused = Guard::new(&analysis).review(proposal).refused;
         if refused.is_empty() {
             Plan::of_writes(before, Operation::Import, why, writes)
         } else {
-            Plan { refused, after: before.clone(), ..Plan::empty(Operation::Import) }
+            Plan {
+                refused,
+                after: before.clone(),
+                ..Plan::empty(Operation::Import)
+            }
         }
     }
 }
 
-/// Symlinks are left out: the bench knows files by what they lead to.
-fn as_edits<'w>(bench: &mut Bench, writes: &'w [Write], why: &str) -> Vec<(&'w Write, Edit)> {
-    let known: HashMap<String, usize> = bench.snapshot.node_names().map(String::from).zip(0..).collect();
+/// Symlinks are left out: a working copy knows files by what they lead to.
+fn as_edits<'w>(
+    working_copy: &mut WorkingCopy,
+    writes: &'w [Write],
+    why: &str,
+) -> Vec<(&'w Write, Edit)> {
+    let mut index_of_node = HashMap::new();
+    for (index, node) in working_copy.snapshot.nodes.iter().enumerate() {
+        index_of_node.insert(node.name.clone(), index);
+    }
     let mut edits = Vec::new();
-    for write in writes.iter().filter(|write| write.old.content().is_some() || write.new.content().is_some()) {
-        let node = known.get(&*write.node).copied().unwrap_or_else(|| bench.node(&write.node));
-        let named = bench.snapshot.nodes[node].present().find(|(_, file)| file.real == write.path);
-        let location = Location::file(node, named.map_or(&write.path, |(path, _)| path));
-        let action = match &write.new {
-            State::File(content, _) => Action::SetFile(content.clone()),
-            State::Absent | State::Symlink(_) => Action::Remove,
+    for write in writes {
+        let action = match (&write.old, &write.new) {
+            (_, FileState::File(content, _)) => Action::SetFile(content.clone()),
+            (FileState::File(..), _) => Action::Remove,
+            _ => continue,
         };
-        edits.push((write, Edit::new(location, action, why)));
+        let node = match index_of_node.get(&write.node) {
+            Some(index) => *index,
+            None => working_copy.node(&write.node),
+        };
+        let mut files = working_copy.snapshot.nodes[node].present();
+        let path = match files.find(|(_, file)| file.real == write.path) {
+            Some((name, _)) => name,
+            None => &write.path,
+        };
+        edits.push((
+            write,
+            Edit::new(Location::file(node, path.clone()), action, why),
+        ));
     }
     edits
 }

@@ -1,18 +1,21 @@
 //! Renewal on request.
 
-use super::bench::Bench;
-use super::certify::{Certifier, Jobs, Terms};
+use super::authority::{self, CA_DAYS};
+use super::certify::{IssuancePolicy, Orders, certify};
+use super::data::{Operation, Plan};
 use super::edit::Proposal;
 use super::guard::Guard;
-use super::proof::Proof;
-use super::{Operation, Plan, authority, clusters};
-use crate::check::Analysis;
-use crate::check::draft::{Amendment, Remedy};
-use crate::cluster::Cluster;
+use super::working_copy::WorkingCopy;
+use super::{arguments, clusters, proof};
+use crate::check::{Amendment, Analysis, CheckContext, CheckOptions};
+use crate::cluster::{Cluster, Credential};
 use crate::error::{Error, Result};
-use crate::layout::Role;
-use crate::x509::{Certificate, Host};
-use crate::{CheckOptions, Snapshot, Time, Usage};
+use crate::layout::{OwnedChange, Role};
+use crate::snapshot::Snapshot;
+use crate::time::Time;
+use crate::x509::{Certificate, Host, Usage};
+
+const WHY: &str = "renewal";
 
 /// What to [`renew`], and how. An empty list selects everything.
 #[derive(Clone, Debug)]
@@ -58,7 +61,10 @@ impl RenewOptions {
     }
 
     fn check(&self) -> CheckOptions {
-        CheckOptions { trust_clock: self.trust_clock, ..CheckOptions::at(self.at) }
+        CheckOptions {
+            trust_clock: self.trust_clock,
+            ..CheckOptions::at(self.at)
+        }
     }
 
     fn has_role(&self, role: Role) -> bool {
@@ -71,8 +77,16 @@ impl RenewOptions {
         }
     }
 
+    fn selects(&self, node: &str, credential: &Credential) -> bool {
+        !credential.cert.is_optional
+            && self.has_role(credential.role)
+            && (self.nodes.is_empty() || self.nodes.iter().any(|name| name == node))
+            && credential.leaf().is_some_and(|leaf| self.is_due(leaf))
+    }
+
     fn is_due(&self, cert: &Certificate) -> bool {
-        self.within_days.is_none_or(|days| cert.not_after() <= self.at.plus_days(days.into()))
+        self.within_days
+            .is_none_or(|days| cert.not_after() <= self.at.plus_days(days.into()))
     }
 }
 
@@ -90,103 +104,114 @@ impl RenewOptions {
 /// If a node or name is not one, a node or needed file could not be read, or the plan would add an error.
 pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
     for name in &options.nodes {
-        super::node_named(snapshot, name)?;
+        arguments::require_node(snapshot, name)?;
     }
     if options.roles == [Role::Ca] && (options.new_keys || !options.nodes.is_empty()) {
-        return Err(Error::usage("a CA is extended with its key, on every node; `kubepki rotate-ca` replaces the key"));
+        return Err(Error::usage(
+            "a CA is extended with its key, on every node; `kubepki rotate-ca` replaces the key",
+        ));
     }
-    if !options.add_names.is_empty() && options.nodes.is_empty() {
-        clusters::require_one(snapshot, "adding a name")?;
-    }
-    clusters::plan_each(snapshot, Operation::Renew, |nodes| {
-        let mut bench = Bench::new(nodes);
-        // Leaves come second, since they are issued under the CAs.
-        if options.has_role(Role::Ca) {
-            try_on(&mut bench, options, extend_authorities)?;
-        }
-        try_on(&mut bench, options, renew_leaves)?;
-        Proof { operation: Operation::Renew, options: options.check(), trusted: None }.finish(nodes, bench)
+    let adds_everywhere = !options.add_names.is_empty() && options.nodes.is_empty();
+    let single_job = adds_everywhere.then_some("adding a name");
+    clusters::plan_each(snapshot, Operation::Renew, single_job, |cluster| {
+        renew_cluster(cluster, options)
     })
 }
 
-fn try_on(
-    bench: &mut Bench,
-    options: &RenewOptions,
-    propose: fn(&Analysis, &RenewOptions) -> Result<Proposal>,
-) -> Result<()> {
-    let cluster = Cluster::derive(&bench.snapshot);
-    let analysis = Analysis::new(&cluster, &options.check(), None)?;
-    let review = Guard::new(&analysis).review(propose(&analysis, options)?);
-    bench.apply(review);
-    Ok(())
+fn renew_cluster(cluster: &Cluster, options: &RenewOptions) -> Result<Plan> {
+    let before = Analysis::new(cluster, &options.check(), None)?;
+    let mut copy = WorkingCopy::new(cluster.snapshot);
+    if options.has_role(Role::Ca) {
+        copy.apply(Guard::new(&before).review(extend_authorities(&before.context, options)?));
+    }
+    // Leaves come second, since they are issued under the CAs.
+    let review = copy.with_analysis(&before, |analysis| {
+        Ok(Guard::new(analysis).review(renew_leaves(&analysis.context, options)?))
+    })?;
+    copy.apply(review);
+    proof::prove(Operation::Renew, &before, copy)
 }
 
-fn extend_authorities(analysis: &Analysis, options: &RenewOptions) -> Result<Proposal> {
-    let (blame, mut proposal) = (&analysis.blame, Proposal::default());
-    let foreign = blame.cluster.foreign_places();
-    for ca in blame.authorities().iter().filter(|ca| options.is_due(ca)) {
-        let mut credentials = blame
-            .cluster
-            .credentials()
-            .filter(|own| own.role != Role::KubeletServer && !foreign.contains(&own.cert.place()));
-        if !credentials.any(|own| own.leaf().is_some_and(|leaf| leaf.is_issued_by(ca))) {
+fn extend_authorities(context: &CheckContext, options: &RenewOptions) -> Result<Proposal> {
+    let cluster = context.cluster;
+    let foreign = cluster.foreign_locations();
+    let is_in_use = |ca: &Certificate| {
+        cluster.credentials().any(|pair| {
+            pair.role != Role::KubeletServer
+                && !foreign.contains(&pair.cert.real_location())
+                && pair.is_issued_by(ca)
+        })
+    };
+    let mut proposal = Proposal::default();
+    for ca in context.trust_index.authorities() {
+        if !options.is_due(ca) || !is_in_use(ca) {
             continue;
         }
-        if let Some(command) = analysis.owner_command(0, &Remedy::Extend(ca.clone())) {
+        if let Some(command) = cluster.machines[0].installers_command(OwnedChange::Authority) {
             proposal.note(format!("the installer owns the CAs: {command}"));
-        } else if options.days.is_none() && ca.not_after() > options.at.plus_days(authority::CA_DAYS.into()) {
+        } else if options.days.is_none() && ca.not_after() > options.at.plus_days(CA_DAYS.into()) {
+            let end = ca.not_after().civil().date();
             proposal.note(format!(
-                "{} lasts until {} already; --days extends it further",
-                ca.label(),
-                ca.not_after().civil().date()
+                "{} lasts until {end} already; --days extends it further",
+                ca.label()
             ));
         } else {
-            authority::extend(blame, ca, options.days.or(Some(authority::CA_DAYS)), "renewal", &mut proposal)?;
+            authority::extend(
+                context,
+                ca,
+                options.days.or(Some(CA_DAYS)),
+                WHY,
+                &mut proposal,
+            )?;
         }
     }
     Ok(proposal)
 }
 
-fn renew_leaves(analysis: &Analysis, options: &RenewOptions) -> Result<Proposal> {
-    let hosts = |names: &[String]| names.iter().map(|name| super::host_named(name)).collect::<Result<Vec<Host>>>();
-    let (added, removed) = (hosts(&options.add_names)?, hosts(&options.remove_names)?);
-    let (blame, cluster) = (&analysis.blame, analysis.blame.cluster);
-    let (mut proposal, mut jobs, foreign) = (Proposal::default(), Jobs::default(), cluster.foreign_places());
-    for credential in cluster.credentials() {
-        let (role, node) = (credential.role, credential.cert.node);
-        let is_chosen = role != Role::Ca
-            && options.has_role(role)
-            && !credential.cert.is_optional
-            && (options.nodes.is_empty() || options.nodes.iter().any(|name| **name == *cluster.machines[node].name))
-            && credential.leaf().is_some_and(|leaf| options.is_due(leaf));
-        if !is_chosen {
+fn renew_leaves(context: &CheckContext, options: &RenewOptions) -> Result<Proposal> {
+    let added = parse_hosts(&options.add_names)?;
+    let removed = parse_hosts(&options.remove_names)?;
+    let cluster = context.cluster;
+    let foreign = cluster.foreign_locations();
+    let mut proposal = Proposal::default();
+    let mut orders = Orders::default();
+    for credential in cluster.leaf_credentials() {
+        let machine = &cluster.machines[credential.node()];
+        if !options.selects(&machine.name, credential) {
             continue;
         }
-        let place = cluster.locate(node, &credential.cert.path);
-        if let Some(command) = analysis.owner_command(node, &Remedy::RestoreKey(credential.clone())) {
+        let place = cluster.locate(&credential.cert.location);
+        if let Some(command) = machine.installers_command(OwnedChange::Leaf) {
             proposal.note(format!("the installer owns the certificates: {command}"));
-        } else if foreign.contains(&credential.cert.place()) {
-            proposal.note(format!("{place} is not renewed, since its current context is for another cluster"));
-        } else if blame.vouches_for(credential, &credential.cert.certificates()) {
-            if role.usages().contains(&Usage::Server) {
+        } else if foreign.contains(&credential.cert.real_location()) {
+            proposal.note(format!(
+                "{place} is not renewed, since its current context is for another cluster"
+            ));
+        } else if context.trust_index.vouches_for(credential) {
+            if credential.role.usages().contains(&Usage::Server) {
                 for host in &added {
-                    jobs.add(credential, Amendment::Name(host.clone()), "renewal");
+                    orders.add(credential, Amendment::Name(host.clone()), WHY);
                 }
             }
-            jobs.add(credential, Amendment::None, "renewal");
-        } else if !matches!(role, Role::KubeletServer | Role::ComponentServer) {
-            proposal.note(format!(
-                "{place} is not from the cluster's CA, so it is not renewed; `kubepki repair` replaces it"
-            ));
+            orders.add(credential, Amendment::None, WHY);
+        } else if !credential.role.may_be_self_made() {
+            proposal.note(format!("{place} is not from the cluster's CA, so it is not renewed; `kubepki repair` replaces it"));
         }
     }
-    let terms = Terms {
+    let policy = IssuancePolicy {
         days: options.days,
         new_keys: options.new_keys,
         remove_names: &removed,
         signed: &options.signed,
-        ..Terms::default()
+        ..IssuancePolicy::default()
     };
-    Certifier { blame, now: options.at, terms }.run(jobs, &mut proposal)?;
+    certify(context, &policy, orders, &mut proposal)?;
     Ok(proposal)
+}
+
+fn parse_hosts(names: &[String]) -> Result<Vec<Host>> {
+    names
+        .iter()
+        .map(|name| arguments::parse_host(name))
+        .collect()
 }

@@ -3,15 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::LinkKind;
-use crate::cluster::{Cluster, Target, Weight};
+use crate::cluster::{Cluster, Importance, Target};
 use crate::error::{Error, Result};
+use crate::model::LinkKind;
 use crate::text::some_of;
 
 /// By `--initial-cluster`, which goes on naming a member after it was replaced.
 pub(crate) fn unseen_members(cluster: &Cluster) -> BTreeSet<Arc<str>> {
     let mut unseen = BTreeSet::new();
-    for link in cluster.links.iter().filter(|link| link.kind == LinkKind::EtcdPeer) {
+    for link in cluster
+        .links
+        .iter()
+        .filter(|link| link.kind == LinkKind::EtcdPeer)
+    {
         if let Target::Absent(name) = &link.target {
             unseen.insert(name.clone());
         }
@@ -21,12 +25,24 @@ pub(crate) fn unseen_members(cluster: &Cluster) -> BTreeSet<Arc<str>> {
 
 /// Fails unless every node was read, and every server that is dialled was given. etcd's members are left to the caller.
 pub(super) fn require_servers(cluster: &Cluster, what: &str) -> Result<()> {
-    if let Some(node) = cluster.snapshot.nodes.iter().find(|node| node.facts.unreachable.is_some()) {
-        return Err(Error::refused(format!("{what} needs every node, and {} cannot be reached", node.name)));
+    if let Some(node) = cluster
+        .snapshot
+        .nodes
+        .iter()
+        .find(|node| node.facts.unreachable.is_some())
+    {
+        return Err(Error::refused(format!(
+            "{what} needs every node, and {} cannot be reached",
+            node.name
+        )));
     }
     let members = unseen_members(cluster);
     let mut unseen = BTreeSet::new();
-    for link in cluster.links.iter().filter(|link| link.weight == Weight::Listed && !link.is_foreign()) {
+    for link in cluster
+        .links
+        .iter()
+        .filter(|link| link.importance == Importance::Listed && !link.is_foreign())
+    {
         if let Target::Absent(name) = &link.target
             && !members.contains(name)
         {
@@ -36,7 +52,10 @@ pub(super) fn require_servers(cluster: &Cluster, what: &str) -> Result<()> {
     if unseen.is_empty() {
         return Ok(());
     }
-    Err(Error::refused(format!("{what} needs every node, and was not given {}", some_of(unseen))))
+    Err(Error::refused(format!(
+        "{what} needs every node, and was not given {}",
+        some_of(unseen)
+    )))
 }
 
 /// For a cluster that is down, where etcd cannot be asked who its members are.

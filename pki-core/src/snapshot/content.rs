@@ -1,5 +1,6 @@
 //! The bytes of a file, shared by all nodes that hold the same ones, and parsed at most once.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -10,8 +11,9 @@ use crate::config::hosts::Hosts;
 use crate::config::kubeconfig::Context;
 use crate::config::yaml::{self, Yaml};
 use crate::text;
-use crate::x509::{Flaw, Material};
+use crate::x509::{Flaw, FlawKind, Material, PUBLIC_HALF};
 
+/// The rarer parses are boxed, which keeps the many certificates and keys small.
 #[derive(Default)]
 pub(crate) struct Content {
     bytes: Zeroizing<Vec<u8>>,
@@ -23,52 +25,71 @@ pub(crate) struct Content {
 
 impl Content {
     pub fn new(bytes: impl Into<Vec<u8>>) -> Arc<Content> {
-        Arc::new(Content { bytes: bytes.into().into(), ..Content::default() })
+        Arc::new(Content {
+            bytes: bytes.into().into(),
+            ..Content::default()
+        })
     }
 
     /// What a bundle keeps of a kubeconfig that had this flaw.
     pub fn of_broken_kubeconfig(bytes: Vec<u8>, flaw: Flaw) -> Arc<Content> {
-        Arc::new(Content { bytes: bytes.into(), kubeconfig: Box::new(Err(flaw)).into(), ..Content::default() })
+        Arc::new(Content {
+            bytes: bytes.into(),
+            kubeconfig: Box::new(Err(flaw)).into(),
+            ..Content::default()
+        })
     }
 
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+    pub fn text(&self) -> Cow<'_, str> {
         text::decode(&self.bytes)
     }
 
     pub fn material(&self) -> &Arc<Material> {
-        self.material.get_or_init(|| Arc::new(Material::parse(&self.bytes)))
+        self.material
+            .get_or_init(|| Arc::new(Material::parse(&self.bytes)))
     }
 
     /// The first document, which must be a map.
     pub fn yaml(&self) -> Result<&Yaml, &Flaw> {
-        let parse = || match yaml::documents(&self.bytes).map(|documents| documents.into_iter().next()) {
-            Ok(Some(document)) if document.is_map() => Ok(document),
-            Ok(Some(_)) => Err(Flaw::new("invalid", "is not a YAML map")),
-            Ok(None) => Err(Flaw::new("empty", "is empty")),
-            Err(why) => Err(Flaw::new("invalid", format!("is not valid YAML ({why})"))),
-        };
-        (**self.yaml.get_or_init(|| Box::new(parse()))).as_ref()
+        let parsed = self.yaml.get_or_init(|| Box::new(first_map(&self.bytes)));
+        parsed.as_ref().as_ref()
     }
 
     /// The current context.
     pub fn kubeconfig(&self) -> Result<&Context, &Flaw> {
-        let select = || Context::select(self.yaml().map_err(Flaw::clone)?, None);
-        (**self.kubeconfig.get_or_init(|| Box::new(select()))).as_ref()
+        let selected = self.kubeconfig.get_or_init(|| {
+            Box::new(match self.yaml() {
+                Ok(document) => Context::select(document, None),
+                Err(flaw) => Err(flaw.clone()),
+            })
+        });
+        selected.as_ref().as_ref()
     }
 
     pub fn hosts(&self) -> &Arc<Hosts> {
-        self.hosts.get_or_init(|| Arc::new(Hosts::parse(&String::from_utf8_lossy(&self.bytes))))
+        self.hosts
+            .get_or_init(|| Arc::new(Hosts::parse(&String::from_utf8_lossy(&self.bytes))))
     }
 
     /// Whether it holds a private key, in a PEM block or in a kubeconfig.
     pub fn is_secret(&self) -> bool {
-        [&b"PRIVATE KEY-----"[..], b"client-key-data", crate::x509::PUBLIC_HALF.as_bytes()]
+        ["PRIVATE KEY-----", "client-key-data", PUBLIC_HALF]
             .iter()
-            .any(|mark| memchr::memmem::find(&self.bytes, mark).is_some())
+            .any(|mark| memchr::memmem::find(&self.bytes, mark.as_bytes()).is_some())
+    }
+}
+
+fn first_map(bytes: &[u8]) -> Result<Yaml, Flaw> {
+    let documents = yaml::documents(bytes)
+        .map_err(|why| Flaw::new(FlawKind::Invalid, format!("is not valid YAML ({why})")))?;
+    match documents.into_iter().next() {
+        Some(document) if document.is_map() => Ok(document),
+        Some(_) => Err(Flaw::new(FlawKind::Invalid, "is not a YAML map")),
+        None => Err(Flaw::new(FlawKind::Empty, "is empty")),
     }
 }
 
@@ -87,9 +108,44 @@ pub(crate) struct Interner {
 
 impl Interner {
     pub fn intern(&self, bytes: Vec<u8>) -> Arc<Content> {
-        let (hash, fresh) = (self.hasher.hash_one(&bytes), Content::new(bytes));
+        let hash = self.hasher.hash_one(&bytes);
+        let fresh = Content::new(bytes);
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let first = known.entry(hash).or_insert_with(|| fresh.clone());
-        if first.bytes() == fresh.bytes() { first.clone() } else { fresh }
+        // Other bytes with the same hash go unshared.
+        if first.bytes() == fresh.bytes() {
+            first.clone()
+        } else {
+            fresh
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_bytes_share_one_content() {
+        let interner = Interner::default();
+        let first = interner.intern(b"a".to_vec());
+        assert!(Arc::ptr_eq(&first, &interner.intern(b"a".to_vec())));
+        assert_eq!(interner.intern(b"b".to_vec()).bytes(), b"b");
+    }
+
+    #[test]
+    fn yaml_must_be_a_map() {
+        let flaw = |text: &str| Some(Content::new(text).yaml().err()?.message.clone());
+        assert_eq!(flaw("a: 1"), None);
+        assert_eq!(flaw("- a").unwrap(), "is not a YAML map");
+        assert_eq!(flaw("").unwrap(), "is empty");
+    }
+
+    #[test]
+    fn a_secret_is_recognised_and_never_printed() {
+        let content = Content::new("client-key-data: abc");
+        assert!(content.is_secret());
+        assert_eq!(format!("{content:?}"), "Content(20 bytes)");
+        assert!(!Content::new("client-key: /a.key").is_secret());
     }
 }

@@ -7,22 +7,22 @@ use serde::{Deserialize, Serialize};
 /// What kubepki read from one node's configuration.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Setup {
-    pub programs: Vec<Program>,
-    pub problems: Vec<Problem>,
+    pub programs: Vec<StoredProgram>,
+    pub problems: Vec<StoredProblem>,
     pub floating: Vec<String>,
-    pub balancers: Vec<Balancer>,
+    pub balancers: Vec<StoredBalancer>,
     /// Any number of balancers may share one group.
-    pub backend_groups: Vec<Vec<Endpoint>>,
+    pub backend_groups: Vec<Vec<StoredEndpoint>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Program {
+pub(crate) struct StoredProgram {
     pub kind: String,
     pub name: Arc<str>,
-    pub launch: Launch,
+    pub launch: StoredLaunch,
     /// The namespace, then the name.
     pub pod: Option<(String, String)>,
-    pub settings: Vec<Setting>,
+    pub settings: Vec<StoredSetting>,
     pub mounts: Option<Vec<(String, String)>>,
     pub working_directory: String,
     pub version: Option<(u32, u32, u32)>,
@@ -32,7 +32,7 @@ pub(crate) struct Program {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Launch {
+pub(crate) enum StoredLaunch {
     StaticPod(Arc<str>),
     Unit(String),
     Command(String),
@@ -40,65 +40,49 @@ pub(crate) enum Launch {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Setting {
+pub(crate) struct StoredSetting {
     pub name: String,
     pub value: String,
-    pub origin: Origin,
+    pub origin: StoredOrigin,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Origin {
-    Written { path: Arc<str>, line: u32, name: String },
-    Process { pid: u32, name: String },
+pub(crate) enum StoredOrigin {
+    Written {
+        path: Arc<str>,
+        line: u32,
+        name: String,
+    },
+    Process {
+        pid: u32,
+        name: String,
+    },
     Default(String),
     Convention(String),
     Found,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Problem {
+pub(crate) struct StoredProblem {
     pub rule: String,
     pub severity: String,
     pub detail: String,
     pub path: String,
     pub message: String,
-    pub origin: Origin,
+    pub origin: StoredOrigin,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Balancer {
-    pub listens: Endpoint,
+pub(crate) struct StoredBalancer {
+    pub listens: StoredEndpoint,
     pub ends_tls: bool,
     pub backend_group: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Endpoint {
+pub(crate) struct StoredEndpoint {
     pub host: String,
     pub port: u16,
-    pub origin: Origin,
-}
-
-/// Every detail that a fault of a configuration file or a kubeconfig can have.
-const DETAILS: [&str; 14] = [
-    "ambiguous",
-    "by-kubepki",
-    "corrupt",
-    "dangling",
-    "duplicate-pod",
-    "empty",
-    "encoding",
-    "flags",
-    "ignored-line",
-    "invalid",
-    "missing",
-    "not-a-file",
-    "not-given",
-    "shadowed-variable",
-];
-
-/// A later kubepki may store a detail that this one does not know. The fault still counts.
-pub(crate) fn detail(stored: &str) -> &'static str {
-    DETAILS.into_iter().find(|detail| *detail == stored).unwrap_or("other")
+    pub origin: StoredOrigin,
 }

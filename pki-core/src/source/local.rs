@@ -3,36 +3,64 @@
 use std::fs;
 
 use crate::config::path;
-use crate::layout::Kind;
-use crate::snapshot::{Facts, Process};
+use crate::layout::Component;
+use crate::snapshot::{Facts, RunningProcess};
 
 pub(super) fn facts() -> Facts {
-    let host_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let pids =
-        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let uname = rustix::system::uname();
     Facts {
-        host_name: Some(host_name),
-        processes: pids.filter_map(process).collect(),
+        host_name: Some(uname.nodename().to_string_lossy().into_owned()),
+        processes: pids().into_iter().filter_map(component_process).collect(),
         is_live: true,
         ..Facts::default()
     }
 }
 
-fn process(pid: u32) -> Option<Process> {
-    let words = |file: &str| {
-        let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect::<Vec<_>>()
+fn pids() -> Vec<u32> {
+    let Ok(entries) = fs::read_dir("/proc") else {
+        return Vec::new();
     };
-    let command = words("cmdline");
-    let name = path::file_name(command.first()?);
-    Kind::SERVERS.iter().find(|kind| kind.name() == name || name == "hyperkube")?;
+    entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
+/// `None` unless the process is one of this node's components.
+fn component_process(pid: u32) -> Option<RunningProcess> {
+    let command = nul_separated(pid, "cmdline");
+    let program = path::file_name(command.first()?);
+    let is_component =
+        program == "hyperkube" || Component::SERVERS.iter().any(|kind| kind.name() == program);
     // An etcd in a pod with a network of its own is some application's, not this node's.
-    let network = |pid: &str| fs::read_link(format!("/proc/{pid}/ns/net")).ok();
-    if network(&pid.to_string()).is_some_and(|own| Some(own) != network("self")) {
+    if !is_component || is_in_another_network(pid) {
         return None;
     }
-    let environment = words("environ").into_iter().filter(|pair| pair.starts_with("ETCD_")).collect();
-    let working_directory =
-        fs::read_link(format!("/proc/{pid}/cwd")).map_or("/".into(), |folder| folder.to_string_lossy().into_owned());
-    Some(Process { pid, command, environment, working_directory })
+    let mut environment = nul_separated(pid, "environ");
+    environment.retain(|variable| variable.starts_with("ETCD_"));
+    let working_directory = match fs::read_link(format!("/proc/{pid}/cwd")) {
+        Ok(folder) => folder.to_string_lossy().into_owned(),
+        Err(_) => "/".into(),
+    };
+    Some(RunningProcess {
+        pid,
+        command,
+        environment,
+        working_directory,
+    })
+}
+
+fn nul_separated(pid: u32, file: &str) -> Vec<String> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes)
+        .split_terminator('\0')
+        .map(String::from)
+        .collect()
+}
+
+/// False if kubepki may not see the process's namespace.
+fn is_in_another_network(pid: u32) -> bool {
+    let Ok(theirs) = fs::read_link(format!("/proc/{pid}/ns/net")) else {
+        return false;
+    };
+    fs::read_link("/proc/self/ns/net").ok() != Some(theirs)
 }

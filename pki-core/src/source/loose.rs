@@ -1,93 +1,177 @@
 //! Loose files: each is placed where a node would keep it, so that the installers' tables apply.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::tree::{Kind, Tree};
 use crate::config::kubeadm::Topology;
 use crate::config::path;
 use crate::layout::LAYOUTS;
-use crate::x509::{Host, Material};
+use crate::snapshot::{Facts, PathMapping};
+use crate::store::{NodeStore, ReadOnlyStore, Tree};
+use crate::x509::{Certificate, Host, Material};
 
-/// A name for the node, and its mounts.
-pub(super) type LooseNode = (String, Vec<(String, String)>);
+const PEER_CERTIFICATES: [&str; 2] = [
+    "/etc/kubernetes/pki/etcd/peer.crt",
+    "/etc/etcd/pki/peer.pem",
+];
 
-/// One node, or one for each member where the folder holds the files of several.
-pub(super) fn arrange(tree: &dyn Tree, given: &[String], topology: &Topology) -> Vec<LooseNode> {
-    let mut by_folder: BTreeMap<&str, Vec<&String>> = BTreeMap::new();
-    let (mut mounts, mut members) = (Vec::new(), Vec::new());
-    let mut place = |folder: &str, names: &[String]| {
-        let (inside, ids) = recognise(names).unwrap_or_else(|| (folder.into(), Vec::new()));
-        members.extend(ids);
-        inside
-    };
-    for path in given {
-        if matches!(tree.kind(path), Ok(Kind::Folder)) {
-            mounts.push((place(path, &two_levels(tree, path)), path.clone()));
-        } else {
-            by_folder.entry(path::parent(path)).or_default().push(path);
-        }
-    }
-    for (folder, files) in by_folder {
-        let inside = place(folder, &files.iter().map(|file| path::file_name(file).into()).collect::<Vec<_>>());
-        mounts.extend(files.into_iter().map(|file| (path::join(&inside, path::file_name(file)), file.clone())));
-    }
-    mounts.sort_by_key(|(inside, _)| std::cmp::Reverse(inside.len()));
-    if members.is_empty() {
-        members.push(own_name(tree, &mounts, topology));
-    }
-    members.into_iter().map(|name| (name, mounts.clone())).collect()
+/// What the names of a folder's files tell.
+struct RecognisedFolder {
+    /// Where a node keeps such a folder.
+    on_node: String,
+    /// The members that the files are named after.
+    members: Vec<String>,
 }
 
+/// One node, or one for each member where the folder holds the files of several.
+pub(super) fn stores(tree: Arc<dyn Tree>, given: &[String], topology: &Topology) -> Vec<NodeStore> {
+    if given.is_empty() {
+        return Vec::new();
+    }
+    let mut mounts = Vec::new();
+    let mut members = Vec::new();
+    let mut files_by_folder: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for path in given {
+        if tree.is_folder(path) {
+            let recognised = recognise(path, &two_levels(&*tree, path));
+            members.extend(recognised.members);
+            mounts.push(PathMapping {
+                on_node: recognised.on_node,
+                in_tree: path.clone(),
+            });
+        } else {
+            let siblings = files_by_folder.entry(path::parent(path)).or_default();
+            siblings.push(path);
+        }
+    }
+    for (folder, files) in files_by_folder {
+        let names: Vec<String> = files
+            .iter()
+            .map(|file| path::file_name(file).into())
+            .collect();
+        let recognised = recognise(folder, &names);
+        members.extend(recognised.members);
+        for file in files {
+            mounts.push(PathMapping {
+                on_node: path::join(&recognised.on_node, path::file_name(file)),
+                in_tree: file.into(),
+            });
+        }
+    }
+    // The first mapping that covers a path counts, so the deepest must come first.
+    mounts.sort_by_key(|mount| Reverse(mount.on_node.len()));
+    if members.is_empty() {
+        members.push(node_name(&*tree, &mounts, topology));
+    }
+    let stores = members.iter().map(|name| {
+        let store = ReadOnlyStore::new(tree.clone(), mounts.clone());
+        NodeStore::new(name, Facts::default(), store)
+    });
+    stores.collect()
+}
+
+/// The names in `folder` and in its subfolders, such as `ca.crt`, `etcd/` and `etcd/ca.crt`.
 fn two_levels(tree: &dyn Tree, folder: &str) -> Vec<String> {
-    let mut names = tree.names(folder).unwrap_or_default();
-    for inner in names.clone().iter().filter(|name| name.ends_with('/')) {
-        names.extend(
-            tree.names(&path::join(folder, inner)).unwrap_or_default().into_iter().map(|name| format!("{inner}{name}")),
-        );
+    let mut names = Vec::new();
+    for name in tree.names(folder).unwrap_or_default() {
+        if name.ends_with('/') {
+            for inner in tree.names(&path::join(folder, &name)).unwrap_or_default() {
+                names.push(format!("{name}{inner}"));
+            }
+        }
+        names.push(name);
     }
     names.sort();
     names
 }
 
-/// Where a node keeps a folder with these files, and the members that their names speak of.
-fn recognise(names: &[String]) -> Option<(String, Vec<String>)> {
-    LAYOUTS.iter().flat_map(|layout| layout.loose.iter().map(move |sign| (layout, sign))).find_map(
-        |(layout, (sign, folder))| {
-            let ids: Vec<String> = match sign.split_once("{id}") {
-                Some((head, tail)) => names
-                    .iter()
-                    .filter_map(|name| name.strip_prefix(head)?.strip_suffix(tail))
-                    .filter(|id| !id.ends_with("-key"))
-                    .map(String::from)
-                    .collect(),
-                None => Vec::new(),
-            };
-            (!ids.is_empty() || names.iter().any(|name| name == sign)).then(|| (layout.expand(folder), ids))
-        },
-    )
+/// A folder that no installer's table knows stays where it is.
+fn recognise(folder: &str, names: &[String]) -> RecognisedFolder {
+    for layout in LAYOUTS {
+        for (telling_name, on_node) in layout.loose {
+            let members = members_named(telling_name, names);
+            if !members.is_empty() || names.iter().any(|name| name == telling_name) {
+                return RecognisedFolder {
+                    on_node: layout.expand(on_node),
+                    members,
+                };
+            }
+        }
+    }
+    RecognisedFolder {
+        on_node: folder.into(),
+        members: Vec::new(),
+    }
 }
 
-/// The planned member that the peer certificate is for, else that certificate's name, else the folder's.
-fn own_name(tree: &dyn Tree, mounts: &[(String, String)], topology: &Topology) -> String {
-    let read = |wanted: &str| {
-        mounts
-            .iter()
-            .find_map(|(inside, outside)| tree.read(&format!("{outside}{}", path::below(wanted, inside)?)).ok())
+/// What stands for `{id}` in each name that fits `pattern`, such as `member-{id}.pem`.
+fn members_named(pattern: &str, names: &[String]) -> Vec<String> {
+    let Some((prefix, suffix)) = pattern.split_once("{id}") else {
+        return Vec::new();
     };
-    let peer = ["/etc/kubernetes/pki/etcd/peer.crt", "/etc/etcd/pki/peer.pem"].into_iter().find_map(read);
-    let peer = peer.and_then(|bytes| Material::parse(&bytes).certificates().next().cloned());
-    let folder = || {
-        mounts
-            .first()
-            .map(|(_, outside)| path::file_name(outside))
-            .filter(|name| !name.is_empty())
-            .unwrap_or("files")
-            .to_string()
-    };
-    let Some(peer) = peer else { return topology.etcd_members.first().map_or_else(folder, |(name, _)| name.clone()) };
-    let is_own =
-        |(name, address): &&(String, Host)| peer.hosts().contains(address) || peer.hosts().contains(&Host::parse(name));
-    let planned =
-        topology.etcd_members.iter().find(is_own).or(topology.etcd_members.first()).map(|(name, _)| name.clone());
-    planned.or_else(|| peer.dns_names().find(|name| *name != "localhost").map(String::from)).unwrap_or_else(folder)
+    names
+        .iter()
+        .filter_map(|name| name.strip_prefix(prefix)?.strip_suffix(suffix))
+        .filter(|id| !id.ends_with("-key"))
+        .map(String::from)
+        .collect()
+}
+
+/// The best name for a node whose files are not named after it.
+fn node_name(tree: &dyn Tree, mounts: &[PathMapping], topology: &Topology) -> String {
+    let peer = peer_certificate(tree, mounts);
+    if let Some(peer) = &peer {
+        let hosts = peer.hosts();
+        for (name, address) in &topology.etcd_members {
+            if hosts.contains(address) || hosts.contains(&Host::parse(name)) {
+                return name.clone();
+            }
+        }
+    }
+    if let Some((name, _)) = topology.etcd_members.first() {
+        return name.clone();
+    }
+    if let Some(peer) = &peer
+        && let Some(name) = peer.dns_names().find(|name| *name != "localhost")
+    {
+        return name.into();
+    }
+    match mounts.first().map(|mount| path::file_name(&mount.in_tree)) {
+        None | Some("") => "files".into(),
+        Some(name) => name.into(),
+    }
+}
+
+fn peer_certificate(tree: &dyn Tree, mounts: &[PathMapping]) -> Option<Certificate> {
+    for wanted in PEER_CERTIFICATES {
+        for mount in mounts {
+            if let Some(rest) = path::below(wanted, &mount.on_node)
+                && let Ok(bytes) = tree.read(&format!("{}{rest}", mount.in_tree), 0)
+            {
+                return Material::parse(&bytes).certificates().next().cloned();
+            }
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_are_read_from_certificates_names_and_not_from_keys() {
+        let names = ["ca.pem", "member-a-key.pem", "member-a.pem", "member-b.pem"];
+        let names = names.map(String::from);
+        assert_eq!(members_named("member-{id}.pem", &names), ["a", "b"]);
+        assert!(members_named("ca.pem", &names).is_empty());
+    }
+
+    #[test]
+    fn a_folder_is_placed_by_the_names_in_it() {
+        let place = |name: &str| recognise("/copy", &[name.into()]).on_node;
+        assert_eq!(place("apiserver.crt"), "/etc/kubernetes/pki");
+        assert_eq!(place("notes.txt"), "/copy");
+    }
 }

@@ -8,40 +8,74 @@ use std::sync::Arc;
 
 pub use sample::{KUBELET_CLIENT, PKI, Sample};
 
+use crate::cluster::{Cluster, Machine, Program};
+use crate::error::Error;
+use crate::layout::{Component, EVERY_MEMBER, Role};
+use crate::list::ListedCertificate;
+use crate::snapshot::Snapshot;
+use crate::source::{Sources, inventory_hosts};
+use crate::text::join;
 pub use crate::text::{count, first_of};
-use crate::x509::{Go, Host, Material, Verifier};
-use crate::{Certificate, Error, Sources, Time, Usage};
+use crate::time::Time;
+use crate::x509::{Certificate, Go, Host, Material, Usage, Verifier};
+
+/// These are no flags of the program, or would make it wait for its peers.
+const LEFT_OUT_SETTINGS: [&str; 6] = [
+    "tls-san",
+    "environment-file",
+    "config-file",
+    "listen",
+    "initial-cluster",
+    "initial-advertise-peer-urls",
+];
 
 /// `time` as seen from `now`, as findings word it.
 pub fn relative(time: Time, now: Time) -> String {
     time.relative_to(now)
 }
 
+/// Whether it is a serving certificate that a kubelet made for itself, under a CA that it named `NODE-ca@TIME`.
+pub fn is_signed_by_its_kubelet(listed: &ListedCertificate) -> bool {
+    listed.roles == [Role::KubeletServer] && listed.certificate.issuer.contains("-ca@")
+}
+
 /// Makes each step of a change fail for which `fails` returns true.
 pub fn inject_faults(sources: &mut Sources, fails: impl Fn() -> bool + Send + Sync + 'static) {
     let fails = Arc::new(fails);
-    sources.handles.iter_mut().for_each(|handle| handle.fault = Some(fails.clone()));
+    for store in &mut sources.stores {
+        store.fault = Some(fails.clone());
+    }
 }
 
 /// Locks every node, as a change does, for as long as `sources` lives.
 pub fn lock(sources: &Sources, path: &str) -> Result<(), Error> {
-    sources.handles.iter().try_for_each(|handle| handle.lock(path))
+    sources.stores.iter().try_for_each(|store| store.lock(path))
 }
 
 /// What `script` prints on each node in turn.
 pub fn shell(sources: &Sources, script: &str) -> Result<String, Error> {
-    sources.handles.iter().map(|handle| Ok(handle.shell(script)?.1)).collect()
+    let mut printed = String::new();
+    for store in &sources.stores {
+        printed += &store.shell(script)?.printed;
+    }
+    Ok(printed)
 }
 
 /// Each host of an inventory, with its merged variables.
 pub fn inventory(path: &Path) -> Result<BTreeMap<String, BTreeMap<String, String>>, Error> {
-    Ok(crate::source::inventory_hosts(path)?
-        .into_iter()
-        .map(|host| (host.name, host.layers.iter().flat_map(|layer| (**layer).clone()).collect()))
-        .collect())
+    let mut hosts = BTreeMap::new();
+    for host in inventory_hosts(path)? {
+        let mut variables = BTreeMap::new();
+        for layer in &host.layers {
+            variables.extend((**layer).clone());
+        }
+        hosts.insert(host.name, variables);
+    }
+    Ok(hosts)
 }
 
-/// What Go 1.`minor` says to a DER chain under a CA file: nothing, or its first error and its alert. Without a host, the chain is a client's.
+/// What Go 1.`minor` says to a DER chain under a CA file: nothing, or its first error and its alert.
+/// Without a host, the chain is a client's.
 pub fn go_verdict(
     chain: &[Vec<u8>],
     roots: &str,
@@ -49,43 +83,62 @@ pub fn go_verdict(
     now: Time,
     minor: u8,
 ) -> Result<(), (String, &'static str)> {
-    let (go, usage) = (Go(minor), if host.is_some() { Usage::Server } else { Usage::Client });
-    let parse = |der: &Vec<u8>| {
-        Certificate::parse_as(der, go).and_then(|cert| cert.refusal(go).map_or(Ok(cert.clone()), |why| Err(why.into())))
+    let go = Go(minor);
+    let mut certificates = Vec::new();
+    for der in chain {
+        let cert =
+            Certificate::parse_as(der, go).map_err(|why| (why, go.alert_for_unparsable()))?;
+        if let Some(why) = cert.refusal(go) {
+            return Err((why.into(), go.alert_for_unparsable()));
+        }
+        certificates.push(cert);
+    }
+    let roots = Material::parse(roots.as_bytes());
+    let roots: Vec<_> = roots.certificates().cloned().collect();
+    let host = host.map(Host::parse);
+    let verifier = Verifier {
+        roots: &roots,
+        usage: match host {
+            Some(_) => Usage::Server,
+            None => Usage::Client,
+        },
+        host: host.as_ref(),
+        now,
+        go,
     };
-    let chain =
-        chain.iter().map(parse).collect::<Result<Vec<_>, _>>().map_err(|why| (why, go.alert_for_unparsable()))?;
-    let roots: Vec<_> = Material::parse(roots.as_bytes()).certificates().cloned().collect();
-    let verdict = Verifier { roots: &roots, usage, host: host.map(Host::parse).as_ref(), now, go }.verify(&chain);
-    verdict.map(drop).map_err(|faults| (faults[0].go_error(go, now), faults[0].alert(go)))
+    match verifier.verify(&certificates) {
+        Ok(_) => Ok(()),
+        Err(faults) => Err((faults[0].go_error(go, now), faults[0].alert(go))),
+    }
 }
 
 /// For each etcd and API server, a command line with the settings that its verdicts rest on.
-pub fn command_lines(snapshot: &crate::Snapshot) -> Vec<String> {
-    use crate::layout::Kind;
-    let cluster = crate::cluster::Cluster::derive(snapshot);
-    let line = |machine: &crate::cluster::Machine, program: &crate::cluster::Program| {
-        let is_ours = |name: &str| {
-            ["tls-san", "environment-file", "config-file", "listen", "initial-cluster", "initial-advertise-peer-urls"]
-                .contains(&name)
-        };
-        let members = crate::text::join(machine.etcd.iter().flat_map(|member| &member.clients.advertised), ",");
-        let flags = program
-            .settings
-            .iter()
-            .filter(|(name, _)| !is_ours(name))
-            .map(|(name, value)| format!("--{name}={}", value.text.replace('*', &members)));
-        let port = machine
-            .api
-            .iter()
-            .filter(|_| program.kind == Kind::ApiServer)
-            .map(|api| format!("--secure-port={}", api.server.listens[0].port));
-        format!("{} {}", program.kind.name(), crate::text::join(flags.chain(port), " "))
-    };
-    let programs =
-        cluster.machines.iter().flat_map(|machine| machine.programs.iter().map(move |program| (machine, program)));
-    programs
-        .filter(|(_, program)| matches!(program.kind, Kind::Etcd | Kind::ApiServer))
-        .map(|(machine, program)| line(machine, program))
-        .collect()
+pub fn command_lines(snapshot: &Snapshot) -> Vec<String> {
+    let mut lines = Vec::new();
+    for machine in &Cluster::derive(snapshot).machines {
+        for program in &machine.programs {
+            if matches!(program.kind, Component::Etcd | Component::ApiServer) {
+                lines.push(command_line(machine, program));
+            }
+        }
+    }
+    lines
+}
+
+fn command_line(machine: &Machine, program: &Program) -> String {
+    let members = machine.etcd.iter();
+    let members = join(members.flat_map(|member| &member.clients.advertised), ",");
+    let mut words = vec![program.kind.name().to_string()];
+    for (name, value) in program.settings.iter() {
+        if !LEFT_OUT_SETTINGS.contains(&name) {
+            let value = value.text.replace(EVERY_MEMBER, &members);
+            words.push(format!("--{name}={value}"));
+        }
+    }
+    if program.kind == Component::ApiServer
+        && let Some(api) = &machine.api
+    {
+        words.push(format!("--secure-port={}", api.server.listens[0].port));
+    }
+    words.join(" ")
 }

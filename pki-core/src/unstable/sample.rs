@@ -2,17 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
-use crate::config::kubeconfig::{self, Field};
+use crate::config::kubeadm::Topology;
+use crate::config::kubeconfig;
 use crate::config::path::key_beside;
 use crate::config::yaml;
 use crate::error::{Error, Result};
-use crate::plan::fresh;
+use crate::model::Field;
+use crate::plan::{IssueOptions, NewCluster};
 use crate::snapshot::Content;
-use crate::x509::pem;
-use crate::{Authority, Certificate, IssueOptions, KeyAlgorithm, PrivateKey, Sources, Template, Time, Topology, Usage};
+use crate::source::Sources;
+use crate::text::join;
+use crate::time::Time;
+use crate::x509::{Authority, Certificate, Host, KeyAlgorithm, PrivateKey, Template, Usage, pem};
 
 pub const PKI: &str = "/etc/kubernetes/pki";
 pub const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
@@ -29,7 +34,12 @@ pub struct Sample {
 
 impl Sample {
     pub fn empty(now: Time, algorithm: KeyAlgorithm) -> Sample {
-        Sample { now, algorithm, nodes: BTreeMap::new(), authorities: Vec::new() }
+        Sample {
+            now,
+            algorithm,
+            nodes: BTreeMap::new(),
+            authorities: Vec::new(),
+        }
     }
 
     /// Control planes `cp1`… at `network` + 11…, and workers `w1`…, all dialling `endpoint`.
@@ -42,18 +52,32 @@ impl Sample {
         workers: usize,
     ) -> Result<Sample> {
         let mut sample = Sample::empty(now, algorithm);
-        let members: Vec<_> =
-            (1..=control_planes).map(|number| (format!("cp{number}"), format!("{network}{}", 10 + number))).collect();
+        let members: Vec<_> = (1..=control_planes)
+            .map(|number| (format!("cp{number}"), format!("{network}{}", 10 + number)))
+            .collect();
         let mut topology = Topology::default();
-        members.iter().try_for_each(|(node, address)| topology.add_etcd_member(node, address))?;
+        for (node, address) in &members {
+            topology.add_etcd_member(node, address)?;
+        }
         topology.add_api_name(endpoint)?;
-        (sample.nodes, sample.authorities) =
-            fresh::cluster(&topology, &IssueOptions { algorithm, ..IssueOptions::at(now) }, now.plus_days(-500))?;
-        members.iter().for_each(|(node, address)| sample.manifests(node, address, &members));
+        let options = IssueOptions {
+            algorithm,
+            ..IssueOptions::at(now)
+        };
+        let issued = NewCluster::issue(&topology, &options, now.plus_days(-500))?;
+        sample.nodes = issued.nodes;
+        sample.authorities = issued.authorities;
+        for (node, address) in &members {
+            sample.manifests(node, address, &members);
+        }
         let ca = sample.authorities[0].clone();
-        let hosts: String = members.iter().map(|(node, address)| format!("{address} {node}\n")).collect();
-        for node in members.iter().map(|(node, _)| node.clone()).chain((1..=workers).map(|number| format!("w{number}")))
-        {
+        let hosts: String = members
+            .iter()
+            .map(|(node, address)| format!("{address} {node}\n"))
+            .collect();
+        let mut nodes: Vec<String> = members.iter().map(|(node, _)| node.clone()).collect();
+        nodes.extend((1..=workers).map(|number| format!("w{number}")));
+        for node in nodes {
             sample.put(&node, "/etc/hostname", format!("{node}\n"));
             sample.put(&node, "/etc/hosts", format!("127.0.0.1 localhost\n{hosts}"));
             sample.kubelet(&node, endpoint, &ca)?;
@@ -62,9 +86,14 @@ impl Sample {
     }
 
     fn manifests(&mut self, node: &str, address: &str, members: &[(String, String)]) {
-        let (client, peer) = (url(address, 2379), url(address, 2380));
-        let cluster =
-            crate::text::join(members.iter().map(|(name, address)| format!("{name}={}", url(address, 2380))), ",");
+        let client = url(address, 2379);
+        let peer = url(address, 2380);
+        let cluster = join(
+            members
+                .iter()
+                .map(|(name, address)| format!("{name}={}", url(address, 2380))),
+            ",",
+        );
         let etcd = format!(
             "name={node} data-dir=/var/lib/etcd listen-client-urls=https://127.0.0.1:2379,{client} advertise-client-urls={client}
              listen-peer-urls={peer} initial-advertise-peer-urls={peer} initial-cluster={cluster}
@@ -91,7 +120,11 @@ impl Sample {
             ("etcd", "3.5.21-0", etcd),
             ("kube-apiserver", "v1.34.3", api),
             ("kube-controller-manager", "v1.34.3", manager),
-            ("kube-scheduler", "v1.34.3", "kubeconfig=/etc/kubernetes/scheduler.conf".into()),
+            (
+                "kube-scheduler",
+                "v1.34.3",
+                "kubeconfig=/etc/kubernetes/scheduler.conf".into(),
+            ),
         ];
         for (program, tag, flags) in pods {
             self.put(
@@ -104,14 +137,26 @@ impl Sample {
 
     fn kubelet(&mut self, node: &str, endpoint: &str, ca: &Authority) -> Result<()> {
         let key = PrivateKey::generate(KeyAlgorithm::EcdsaP256)?;
-        let template =
-            Template::new(&format!("system:node:{node}"), &["system:nodes"], self.now, 365).with_usage(Usage::Client);
-        self.put(node, KUBELET_CLIENT, ca.issue(&template, key.public_key())?.to_pem() + &key.expose_pem());
+        let template = Template::new(
+            &format!("system:node:{node}"),
+            &["system:nodes"],
+            self.now,
+            365,
+        )
+        .with_usage(Usage::Client);
+        self.put(
+            node,
+            KUBELET_CLIENT,
+            ca.issue(&template, key.public_key())?.to_pem() + &key.expose_pem(),
+        );
         self.put(node, &format!("{PKI}/ca.crt"), ca.certificate().to_pem());
         self.put(
             node,
             "/etc/kubernetes/kubelet.conf",
-            Sample::kubeconfig(&url(endpoint, 6443), [&ca.certificate().to_pem(), KUBELET_CLIENT, KUBELET_CLIENT]),
+            Sample::kubeconfig(
+                &url(endpoint, 6443),
+                [&ca.certificate().to_pem(), KUBELET_CLIENT, KUBELET_CLIENT],
+            ),
         );
         self.put(
             node,
@@ -125,7 +170,10 @@ impl Sample {
 
     /// `flags` are `name=value`, parted by white space. `folder` is mounted at its own path.
     pub fn manifest(program: &str, tag: &str, flags: &str, folder: &str) -> String {
-        let flags: String = flags.split_whitespace().map(|flag| format!("    - --{flag}\n")).collect();
+        let flags: String = flags
+            .split_whitespace()
+            .map(|flag| format!("    - --{flag}\n"))
+            .collect();
         format!(
             "apiVersion: v1\nkind: Pod\nmetadata:\n  name: {program}\n  namespace: kube-system\n\
              spec:\n  containers:\n  - command:\n    - {program}\n{flags}    \
@@ -142,7 +190,10 @@ impl Sample {
     /// A CA made 500 days ago, which [`Sample::reissue`] will know.
     pub fn new_authority(&mut self, name: &str) -> Result<(Authority, PrivateKey)> {
         let key = PrivateKey::generate(self.algorithm)?;
-        let ca = Authority::self_signed(&Template::new(name, &[], self.now.plus_days(-500), 3650), key.clone())?;
+        let ca = Authority::self_signed(
+            &Template::new(name, &[], self.now.plus_days(-500), 3650),
+            key.clone(),
+        )?;
         self.authorities.push(ca.clone());
         Ok((ca, key))
     }
@@ -154,14 +205,22 @@ impl Sample {
         usages: &[Usage],
         names: &[&str],
     ) -> Result<(Certificate, PrivateKey)> {
-        let template =
-            names.iter().fold(Template::new(name, groups, self.now, 365), |template, name| template.with_name(name));
+        let mut template = Template::new(name, groups, self.now, 365);
+        for name in names {
+            template = template.with_name(name);
+        }
+        for usage in usages {
+            template = template.with_usage(*usage);
+        }
         let key = PrivateKey::generate(self.algorithm)?;
-        Ok((ca.issue(&usages.iter().copied().fold(template, Template::with_usage), key.public_key())?, key))
+        Ok((ca.issue(&template, key.public_key())?, key))
     }
 
     pub fn put(&mut self, node: &str, path: &str, content: impl Into<Vec<u8>>) {
-        self.nodes.entry(node.into()).or_default().insert(path.into(), content.into());
+        self.nodes
+            .entry(node.into())
+            .or_default()
+            .insert(path.into(), content.into());
     }
 
     pub fn put_pair(&mut self, node: &str, path: &str, cert: &Certificate, key: &PrivateKey) {
@@ -200,10 +259,12 @@ impl Sample {
         ca: Option<&Authority>,
         template: impl FnOnce(&Certificate) -> Template,
     ) -> Result<()> {
-        let (old, content) = (self.cert(node, path)?, Content::new(self.text(node, path)));
-        let ca = ca
-            .or(self.authorities.iter().find(|ca| old.is_issued_by(ca.certificate())))
-            .ok_or_else(|| Error::input("its CA is not known"))?;
+        let old = self.cert(node, path)?;
+        let content = Content::new(self.text(node, path));
+        let mut known = self.authorities.iter();
+        let Some(ca) = ca.or_else(|| known.find(|ca| old.is_issued_by(ca.certificate()))) else {
+            return Err(Error::input("its CA is not known"));
+        };
         let new = if old.is_self_issued() {
             ca.reissue_self(&template(&old))?.certificate().clone()
         } else {
@@ -212,9 +273,15 @@ impl Sample {
         let text = match content.kubeconfig() {
             Ok(context) => yaml::replace(
                 content.bytes(),
-                &[(context.data(Field::Certificate), &pem::to_base64(new.to_pem().as_bytes()))],
+                &[(
+                    context.data(Field::Certificate),
+                    &pem::to_base64(new.to_pem().as_bytes()),
+                )],
             ),
-            Err(_) => content.text().replacen(&old.to_pem(), &new.to_pem(), 1).into_bytes(),
+            Err(_) => content
+                .text()
+                .replacen(&old.to_pem(), &new.to_pem(), 1)
+                .into_bytes(),
         };
         self.put(node, path, text);
         Ok(())
@@ -227,11 +294,12 @@ impl Sample {
 
     /// Starts a leaf when its CA starts, as older kubeadm does, and lets it end in about `days`.
     pub fn backdate(&mut self, node: &str, path: &str, days: i64) -> Result<()> {
-        let (start, end) =
-            (self.authorities[0].certificate().not_before(), self.now.plus_days(days).plus_seconds(1234));
+        let start = self.authorities[0].certificate().not_before();
+        let end = self.now.plus_days(days).plus_seconds(1234);
         self.reissue(node, path, None, |old| {
             let mut template = Template::renewing(old, start, 1);
-            (template.not_before, template.not_after) = (start, end);
+            template.not_before = start;
+            template.not_after = end;
             template
         })
     }
@@ -247,38 +315,55 @@ impl Sample {
 
     /// Signs a certificate by a new CA of the same name as its own.
     pub fn estrange(&mut self, node: &str, path: &str) -> Result<()> {
-        let (namesake, _) = self.new_authority(self.cert(node, path)?.issuer_name().common_name())?;
+        let (namesake, _) =
+            self.new_authority(self.cert(node, path)?.issuer_name().common_name())?;
         let now = self.now;
-        self.reissue(node, path, Some(&namesake), |old| Template::renewing(old, now, 365))
+        self.reissue(node, path, Some(&namesake), |old| {
+            Template::renewing(old, now, 365)
+        })
     }
 
     pub fn sources(&self) -> Sources {
         let mut sources = Sources::new();
-        self.nodes.iter().for_each(|(node, files)| sources.add_files(node, files.clone()));
+        for (node, files) in &self.nodes {
+            sources.add_files(node, files.clone());
+        }
         sources
     }
 
     /// One folder for each node. Files that hold a key are private.
-    pub fn write(&self, folder: &Path) -> std::io::Result<()> {
-        for (node, path, bytes) in
-            self.nodes.iter().flat_map(|(node, files)| files.iter().map(move |(path, bytes)| (node, path, bytes)))
-        {
+    pub fn write(&self, folder: &Path) -> io::Result<()> {
+        for (node, files) in &self.nodes {
             let place = |path: &str| folder.join(node).join(&path[1..]);
-            let target = place(if path == KUBELET_CLIENT { KUBELET_DATED } else { path });
-            fs::create_dir_all(target.parent().unwrap_or(folder))?;
-            let mode = if Content::new(&bytes[..]).is_secret() { 0o600 } else { 0o644 };
-            std::io::Write::write_all(
-                &mut fs::OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(target)?,
-                bytes,
-            )?;
-            if path == KUBELET_CLIENT && !place(path).is_symlink() {
-                symlink(KUBELET_DATED, place(path))?;
+            for (path, bytes) in files {
+                if path != KUBELET_CLIENT {
+                    write_file(&place(path), bytes)?;
+                    continue;
+                }
+                write_file(&place(KUBELET_DATED), bytes)?;
+                if !place(path).is_symlink() {
+                    symlink(KUBELET_DATED, place(path))?;
+                }
             }
         }
         Ok(())
     }
 }
 
+fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    let mode = if Content::new(bytes).is_secret() {
+        0o600
+    } else {
+        0o644
+    };
+    let mut options = fs::OpenOptions::new();
+    options.write(true).create(true).truncate(true).mode(mode);
+    options.open(path)?.write_all(bytes)
+}
+
 fn url(host: &str, port: u16) -> String {
-    format!("https://{}", crate::x509::Host::parse(host).with_port(port))
+    format!("https://{}", Host::parse(host).with_port(port))
 }

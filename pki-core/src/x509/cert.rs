@@ -7,47 +7,58 @@ use std::sync::{Arc, Mutex, PoisonError};
 use x509_parser::num_bigint::BigInt;
 
 use super::extensions::{Extension, Extensions};
-use super::go::Refusals;
-use super::outline::Outline;
-use super::signature::Signature;
-use super::{Go, Host, Material, Name, PublicKey, SignatureFault, Usage, pem};
-use crate::error::{Error, Result};
-use crate::{Time, text};
+use super::go::{Go, ReleaseErrors};
+use super::hash::sha256;
+use super::host::Host;
+use super::name::Name;
+use super::pem;
+use super::public_key::PublicKey;
+use super::signature::{SignatureFault, SignedData};
+use super::tbs::TbsCertificate;
+use super::usage::{self, Usage};
+use crate::text;
+use crate::time::Time;
 
 /// RFC 5280 allows 20. Writing a longer number in decimal takes quadratic time, so only so much is shown.
 const MAX_SERIAL_BYTES: usize = 256;
 
 /// An X.509 certificate. Clones share one parsed copy.
 #[derive(Clone)]
-pub struct Certificate(Arc<Parsed>);
+pub struct Certificate(Arc<ParsedCertificate>);
 
-struct Parsed {
+struct ParsedCertificate {
     der: Vec<u8>,
-    fields: Outline,
-    refusals: Refusals,
-    /// The outcome for each issuer key tried, so that no signature is verified twice.
-    checked: Mutex<Vec<(PublicKey, Result<(), SignatureFault>)>>,
+    tbs: TbsCertificate,
+    release_errors: ReleaseErrors,
+    /// Kept so that no signature is verified twice with one key.
+    signature_checks: Mutex<Vec<SignatureCheck>>,
+}
+
+struct SignatureCheck {
+    key: PublicKey,
+    result: Result<(), SignatureFault>,
 }
 
 impl Certificate {
-    /// The certificates of a PEM file, in order. Other blocks and text around them are passed over.
-    ///
-    /// # Errors
-    /// If there is none, or one that Go could not parse.
-    pub fn chain_from_pem(pem: &[u8]) -> Result<Vec<Certificate>> {
-        Material::parse(pem).chain().map_err(|flaw| Error::input(flaw.message))
-    }
-
-    /// Fails if no Go would parse it, in the words of a current one.
+    /// Fails only if no Go release would parse it. The error is that of [`Go::ASSUMED`].
     pub(crate) fn parse(encoded: &[u8]) -> Result<Certificate, String> {
         Certificate::parse_as(encoded, Go::ASSUMED)
     }
 
-    /// Fails if no Go would parse it, in the words of this one.
+    /// Fails only if no Go release would parse it. The error is that of `go`.
     pub(crate) fn parse_as(encoded: &[u8], go: Go) -> Result<Certificate, String> {
-        let mut refusals = Refusals::default();
-        let fields = Outline::parse(encoded, &mut refusals).map_err(|why| refusals.of(go).map_or(why, String::from))?;
-        Ok(Certificate(Arc::new(Parsed { der: encoded.to_vec(), fields, refusals, checked: Mutex::default() })))
+        let mut release_errors = ReleaseErrors::default();
+        let tbs = match TbsCertificate::parse(encoded, &mut release_errors) {
+            Ok(tbs) => tbs,
+            // This release may have stopped at an earlier error.
+            Err(error) => return Err(release_errors.first_in(go).unwrap_or(&error).to_string()),
+        };
+        Ok(Certificate(Arc::new(ParsedCertificate {
+            der: encoded.to_vec(),
+            tbs,
+            release_errors,
+            signature_checks: Mutex::default(),
+        })))
     }
 
     /// The certificate as one PEM block.
@@ -62,22 +73,22 @@ impl Certificate {
 
     /// The subject, for people: `CN=kube-apiserver,O=example`.
     pub fn subject(&self) -> String {
-        self.0.fields.subject.to_string()
+        self.0.tbs.subject.to_string()
     }
 
     /// The issuer, written like the subject.
     pub fn issuer(&self) -> String {
-        self.0.fields.issuer.to_string()
+        self.0.tbs.issuer.to_string()
     }
 
     /// The first instant at which it is valid.
     pub fn not_before(&self) -> Time {
-        self.0.fields.not_before
+        self.0.tbs.not_before
     }
 
     /// The last instant at which it is valid.
     pub fn not_after(&self) -> Time {
-        self.0.fields.not_after
+        self.0.tbs.not_after
     }
 
     /// The host names and addresses that it is valid for.
@@ -87,110 +98,149 @@ impl Certificate {
 
     /// Whether it calls itself a CA.
     pub fn is_ca(&self) -> bool {
-        self.0.fields.extensions.is_ca.unwrap_or(self.0.fields.version < 3 && self.is_self_issued())
-    }
-
-    pub(crate) fn subject_name(&self) -> &Name {
-        &self.0.fields.subject
-    }
-
-    pub(crate) fn issuer_name(&self) -> &Name {
-        &self.0.fields.issuer
+        match self.extensions().is_ca {
+            Some(is_ca) => is_ca,
+            // Before version 3 there were no extensions to say so.
+            None => self.version() < 3 && self.is_self_issued(),
+        }
     }
 
     /// The key that it certifies.
     pub fn public_key(&self) -> &PublicKey {
-        &self.0.fields.key
+        &self.0.tbs.key
+    }
+
+    pub(crate) fn subject_name(&self) -> &Name {
+        &self.0.tbs.subject
+    }
+
+    pub(crate) fn issuer_name(&self) -> &Name {
+        &self.0.tbs.issuer
     }
 
     pub(crate) fn version(&self) -> u32 {
-        self.0.fields.version
+        self.0.tbs.version
     }
 
     pub(crate) fn serial(&self) -> &[u8] {
-        &self.0.fields.serial
+        &self.0.tbs.serial
     }
 
     /// In decimal, as Kubernetes logs it.
     pub(crate) fn serial_number(&self) -> String {
-        BigInt::from_signed_bytes_be(&self.0.fields.serial[..self.0.fields.serial.len().min(MAX_SERIAL_BYTES)])
-            .to_string()
+        let serial = self.serial();
+        let shown = &serial[..serial.len().min(MAX_SERIAL_BYTES)];
+        BigInt::from_signed_bytes_be(shown).to_string()
     }
 
     pub(crate) fn fingerprint(&self) -> String {
-        text::hex(&super::sha256(&self.0.der), "")
+        text::hex(&sha256(self.der()), "")
     }
 
     pub(crate) fn hosts(&self) -> &[Host] {
-        &self.0.fields.extensions.hosts
+        &self.extensions().hosts
     }
 
     pub(crate) fn dns_names(&self) -> impl Iterator<Item = &str> {
-        self.hosts().iter().filter_map(|host| if let Host::Dns(name) = host { Some(name.as_str()) } else { None })
+        self.hosts().iter().filter_map(|host| match host {
+            Host::Dns(name) => Some(name.as_str()),
+            Host::Ip(_) => None,
+        })
     }
 
     pub(crate) fn allows(&self, usage: Usage) -> bool {
-        self.0.fields.extensions.allows(usage)
+        self.extensions().allows(usage)
     }
 
     pub(crate) fn usage_names(&self) -> Vec<String> {
-        self.0.fields.extensions.usage_names()
+        self.extensions()
+            .usages
+            .iter()
+            .map(|oid| usage::name(oid))
+            .collect()
+    }
+
+    /// Whether Go's `CheckSignatureFrom` would take it as an issuer.
+    pub(crate) fn may_sign(&self) -> bool {
+        let is_ca = self.extensions().is_ca.unwrap_or(self.version() != 3);
+        is_ca && self.extensions().key_may_sign_certificates()
     }
 
     pub(crate) fn signature_algorithm(&self) -> String {
-        Signature::split(&self.0.der).map_or_else(String::new, |signature| signature.algorithm_name())
+        match SignedData::split(self.der()) {
+            Some(signed) => signed.algorithm_name(),
+            None => String::new(),
+        }
     }
 
     pub(crate) fn authority_key_id(&self) -> &[u8] {
-        &self.0.fields.extensions.authority_key_id
+        &self.extensions().authority_key_id
     }
 
     pub(super) fn extensions(&self) -> &Extensions {
-        &self.0.fields.extensions
+        &self.0.tbs.extensions
     }
 
     pub(super) fn encoded_extensions(&self) -> &[Extension] {
-        &self.0.fields.encoded_extensions
+        &self.0.tbs.encoded_extensions
     }
 
     /// Why this Go release would not parse the certificate.
     pub(crate) fn refusal(&self, go: Go) -> Option<&str> {
-        self.0.refusals.of(go)
+        self.0.release_errors.first_in(go)
     }
 
     pub(crate) fn is_valid_at(&self, time: Time) -> bool {
-        (self.0.fields.not_before..=self.0.fields.not_after).contains(&time)
+        (self.not_before()..=self.not_after()).contains(&time)
     }
 
     pub(crate) fn is_self_issued(&self) -> bool {
-        self.0.fields.subject.der() == self.0.fields.issuer.der()
+        self.names_as_issuer(self)
+    }
+
+    /// Whether this certificate's issuer is the subject of `issuer`, byte for byte.
+    pub(super) fn names_as_issuer(&self, issuer: &Certificate) -> bool {
+        self.issuer_name().der() == issuer.subject_name().der()
     }
 
     /// Two certificates with one key and one subject are the same CA, whatever their dates.
     pub(crate) fn is_same_authority(&self, other: &Certificate) -> bool {
-        self.0.fields.key == other.0.fields.key && self.0.fields.subject.der() == other.0.fields.subject.der()
+        self.public_key() == other.public_key()
+            && self.subject_name().der() == other.subject_name().der()
     }
 
-    /// Whether `issuer` really signed this, be the algorithm weak or the issuer no CA.
+    /// Whether `issuer` signed this, even if the algorithm is weak or `issuer` is no CA.
     pub(crate) fn is_issued_by(&self, issuer: &Certificate) -> bool {
-        self.0.fields.issuer.der() == issuer.0.fields.subject.der()
-            && self.check_signature(&issuer.0.fields.key).is_ok()
+        self.names_as_issuer(issuer) && self.check_signature(issuer.public_key()).is_ok()
     }
 
     pub(crate) fn check_signature(&self, key: &PublicKey) -> Result<(), SignatureFault> {
-        let mut checked = self.0.checked.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, outcome)) = checked.iter().find(|(tried, _)| tried == key) {
-            return outcome.clone();
+        let mut checks = self
+            .0
+            .signature_checks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(earlier) = checks.iter().find(|check| check.key == *key) {
+            return earlier.result.clone();
         }
-        let outcome =
-            Signature::split(&self.0.der).ok_or(SignatureFault::Unsupported).and_then(|found| found.verify(key));
-        checked.push((key.clone(), outcome.clone()));
-        outcome
+        let result = match SignedData::split(self.der()) {
+            Some(signed) => signed.verify(key),
+            None => Err(SignatureFault::Unsupported),
+        };
+        checks.push(SignatureCheck {
+            key: key.clone(),
+            result: result.clone(),
+        });
+        result
     }
 
     /// The subject and the start of the key's fingerprint, which tells CAs of one name apart.
     pub(crate) fn label(&self) -> String {
-        format!("{}, key {}", self.0.fields.subject, self.0.fields.key.short_id())
+        format!(
+            "{}, key {}",
+            self.subject_name(),
+            self.public_key().short_id()
+        )
     }
 }
 

@@ -2,8 +2,9 @@
 
 use x509_parser::prelude::{CertificateRevocationList, FromDer};
 
-use super::{Certificate, Name};
-use crate::Time;
+use super::cert::Certificate;
+use super::name::Name;
+use crate::time::Time;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Crl {
@@ -17,12 +18,22 @@ pub(crate) struct Crl {
 impl Crl {
     pub fn parse(der: &[u8]) -> Option<Crl> {
         let (_, list) = CertificateRevocationList::from_der(der).ok()?;
+        // The field counts from 0, and version 1 leaves it out.
+        let version = match list.version() {
+            Some(field) => field.0.saturating_add(1),
+            None => 1,
+        };
         Some(Crl {
-            version: list.version().map_or(1, |version| version.0.saturating_add(1)),
+            version,
             issuer: Name::parse(list.issuer().as_raw()).ok()?,
             this_update: Time::from_unix(list.last_update().timestamp()),
-            next_update: list.next_update().map(|time| Time::from_unix(time.timestamp())),
-            serials: list.iter_revoked_certificates().map(|entry| entry.raw_serial().to_vec()).collect(),
+            next_update: list
+                .next_update()
+                .map(|time| Time::from_unix(time.timestamp())),
+            serials: list
+                .iter_revoked_certificates()
+                .map(|entry| entry.raw_serial().to_vec())
+                .collect(),
         })
     }
 

@@ -50,10 +50,16 @@ impl Go {
         })
     }
 
+    /// The alert that a server sends for a certificate that it cannot parse.
     pub fn alert_for_unparsable(self) -> &'static str {
-        if self.since(25) { "error decoding message" } else { "bad certificate" }
+        if self.since(25) {
+            "error decoding message"
+        } else {
+            "bad certificate"
+        }
     }
 
+    /// Whether this is Go 1.`minor` or later.
     pub fn since(self, minor: u8) -> bool {
         self.0 >= minor
     }
@@ -65,21 +71,52 @@ impl fmt::Display for Go {
     }
 }
 
-/// Why a certificate would not parse in some releases, in the order in which Go would notice.
+/// The reasons for which only some Go releases refuse to parse a certificate, in the order in which Go would notice.
 #[derive(Debug, Default)]
-pub(super) struct Refusals(Vec<(Minors, String)>);
+pub(super) struct ReleaseErrors(Vec<ReleaseError>);
 
-type Minors = (Bound<u8>, Bound<u8>);
+#[derive(Debug)]
+struct ReleaseError {
+    minors: (Bound<u8>, Bound<u8>),
+    message: String,
+}
 
-impl Refusals {
-    pub fn add(&mut self, minors: impl RangeBounds<u8>, words: impl Into<String>) {
+impl ReleaseErrors {
+    /// Go stops at its first error, so a second one for the same releases is not kept.
+    pub fn add(&mut self, minors: impl RangeBounds<u8>, message: impl Into<String>) {
         let minors = (minors.start_bound().cloned(), minors.end_bound().cloned());
-        if self.0.iter().all(|(earlier, _)| *earlier != minors) {
-            self.0.push((minors, words.into()));
+        if self.0.iter().all(|earlier| earlier.minors != minors) {
+            self.0.push(ReleaseError {
+                minors,
+                message: message.into(),
+            });
         }
     }
 
-    pub fn of(&self, go: Go) -> Option<&str> {
-        self.0.iter().find(|(minors, _)| minors.contains(&go.0)).map(|(_, words)| words.as_str())
+    pub fn first_in(&self, go: Go) -> Option<&str> {
+        let error = self.0.iter().find(|error| error.minors.contains(&go.0))?;
+        Some(&error.message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_release_of_etcd_can_change_its_go() {
+        assert_eq!(Go::of_etcd((3, 5, 6)), Go(16));
+        assert_eq!(Go::of_etcd((3, 5, 7)), Go(17));
+        assert_eq!(Go::of_etcd((4, 0, 0)), Go::ASSUMED);
+    }
+
+    #[test]
+    fn each_release_stops_at_the_first_error_that_it_knows() {
+        let mut errors = ReleaseErrors::default();
+        errors.add(23.., "new");
+        errors.add(19.., "older");
+        assert_eq!(errors.first_in(Go(18)), None);
+        assert_eq!(errors.first_in(Go(19)), Some("older"));
+        assert_eq!(errors.first_in(Go(23)), Some("new"));
     }
 }

@@ -3,34 +3,16 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use memchr::memmem;
 use rcgen::{KeyPair, PublicKeyData, SigningKey};
 use zeroize::Zeroizing;
 
 use super::der::{self, Der};
-use super::signature::X962_ARC;
-use super::{Material, PublicKey, SignatureScheme, pem};
+use super::key_algorithm::KeyAlgorithm;
+use super::public_key::PublicKey;
+use super::signer::{SignatureScheme, Signer};
+use super::{oid, pem};
 use crate::error::{Error, Result};
-
-/// The kinds of key that kubepki makes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum KeyAlgorithm {
-    /// RSA with 2048 bits, as kubeadm makes by default.
-    #[default]
-    Rsa2048,
-    /// RSA with 3072 bits.
-    Rsa3072,
-    /// RSA with 4096 bits.
-    Rsa4096,
-    /// ECDSA on P-256.
-    EcdsaP256,
-    /// ECDSA on P-384.
-    EcdsaP384,
-    /// ECDSA on P-521.
-    EcdsaP521,
-    /// Ed25519. Kubernetes cannot sign service-account tokens with it.
-    Ed25519,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum KeyFault {
@@ -45,15 +27,32 @@ pub(crate) enum KeyFault {
 /// A private key. It is wiped when the last clone is dropped, prints as its public half, and
 /// leaves only through [`PrivateKey::expose_pem`].
 #[derive(Clone)]
-pub struct PrivateKey(Arc<Secret>);
+pub struct PrivateKey(Arc<KeyData>);
 
-struct Secret {
+struct KeyData {
     public: PublicKey,
-    label: &'static str,
+    format: KeyFormat,
     /// Empty in a support bundle, which keeps only the public half.
     der: Zeroizing<Vec<u8>>,
     /// Loading an RSA key costs as much as half a signature, so it waits for the first one.
     loaded: OnceLock<Option<Zeroizing<KeyPair>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum KeyFormat {
+    Pkcs1,
+    Sec1,
+    Pkcs8,
+}
+
+impl KeyFormat {
+    fn pem_label(self) -> &'static str {
+        match self {
+            KeyFormat::Pkcs1 => "RSA PRIVATE KEY",
+            KeyFormat::Sec1 => "EC PRIVATE KEY",
+            KeyFormat::Pkcs8 => "PRIVATE KEY",
+        }
+    }
 }
 
 impl PrivateKey {
@@ -62,56 +61,66 @@ impl PrivateKey {
     /// # Errors
     /// If the system has no randomness to give.
     pub fn generate(algorithm: KeyAlgorithm) -> Result<PrivateKey> {
-        let pair = super::generate::pair(algorithm)?;
+        let pair = algorithm.generate_pair()?;
         let pkcs8 = pair.serialized_der();
         // Kubernetes does not read PKCS #8 everywhere, so RSA keys are written as PKCS #1 and ECDSA keys as SEC 1.
-        let pkcs1 = unwrap_pkcs8(pkcs8).filter(|inner| rsa_public_half(inner).is_some());
-        let sec1 = to_sec1(pkcs8);
-        Self::parse(pkcs1.or(sec1.as_ref().map(|key| &key[..])).unwrap_or(pkcs8))
-            .map_err(|_| Error::signing("cannot read back a new key"))
-    }
-
-    /// The first private key of a PEM file.
-    ///
-    /// # Errors
-    /// If there is none, or it is encrypted or damaged.
-    pub fn from_pem(pem: &[u8]) -> Result<PrivateKey> {
-        Material::parse(pem).key().cloned().map_err(|flaw| Error::input(flaw.message))
+        let key = if let Some(pkcs1) = to_pkcs1(pkcs8) {
+            PrivateKey::parse(pkcs1)
+        } else if let Some(sec1) = to_sec1(pkcs8) {
+            PrivateKey::parse(&sec1)
+        } else {
+            PrivateKey::parse(pkcs8)
+        };
+        key.map_err(|_| Error::signing("cannot read back a new key"))
     }
 
     /// The secret, as PEM.
     pub fn expose_pem(&self) -> String {
-        pem::encode(self.0.label, &self.0.der)
+        pem::encode(self.0.format.pem_label(), &self.0.der)
     }
 
     /// Takes PKCS #1, PKCS #8 or SEC 1 whatever the block's label, as Go does.
     pub(crate) fn parse(encoded: &[u8]) -> Result<PrivateKey, KeyFault> {
-        let inner = unwrap_pkcs8(encoded);
-        let (public, label) = match rsa_public_half(inner.unwrap_or(encoded)) {
-            Some(public) => (public, "RSA PRIVATE KEY"),
-            // Go wants the curve's name, not its parameters.
-            None if memchr::memmem::find(encoded, &der::encode(der::OID, &[&X962_ARC, &[1, 1]])).is_some() => {
-                return Err(KeyFault::Corrupt);
-            }
-            None => {
-                let is_p224 = || memchr::memmem::find(encoded, &[der::OID, 5, 0x2b, 0x81, 4, 0, 33]).is_some();
-                let fault = |_| if is_p224() { KeyFault::Unsupported } else { KeyFault::Corrupt };
-                let pair = Zeroizing::new(KeyPair::try_from(encoded).map_err(fault)?);
-                (PublicKey::parse(&pair.subject_public_key_info()).ok_or(KeyFault::Corrupt)?, "EC PRIVATE KEY")
-            }
+        let pkcs8 = Pkcs8::split(encoded);
+        let bare_key = match &pkcs8 {
+            Some(wrapper) => wrapper.key,
+            None => encoded,
         };
-        let label = if inner.is_some() { "PRIVATE KEY" } else { label };
-        Ok(PrivateKey(Arc::new(Secret { public, label, der: encoded.to_vec().into(), loaded: OnceLock::new() })))
+        let public = match rsa_public_half(bare_key) {
+            Some(public) => public,
+            None => elliptic_public_half(encoded)?,
+        };
+        let format = if pkcs8.is_some() {
+            KeyFormat::Pkcs8
+        } else if public.rsa_bits().is_some() {
+            KeyFormat::Pkcs1
+        } else {
+            KeyFormat::Sec1
+        };
+        Ok(PrivateKey::new(public, format, encoded))
     }
 
+    /// What a support bundle keeps of a key. It cannot sign.
     pub(crate) fn public_half_only(public: PublicKey) -> PrivateKey {
-        PrivateKey(Arc::new(Secret { public, label: "PRIVATE KEY", der: Vec::new().into(), loaded: OnceLock::new() }))
+        PrivateKey::new(public, KeyFormat::Pkcs8, &[])
     }
 
-    /// Whether an API server would take a public key from this file.
+    fn new(public: PublicKey, format: KeyFormat, der: &[u8]) -> PrivateKey {
+        PrivateKey(Arc::new(KeyData {
+            public,
+            format,
+            der: der.to_vec().into(),
+            loaded: OnceLock::new(),
+        }))
+    }
+
+    /// Whether an API server would take a public key from this file. From PKCS #8 it takes only RSA.
     pub(crate) fn can_verify_tokens(&self) -> bool {
-        self.0.public.can_verify_tokens()
-            && (self.0.label != "PRIVATE KEY" || self.0.public.rsa_bits().is_some() || !self.has_secret())
+        if self.has_secret() && self.0.format == KeyFormat::Pkcs8 {
+            self.0.public.rsa_bits().is_some()
+        } else {
+            self.0.public.can_verify_tokens()
+        }
     }
 
     pub(crate) fn has_secret(&self) -> bool {
@@ -129,14 +138,20 @@ impl PrivateKey {
     }
 }
 
-impl super::Signer for PrivateKey {
+impl Signer for PrivateKey {
     fn sign(&self, scheme: SignatureScheme, message: &[u8]) -> Result<Vec<u8>> {
-        if SignatureScheme::of(&self.0.public)? != scheme {
-            return Err(Error::signing(format!("{} does not sign with {scheme:?}", self.0.public)));
+        let public = &self.0.public;
+        if SignatureScheme::of(public)? != scheme {
+            return Err(Error::signing(format!(
+                "{public} does not sign with {scheme:?}"
+            )));
         }
-        let loaded = self.0.loaded.get_or_init(|| KeyPair::try_from(&self.0.der[..]).ok().map(Zeroizing::new));
-        let pair = loaded.as_ref().ok_or_else(|| Error::signing(format!("cannot sign with {}", self.0.public)))?;
-        pair.sign(message).map_err(|error| Error::signing(format!("cannot sign with {}: {error}", self.0.public)))
+        let load = || KeyPair::try_from(&self.0.der[..]).ok().map(Zeroizing::new);
+        let Some(pair) = self.0.loaded.get_or_init(load) else {
+            return Err(Error::signing(format!("cannot sign with {public}")));
+        };
+        pair.sign(message)
+            .map_err(|error| Error::signing(format!("cannot sign with {public}: {error}")))
     }
 }
 
@@ -146,37 +161,146 @@ impl fmt::Debug for PrivateKey {
     }
 }
 
-fn unwrap_pkcs8(encoded: &[u8]) -> Option<&[u8]> {
-    let mut fields = Der(encoded).nested(der::SEQUENCE)?;
-    fields.bytes(der::INTEGER)?;
-    fields.bytes(der::SEQUENCE)?;
-    fields.bytes(der::OCTET_STRING)
+/// The wrapper that PKCS #8 puts around a key of any algorithm.
+struct Pkcs8<'a> {
+    algorithm: Der<'a>,
+    key: &'a [u8],
 }
 
-/// Inside PKCS #8, an ECDSA key leaves its curve to the wrapper.
+impl<'a> Pkcs8<'a> {
+    fn split(encoded: &'a [u8]) -> Option<Self> {
+        let mut fields = Der(encoded).sequence()?;
+        let _version = fields.bytes(der::INTEGER)?;
+        Some(Pkcs8 {
+            algorithm: fields.sequence()?,
+            key: fields.bytes(der::OCTET_STRING)?,
+        })
+    }
+}
+
+/// `None` unless it is an RSA key.
+fn to_pkcs1(pkcs8: &[u8]) -> Option<&[u8]> {
+    let Pkcs8 { mut algorithm, key } = Pkcs8::split(pkcs8)?;
+    (algorithm.oid()? == oid::RSA_KEY).then_some(key)
+}
+
+/// `None` unless it is an ECDSA key. PKCS #8 names the curve in its wrapper, and SEC 1 in the key itself.
 fn to_sec1(pkcs8: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
-    let mut outer = Der(pkcs8).nested(der::SEQUENCE)?;
-    outer.bytes(der::INTEGER)?;
-    let mut algorithm = outer.nested(der::SEQUENCE)?;
-    algorithm.bytes(der::OID)?.strip_prefix(&X962_ARC)?;
-    let mut fields = Der(outer.bytes(der::OCTET_STRING)?).nested(der::SEQUENCE)?;
-    let (version, secret) = (fields.element()?, fields.element()?);
-    fields.bytes(0xa0);
-    Some(der::encode(der::SEQUENCE, &[version, secret, &der::encode(0xa0, &[algorithm.0]), fields.0]).into())
-}
-
-fn rsa_public_half(pkcs1: &[u8]) -> Option<PublicKey> {
-    let mut fields = Der(pkcs1).nested(der::SEQUENCE)?;
-    fields.small_integer().filter(|version| *version <= 1)?;
-    let (modulus, exponent) = (fields.bytes(der::INTEGER)?, fields.bytes(der::INTEGER)?);
-    let (_, p, q) = (fields.bytes(der::INTEGER)?, fields.bytes(der::INTEGER)?, fields.bytes(der::INTEGER)?);
-    // Go validates the key. Checking n = p·q modulo one prime finds the same damage without copying secrets.
-    const PRIME: u64 = 4_294_967_291;
-    let residue = |number: &[u8]| number.iter().fold(0, |sum, digit| (sum << 8 | u64::from(*digit)) % PRIME);
-    let has_more_primes = std::iter::from_fn(|| fields.any()).any(|(tag, _)| tag == der::SEQUENCE);
-    if !has_more_primes && residue(p) * residue(q) % PRIME != residue(modulus) {
+    const CURVE: u8 = der::constructed(0);
+    let Pkcs8 { mut algorithm, key } = Pkcs8::split(pkcs8)?;
+    if algorithm.oid()? != oid::EC_KEY {
         return None;
     }
-    let integers = [der::encode(der::INTEGER, &[modulus]), der::encode(der::INTEGER, &[exponent])];
-    PublicKey::rsa(&der::encode(der::SEQUENCE, &[&integers[0], &integers[1]]))
+    let curve = der::encode(CURVE, &[algorithm.0]);
+    let mut fields = Der(key).sequence()?;
+    let version = fields.element()?;
+    let secret = fields.element()?;
+    let _repeated_curve = fields.bytes(CURVE);
+    let public = fields.0;
+    Some(der::encode_sequence(&[version, secret, &curve, public]).into())
+}
+
+/// Of an ECDSA or Ed25519 key.
+fn elliptic_public_half(encoded: &[u8]) -> Result<PublicKey, KeyFault> {
+    let mentions = |oid| memmem::find(encoded, &der::encode_oid(oid)).is_some();
+    // Go wants the curve's name, not its parameters.
+    if mentions(oid::PRIME_FIELD) {
+        return Err(KeyFault::Corrupt);
+    }
+    match KeyPair::try_from(encoded).map(Zeroizing::new) {
+        Ok(pair) => PublicKey::parse(&pair.subject_public_key_info()).ok_or(KeyFault::Corrupt),
+        Err(_) if mentions(oid::P224) => Err(KeyFault::Unsupported),
+        Err(_) => Err(KeyFault::Corrupt),
+    }
+}
+
+/// `None` unless it is a sound RSA key.
+fn rsa_public_half(pkcs1: &[u8]) -> Option<PublicKey> {
+    let mut fields = Der(pkcs1).sequence()?;
+    let version = fields.small_integer()?;
+    if version > 1 {
+        return None;
+    }
+    let modulus = fields.bytes(der::INTEGER)?;
+    let exponent = fields.bytes(der::INTEGER)?;
+    let _private_exponent = fields.bytes(der::INTEGER)?;
+    let p = fields.bytes(der::INTEGER)?;
+    let q = fields.bytes(der::INTEGER)?;
+    if !has_further_primes(fields) && !is_product(modulus, p, q) {
+        return None;
+    }
+    PublicKey::rsa(modulus, exponent)
+}
+
+fn has_further_primes(mut fields: Der) -> bool {
+    while let Some((tag, _)) = fields.any() {
+        if tag == der::SEQUENCE {
+            return true;
+        }
+    }
+    false
+}
+
+/// Go validates the key. Checking n = p·q modulo one prime finds the same damage without copying secrets.
+fn is_product(n: &[u8], p: &[u8], q: &[u8]) -> bool {
+    const PRIME: u64 = 4_294_967_291;
+    let residue = |digits: &[u8]| {
+        let mut residue = 0;
+        for digit in digits {
+            residue = (residue << 8 | u64::from(*digit)) % PRIME;
+        }
+        residue
+    };
+    residue(p) * residue(q) % PRIME == residue(n)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_keys_are_in_the_format_that_kubernetes_reads() {
+        for (algorithm, name, label) in [
+            (KeyAlgorithm::Rsa2048, "RSA-2048", "RSA PRIVATE KEY"),
+            (KeyAlgorithm::EcdsaP256, "ECDSA-P256", "EC PRIVATE KEY"),
+            (KeyAlgorithm::EcdsaP521, "ECDSA-P521", "EC PRIVATE KEY"),
+            (KeyAlgorithm::Ed25519, "Ed25519", "PRIVATE KEY"),
+        ] {
+            let key = PrivateKey::generate(algorithm).unwrap();
+            assert_eq!(key.public_key().algorithm_name(), name);
+            let blocks = pem::blocks(key.expose_pem().as_bytes());
+            assert_eq!(blocks[0].label, label);
+            let read_back = PrivateKey::parse(&blocks[0].der).unwrap();
+            assert_eq!(read_back.public_key(), key.public_key());
+        }
+    }
+
+    #[test]
+    fn an_rsa_key_with_a_damaged_modulus_is_corrupt() {
+        let key = PrivateKey::generate(KeyAlgorithm::Rsa2048).unwrap();
+        let mut damaged = key.0.der.clone();
+        damaged[100] ^= 1;
+        assert_eq!(PrivateKey::parse(&damaged).err(), Some(KeyFault::Corrupt));
+    }
+
+    #[test]
+    fn an_api_server_takes_an_ecdsa_key_only_as_sec1() {
+        let pair = KeyAlgorithm::EcdsaP256.generate_pair().unwrap();
+        let pkcs8 = pair.serialized_der();
+        assert!(!PrivateKey::parse(pkcs8).unwrap().can_verify_tokens());
+        assert!(
+            PrivateKey::parse(&to_sec1(pkcs8).unwrap())
+                .unwrap()
+                .can_verify_tokens()
+        );
+    }
+
+    #[test]
+    fn a_key_prints_as_its_public_half() {
+        let key = PrivateKey::generate(KeyAlgorithm::Ed25519).unwrap();
+        assert_eq!(
+            format!("{key:?}"),
+            format!("PrivateKey({})", key.public_key())
+        );
+    }
 }

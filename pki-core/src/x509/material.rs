@@ -1,233 +1,247 @@
-//! What a PEM file holds, and what is wrong with it when it does not hold what its reader needs.
+//! What a PEM file holds, and what each kind of reader gets from it.
 
 use std::ops::Range;
 
-use memchr::memmem;
+use zeroize::Zeroizing;
 
-use super::{Certificate, Crl, Csr, KeyFault, PrivateKey, PublicKey, pem};
+use super::cert::Certificate;
+use super::flaw::{Flaw, FlawKind};
+use super::item::Item;
+use super::key::{KeyFault, PrivateKey};
+use super::public_key::PublicKey;
+use super::{damage, pem};
 use crate::text;
 
-/// The label under which a support bundle keeps a private key's public half.
-pub(crate) const PUBLIC_HALF: &str = "KUBEPKI PUBLIC HALF";
-/// The label of the empty block that stands for a key that was deliberately not read.
-pub(crate) const WITHHELD_KEY: &str = "KUBEPKI WITHHELD KEY";
-
-const NOT_PEM: &str = "not-pem";
-
-#[derive(Debug)]
-pub(crate) enum Item {
-    Certificate(Result<Certificate, String>),
-    Key(Result<PrivateKey, KeyFault>),
-    PublicKey(PublicKey),
-    Request(Box<Csr>),
-    Crl(Box<Crl>),
-    Other(String),
-}
-
-/// Why a file is of no use to its reader.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Flaw {
-    pub detail: &'static str,
-    pub message: String,
-}
-
-impl Flaw {
-    pub fn new(detail: &'static str, message: impl Into<String>) -> Flaw {
-        Flaw { detail, message: message.into() }
-    }
-
-    /// Whether the file is, or was meant to be, a certificate or a key.
-    pub fn is_of_pem(&self) -> bool {
-        self.detail != NOT_PEM
-    }
-
-    /// The file may be fine: kubepki just cannot tell.
-    pub fn is_undecided(&self) -> bool {
-        matches!(self.detail, "withheld" | "unsupported")
-    }
-}
-
+/// The certificates, keys and other items of one file.
 #[derive(Debug, Default)]
 pub(crate) struct Material {
+    /// Each with its place in the file.
     pub items: Vec<(Item, Range<usize>)>,
     /// Set if Go sees fewer blocks than a person would.
     damage: Option<Flaw>,
 }
 
 impl Material {
+    /// What Go reads in the file.
     pub fn parse(data: &[u8]) -> Material {
-        let items: Vec<_> = pem::blocks(data).into_iter().map(|block| (item(&block), block.span)).collect();
-        Material { damage: damage(data, items.len()), items }
+        let mut items = Vec::new();
+        for block in pem::blocks(data) {
+            items.push((Item::from_block(&block), block.span));
+        }
+        let damage = damage::diagnose(data, items.len());
+        Material { items, damage }
     }
 
     /// Whatever a person would call the file's content, including what Go would not read: DER,
     /// base64, and PEM that is indented or follows a byte-order mark.
     pub fn salvage(data: &[u8]) -> Material {
-        let tidy =
-            zeroize::Zeroizing::new(text::join(text::decode(data).replace("\\n", "\n").lines().map(str::trim), "\n"));
-        let found = Material::parse(tidy.as_bytes());
-        if !found.items.is_empty() {
-            return found;
+        let unescaped = Zeroizing::new(text::decode(data).replace("\\n", "\n"));
+        let lines: Vec<&str> = unescaped.lines().map(str::trim).collect();
+        let tidied = Zeroizing::new(lines.join("\n"));
+        let as_pem = Material::parse(tidied.as_bytes());
+        if !as_pem.items.is_empty() {
+            return as_pem;
         }
-        if let Some(item) = from_der(data) {
-            return Material { items: vec![(item, 0..data.len())], damage: None };
+        if let Some(item) = Item::from_der(data) {
+            return Material {
+                items: vec![(item, 0..data.len())],
+                damage: None,
+            };
         }
-        match pem::from_base64(tidy.as_bytes()) {
+        match pem::from_base64(tidied.as_bytes()) {
             Some(decoded) if !decoded.is_empty() => Material::salvage(&decoded),
-            _ => found,
+            _ => as_pem,
         }
     }
 
     /// The certificates that parse, as client-go reads a CA file.
     pub fn certificates(&self) -> impl Iterator<Item = &Certificate> {
-        self.items.iter().filter_map(|(item, _)| if let Item::Certificate(Ok(cert)) = item { Some(cert) } else { None })
+        self.items.iter().filter_map(|(item, _)| match item {
+            Item::Certificate(Ok(cert)) => Some(cert),
+            _ => None,
+        })
     }
 
+    /// The private keys that parse.
     pub fn keys(&self) -> impl Iterator<Item = &PrivateKey> {
-        self.items.iter().filter_map(|(item, _)| if let Item::Key(Ok(key)) = item { Some(key) } else { None })
+        self.key_blocks().flatten()
+    }
+
+    fn key_blocks(&self) -> impl Iterator<Item = &Result<PrivateKey, KeyFault>> {
+        self.items.iter().filter_map(|(item, _)| match item {
+            Item::Key(key) => Some(key),
+            _ => None,
+        })
     }
 
     pub fn has_encrypted_key(&self) -> bool {
-        self.items.iter().any(|(item, _)| matches!(item, Item::Key(Err(KeyFault::Encrypted))))
+        self.key_blocks()
+            .any(|key| matches!(key, Err(KeyFault::Encrypted)))
     }
 
+    /// Whether it has a private key, usable or not.
     pub fn has_key(&self) -> bool {
-        self.items.iter().any(|(item, _)| matches!(item, Item::Key(_)))
+        self.key_blocks().next().is_some()
     }
 
     /// The leaf and its intermediates, as `tls.X509KeyPair` reads them and the other end parses them.
     pub fn chain(&self) -> Result<Vec<Certificate>, Flaw> {
         let mut chain = Vec::new();
         for (item, _) in &self.items {
-            if let Item::Certificate(parsed) = item {
-                chain.push(parsed.clone().map_err(|why| unparsable(&why))?);
+            match item {
+                Item::Certificate(Ok(cert)) => chain.push(cert.clone()),
+                Item::Certificate(Err(why)) => {
+                    let message = format!("holds a certificate that Go cannot parse ({why})");
+                    return Err(Flaw::new(FlawKind::Corrupt, message));
+                }
+                _ => {}
             }
         }
-        if chain.is_empty() { Err(self.lack("certificate")) } else { Ok(chain) }
+        if chain.is_empty() {
+            return Err(self.why_missing("certificate"));
+        }
+        Ok(chain)
     }
 
-    /// etcd refuses a CA file with any block that is not a certificate; client-go skips such blocks.
+    /// The CAs of a file. etcd is `strict`: it refuses a file with any other block. client-go skips such blocks.
     pub fn pool(&self, strict: bool) -> Result<Vec<Certificate>, Flaw> {
         let pool: Vec<_> = self.certificates().cloned().collect();
-        if !pool.is_empty() && (!strict || pool.len() == self.items.len()) {
+        let has_other_blocks = pool.len() < self.items.len();
+        let is_refused = pool.is_empty() || (strict && has_other_blocks);
+        if !is_refused {
             return Ok(pool);
         }
+        // A certificate that is missing or corrupt is the more telling flaw.
         self.chain()?;
-        Err(Flaw::new("stray-block", "holds a block that is not a certificate, and etcd refuses such a CA file"))
+        Err(Flaw::new(
+            FlawKind::StrayBlock,
+            "holds a block that is not a certificate, and etcd refuses such a CA file",
+        ))
     }
 
+    /// The first private key. Go looks no further, even if that one is of no use.
     pub fn key(&self) -> Result<&PrivateKey, Flaw> {
-        match self.items.iter().find_map(|(item, _)| if let Item::Key(key) = item { Some(key) } else { None }) {
+        match self.key_blocks().next() {
             Some(Ok(key)) => Ok(key),
-            Some(Err(KeyFault::Encrypted)) => {
-                Err(Flaw::new("encrypted", "is encrypted, and Go cannot ask for a passphrase"))
-            }
-            Some(Err(KeyFault::Corrupt)) => Err(Flaw::new("corrupt", "holds a private key that Go cannot parse")),
-            Some(Err(KeyFault::Unsupported)) => {
-                Err(Flaw::new("unsupported", "holds a P-224 key, which kubepki cannot check"))
-            }
-            Some(Err(KeyFault::Withheld)) => Err(Flaw::new("withheld", "holds a key that was not read")),
-            None => Err(self.lack("private key")),
+            Some(Err(fault)) => Err(flaw_of_key(*fault)),
+            None => Err(self.why_missing("private key")),
         }
     }
 
     /// Every key that an API server would take to verify tokens: public, private or in a certificate.
     pub fn public_keys(&self) -> Result<Vec<PublicKey>, Flaw> {
-        let keys = self.items.iter().filter_map(|(item, _)| match item {
-            Item::PublicKey(key) => Some(key.clone()),
-            Item::Key(Ok(key)) if key.can_verify_tokens() => Some(key.public_key().clone()),
-            Item::Certificate(Ok(cert)) => Some(cert.public_key().clone()),
-            _ => None,
-        });
-        let keys: Vec<_> = keys.filter(PublicKey::can_verify_tokens).collect();
-        match self.key() {
-            _ if !keys.is_empty() => Ok(keys),
-            Ok(_) => Err(Flaw::new(
-                "encoding",
-                "holds a key as PKCS #8, from which the API server reads only RSA; give it the public key",
-            )),
-            Err(flaw) => Err(if self.has_key() { flaw } else { self.lack("public key of RSA or ECDSA") }),
+        let mut keys = Vec::new();
+        for (item, _) in &self.items {
+            let key = match item {
+                Item::PublicKey(key) => key,
+                Item::Key(Ok(key)) if key.can_verify_tokens() => key.public_key(),
+                Item::Certificate(Ok(cert)) => cert.public_key(),
+                _ => continue,
+            };
+            if key.can_verify_tokens() {
+                keys.push(key.clone());
+            }
         }
+        if !keys.is_empty() {
+            return Ok(keys);
+        }
+        Err(match self.key_blocks().next() {
+            Some(Ok(_)) => Flaw::new(
+                FlawKind::Encoding,
+                "holds a key as PKCS #8, from which the API server reads only RSA; give it the public key",
+            ),
+            Some(Err(fault)) => flaw_of_key(*fault),
+            None => self.why_missing("public key of RSA or ECDSA"),
+        })
     }
 
     pub fn damage(&self) -> Option<&Flaw> {
         self.damage.as_ref()
     }
 
-    fn lack(&self, wanted: &str) -> Flaw {
-        let held = match (&self.damage, self.items.first().map(|(item, _)| item)) {
-            (Some(damage), _) => return damage.clone(),
-            (_, Some(Item::Certificate(_))) => "a certificate",
-            (_, Some(Item::Key(_))) => "a private key",
-            (_, Some(Item::PublicKey(_))) => "a public key",
-            (_, Some(Item::Request(_))) => "a certificate request",
-            (_, Some(Item::Crl(_))) => "a revocation list",
-            (_, Some(Item::Other(label))) => {
-                return Flaw::new("swapped", format!("holds a {label:?} block, not a {wanted}"));
-            }
-            (_, None) => "nothing",
-        };
-        Flaw::new("swapped", format!("holds {held} where a {wanted} belongs"))
-    }
-}
-
-fn unparsable(why: &str) -> Flaw {
-    Flaw::new("corrupt", format!("holds a certificate that Go cannot parse ({why})"))
-}
-
-fn item(block: &pem::Block) -> Item {
-    let parsed = match block.label.as_str() {
-        "CERTIFICATE" => Some(Item::Certificate(Certificate::parse(&block.der))),
-        label if label == "PRIVATE KEY" || label.ends_with(" PRIVATE KEY") => {
-            Some(Item::Key(if block.encrypted { Err(KeyFault::Encrypted) } else { PrivateKey::parse(&block.der) }))
+    /// The damage that hides the `wanted` item, or else what the file holds in its place.
+    fn why_missing(&self, wanted: &str) -> Flaw {
+        if let Some(damage) = &self.damage {
+            return damage.clone();
         }
-        PUBLIC_HALF => Some(Item::Key(match PublicKey::parse(&block.der) {
-            Some(public) => Ok(PrivateKey::public_half_only(public)),
-            None if block.encrypted => Err(KeyFault::Encrypted),
-            None => Err(KeyFault::Corrupt),
-        })),
-        WITHHELD_KEY => Some(Item::Key(Err(KeyFault::Withheld))),
-        // Kubernetes ignores the label, and cannot read PKCS #1.
-        "PUBLIC KEY" | "RSA PUBLIC KEY" => PublicKey::parse(&block.der).map(Item::PublicKey),
-        "CERTIFICATE REQUEST" | "NEW CERTIFICATE REQUEST" | "X509 CRL" => from_der(&block.der),
-        _ => None,
-    };
-    parsed.unwrap_or_else(|| Item::Other(block.label.clone()))
-}
-
-fn from_der(der: &[u8]) -> Option<Item> {
-    (Certificate::parse(der).ok().map(|cert| Item::Certificate(Ok(cert))))
-        .or_else(|| Csr::parse(der).map(|request| Item::Request(request.into())))
-        .or_else(|| Crl::parse(der).map(|list| Item::Crl(list.into())))
-        .or_else(|| PrivateKey::parse(der).ok().map(|key| Item::Key(Ok(key))))
-        .or_else(|| PublicKey::parse(der).map(Item::PublicKey))
-}
-
-fn damage(data: &[u8], blocks: usize) -> Option<Flaw> {
-    let begins: Vec<_> = memmem::find_iter(data, pem::BEGIN).collect();
-    if blocks > 0 && blocks >= begins.len() {
-        return None;
+        let held = match self.items.first().map(|(item, _)| item) {
+            Some(Item::Certificate(_)) => "a certificate",
+            Some(Item::Key(_)) => "a private key",
+            Some(Item::PublicKey(_)) => "a public key",
+            Some(Item::Request(_)) => "a certificate request",
+            Some(Item::Crl(_)) => "a revocation list",
+            Some(Item::Other(label)) => {
+                let message = format!("holds a {label:?} block, not a {wanted}");
+                return Flaw::new(FlawKind::Swapped, message);
+            }
+            None => "nothing",
+        };
+        let message = format!("holds {held} where a {wanted} belongs");
+        Flaw::new(FlawKind::Swapped, message)
     }
-    let ends = memmem::find_iter(data, b"-----END ").count();
-    let last_line = data.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-    let (detail, message) = if data.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace()) {
-        ("empty", "is empty")
-    } else if text::utf16(data).is_some() {
-        ("encoding", "is UTF-16 text, in which Go finds no PEM block")
-    } else if data.starts_with(text::BOM) && begins.first() == Some(&text::BOM.len()) {
-        ("encoding", "starts with a byte-order mark, which hides the first PEM block from Go")
-    } else if begins.iter().any(|at| *at > 0 && data[at - 1] != b'\n') || !begins.is_empty() && !data.contains(&b'\n') {
-        ("layout", "has a BEGIN marker that is not on a line of its own, so Go does not see that block")
-    } else if ends < begins.len() || last_line.starts_with(b"-----") && !last_line[1..].ends_with(b"-----") {
-        ("cut", "is cut short: a PEM block has no END line")
-    } else if !begins.is_empty() {
-        ("corrupt", "has a damaged PEM block, which Go skips")
-    } else if from_der(data).is_some() {
-        ("encoding", "is DER, and Go reads only PEM here")
-    } else if data.starts_with(b"LS0tLS1CRUdJTi") {
-        ("encoding", "is PEM encoded once more in base64")
-    } else {
-        (NOT_PEM, "holds no PEM block")
-    };
-    Some(Flaw::new(detail, message))
+}
+
+fn flaw_of_key(fault: KeyFault) -> Flaw {
+    match fault {
+        KeyFault::Encrypted => Flaw::new(
+            FlawKind::Encrypted,
+            "is encrypted, and Go cannot ask for a passphrase",
+        ),
+        KeyFault::Corrupt => Flaw::new(
+            FlawKind::Corrupt,
+            "holds a private key that Go cannot parse",
+        ),
+        KeyFault::Unsupported => Flaw::new(
+            FlawKind::Unsupported,
+            "holds a P-224 key, which kubepki cannot check",
+        ),
+        KeyFault::Withheld => Flaw::new(FlawKind::Withheld, "holds a key that was not read"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::x509::fixtures;
+
+    #[test]
+    fn only_etcd_refuses_a_ca_file_with_a_key_in_it() {
+        let ca = fixtures::root("ca").certificate().clone();
+        let file = ca.to_pem() + &fixtures::key().expose_pem();
+        let material = Material::parse(file.as_bytes());
+        assert_eq!(material.pool(false), Ok(vec![ca]));
+        assert_eq!(material.pool(true).unwrap_err().kind, FlawKind::StrayBlock);
+    }
+
+    #[test]
+    fn a_swapped_file_says_what_it_holds() {
+        let material = Material::parse(fixtures::key().expose_pem().as_bytes());
+        assert_eq!(
+            material.chain().unwrap_err().message,
+            "holds a private key where a certificate belongs"
+        );
+    }
+
+    #[test]
+    fn only_the_first_key_counts() {
+        let file = pem::encode("ENCRYPTED PRIVATE KEY", &[1]) + &fixtures::key().expose_pem();
+        let material = Material::parse(file.as_bytes());
+        assert_eq!(material.key().unwrap_err().kind, FlawKind::Encrypted);
+        assert_eq!(material.keys().count(), 1);
+    }
+
+    #[test]
+    fn a_certificate_that_go_would_miss_is_salvaged() {
+        let cert = fixtures::root("ca").certificate().clone();
+        let text = cert.to_pem();
+        for file in [
+            cert.der().to_vec(),
+            pem::to_base64(text.as_bytes()).into_bytes(),
+            text.replace('\n', "\\n").into_bytes(),
+            format!("\u{feff}  {text}").into_bytes(),
+        ] {
+            assert_eq!(Material::parse(&file).certificates().next(), None);
+            assert_eq!(Material::salvage(&file).certificates().next(), Some(&cert));
+        }
+    }
 }

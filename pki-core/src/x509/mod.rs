@@ -1,43 +1,62 @@
 //! Certificates, keys and PEM files, read and verified as Go does. Knows nothing of clusters.
+//!
+//! Reading starts at `material`, verifying at `verify`, and issuing at `authority`.
 
+mod anchor;
+mod authority;
 mod cert;
 mod constraints;
 mod crl;
 mod csr;
+mod damage;
 mod der;
 mod extensions;
-mod generate;
+#[cfg(test)]
+pub(crate) mod fixtures;
+mod flaw;
+mod from_pem;
+mod general_name;
 mod go;
+mod hash;
 mod host;
+mod host_match;
+mod item;
 mod key;
+mod key_algorithm;
 mod material;
 mod name;
-mod outline;
+mod oid;
 pub(crate) mod pem;
 mod public_key;
+mod rejection;
 mod sign;
 mod signature;
 mod signer;
+mod tbs;
+mod template;
+mod usage;
+mod validity;
 mod verify;
 
+pub(crate) use anchor::{anchor, holds_authority, leads_to};
+pub use authority::Authority;
 pub use cert::Certificate;
 pub(crate) use crl::Crl;
 pub(crate) use csr::Csr;
-pub use extensions::Usage;
+pub(crate) use flaw::{Flaw, FlawKind};
 pub(crate) use go::Go;
-pub(crate) use host::{Host, NameFault};
+pub(crate) use hash::sha256;
+pub(crate) use host::Host;
+pub(crate) use host_match::NameFault;
+pub(crate) use item::{Item, PUBLIC_HALF, WITHHELD_KEY};
 pub(crate) use key::KeyFault;
-pub use key::{KeyAlgorithm, PrivateKey};
-pub(crate) use material::{Flaw, Item, Material, PUBLIC_HALF, WITHHELD_KEY};
+pub use key::PrivateKey;
+pub use key_algorithm::KeyAlgorithm;
+pub(crate) use material::Material;
 pub(crate) use name::Name;
 pub use public_key::PublicKey;
-pub use sign::{Authority, Template};
-pub(crate) use signature::SignatureFault;
+pub(crate) use rejection::Rejection;
 pub use signer::{SignatureScheme, Signer};
-pub(crate) use verify::{Rejection, Verifier};
-
-pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
-    let mut out = [0; 32];
-    out.copy_from_slice(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes).as_ref());
-    out
-}
+pub use template::Template;
+pub use usage::Usage;
+pub(crate) use verify::Verifier;

@@ -3,86 +3,94 @@
 use std::fmt;
 
 use super::der::{self, Der};
-use super::go::Refusals;
+use super::go::ReleaseErrors;
+use super::oid;
 
-const COMMON_NAME: u8 = 3;
-const ORGANIZATION: u8 = 10;
-/// The attributes under 2.5.4 that Go names, in the order in which it prints them.
-const LABELS: [(u8, &str); 9] = [
-    (5, "SERIALNUMBER"),
-    (COMMON_NAME, "CN"),
-    (11, "OU"),
-    (ORGANIZATION, "O"),
-    (17, "POSTALCODE"),
-    (9, "STREET"),
-    (7, "L"),
-    (8, "ST"),
-    (6, "C"),
+/// The attributes that Go has a label for, in the order in which it prints them.
+const LABELS: [(&[u8], &str); 9] = [
+    (oid::SERIAL_NUMBER, "SERIALNUMBER"),
+    (oid::COMMON_NAME, "CN"),
+    (oid::ORGANIZATIONAL_UNIT, "OU"),
+    (oid::ORGANIZATION, "O"),
+    (oid::POSTAL_CODE, "POSTALCODE"),
+    (oid::STREET, "STREET"),
+    (oid::LOCALITY, "L"),
+    (oid::PROVINCE, "ST"),
+    (oid::COUNTRY, "C"),
 ];
-const UTF8: u8 = 12;
-const PRINTABLE: u8 = 19;
-const BMP: u8 = 30;
+const INVALID: &str = "x509: invalid RDNSequence";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Name {
     der: Vec<u8>,
-    attributes: Vec<(Vec<u8>, String)>,
+    attributes: Vec<Attribute>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Attribute {
+    oid: Vec<u8>,
+    value: String,
 }
 
 impl Name {
     pub fn parse(encoded: &[u8]) -> Result<Name, String> {
-        Name::decode(encoded, &mut Refusals::default())
+        Name::decode(encoded, &mut ReleaseErrors::default())
     }
 
-    /// Errors are in Go's words.
-    pub(super) fn decode(encoded: &[u8], refusals: &mut Refusals) -> Result<Name, String> {
-        let invalid = |what: &str| format!("x509: invalid RDNSequence{what}");
+    /// Go's `parseName`, with its errors.
+    pub(super) fn decode(
+        encoded: &[u8],
+        release_errors: &mut ReleaseErrors,
+    ) -> Result<Name, String> {
         let mut attributes = Vec::new();
-        let mut names = Der(encoded).nested(der::SEQUENCE).ok_or_else(|| invalid(""))?;
-        while !names.is_empty() {
-            let mut set = names.nested(der::SET).ok_or_else(|| invalid(""))?;
+        let mut sets = Der(encoded).sequence().ok_or(INVALID)?;
+        while !sets.is_empty() {
+            let mut set = sets.nested(der::SET).ok_or(INVALID)?;
             while !set.is_empty() {
-                let mut pair = set.nested(der::SEQUENCE).ok_or_else(|| invalid(": invalid attribute"))?;
-                let kind = pair.oid().ok_or_else(|| invalid(": invalid attribute type"))?;
-                let (tag, value) = pair.any().ok_or_else(|| invalid(": invalid attribute value"))?;
-                let is_reserved = |pair: &[u8]| matches!(u16::from_be_bytes([pair[0], pair[1]]), 0xd800..=0xdfff | 0xfdd0..=0xfdef | 0xfffe..);
-                if tag == BMP && value.chunks_exact(2).any(is_reserved) {
-                    refusals.add(25.., invalid(": invalid attribute value: invalid BMPString"));
-                }
-                let value = string(tag, value).map_err(|why| invalid(&format!(": invalid attribute value: {why}")))?;
-                attributes.push((kind.to_vec(), value));
+                let attribute = Attribute::read(&mut set, release_errors)
+                    .map_err(|why| format!("{INVALID}: {why}"))?;
+                attributes.push(attribute);
             }
         }
-        Ok(Name { der: encoded.to_vec(), attributes })
+        Ok(Name {
+            der: encoded.to_vec(),
+            attributes,
+        })
     }
 
-    /// A Kubernetes identity: the user is the common name, each group an organization.
+    /// A Kubernetes identity: the user is the common name, each group an organization. Empty values are left out.
     pub fn new(common_name: &str, organizations: &[impl AsRef<str>]) -> Name {
-        let organizations = organizations.iter().map(|name| (ORGANIZATION, name.as_ref()));
-        let parts: Vec<_> = organizations.chain([(COMMON_NAME, common_name)]).filter(|(_, v)| !v.is_empty()).collect();
-        let sets = parts.iter().flat_map(|(kind, value)| {
-            let value =
-                der::encode(if value.bytes().all(is_printable) { PRINTABLE } else { UTF8 }, &[value.as_bytes()]);
-            der::encode(der::SET, &[&der::encode(der::SEQUENCE, &[&[der::OID, 3, 0x55, 4, *kind], &value])])
-        });
+        let mut attributes = Vec::new();
+        for organization in organizations {
+            attributes.push(Attribute::new(oid::ORGANIZATION, organization.as_ref()));
+        }
+        attributes.push(Attribute::new(oid::COMMON_NAME, common_name));
+        attributes.retain(|attribute| !attribute.value.is_empty());
+        let sets: Vec<u8> = attributes
+            .iter()
+            .flat_map(Attribute::encode_as_set)
+            .collect();
         Name {
-            der: der::encode(der::SEQUENCE, &[&sets.collect::<Vec<_>>()]),
-            attributes: parts.iter().map(|(kind, value)| (vec![0x55, 4, *kind], value.to_string())).collect(),
+            der: der::encode_sequence(&[&sets]),
+            attributes,
         }
     }
 
     /// The same name with another common name; every other attribute keeps its bytes.
     pub fn with_common_name(&self, common_name: &str) -> Name {
-        let own = Name::new(common_name, &[""; 0]);
-        let mut sets = Vec::new();
-        let mut names = Der(&self.der).nested(der::SEQUENCE).unwrap_or(Der(&[]));
-        while let Some(set) = names.element() {
-            if Name::parse(&der::encode(der::SEQUENCE, &[set])).is_ok_and(|one| one.values(COMMON_NAME).count() == 0) {
-                sets.push(set);
+        let mut kept_sets = Vec::new();
+        let mut sets = Der(&self.der).sequence().unwrap_or(Der(&[]));
+        while let Some(set) = sets.element() {
+            if let Ok(part) = Name::parse(&der::encode_sequence(&[set]))
+                && part.values(oid::COMMON_NAME).next().is_none()
+            {
+                kept_sets.push(set);
             }
         }
-        sets.extend(Der(&own.der).bytes(der::SEQUENCE));
-        Name::parse(&der::encode(der::SEQUENCE, &sets)).unwrap_or_else(|_| own.clone())
+        let alone = Name::new(common_name, &[""; 0]);
+        kept_sets.extend(Der(&alone.der).bytes(der::SEQUENCE));
+        let combined = der::encode_sequence(&kept_sets);
+        Name::parse(&combined).unwrap_or(alone)
     }
 
     pub fn der(&self) -> &[u8] {
@@ -91,53 +99,198 @@ impl Name {
 
     /// Go keeps the last of several.
     pub fn common_name(&self) -> &str {
-        self.values(COMMON_NAME).last().unwrap_or("")
+        self.values(oid::COMMON_NAME).last().unwrap_or("")
     }
 
     pub fn organizations(&self) -> impl Iterator<Item = &str> {
-        self.values(ORGANIZATION)
+        self.values(oid::ORGANIZATION)
     }
 
     /// The values of the attribute with this label, such as `OU`.
     pub fn labelled(&self, label: &str) -> impl Iterator<Item = &str> {
-        LABELS.iter().filter(move |(_, known)| *known == label).flat_map(|(kind, _)| self.values(*kind))
+        self.attributes
+            .iter()
+            .filter(move |attribute| attribute.label() == Some(label))
+            .map(|attribute| attribute.value.as_str())
     }
 
-    fn values(&self, kind: u8) -> impl Iterator<Item = &str> {
-        self.attributes.iter().filter(move |(oid, _)| *oid == [0x55, 4, kind]).map(|(_, value)| value.as_str())
+    fn values(&self, oid: &'static [u8]) -> impl Iterator<Item = &str> {
+        self.attributes
+            .iter()
+            .filter(move |attribute| attribute.oid == oid)
+            .map(|attribute| attribute.value.as_str())
     }
 }
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = LABELS.iter().flat_map(|(kind, label)| self.values(*kind).map(move |v| format!("{label}={v}")));
-        let is_known = |oid: &[u8]| LABELS.iter().any(|(kind, _)| oid == [0x55, 4, *kind]);
-        let others = self.attributes.iter().filter(|(oid, _)| !is_known(oid));
-        let text = crate::text::join(known.chain(others.map(|(oid, v)| format!("{}={v}", der::dotted(oid)))), ",");
-        f.pad(if text.is_empty() { "(empty name)" } else { &text })
+        if self.attributes.is_empty() {
+            return f.pad("(empty name)");
+        }
+        let mut parts = Vec::new();
+        for (oid, label) in LABELS {
+            for value in self.values(oid) {
+                parts.push(format!("{label}={value}"));
+            }
+        }
+        for attribute in &self.attributes {
+            if attribute.label().is_none() {
+                parts.push(format!(
+                    "{}={}",
+                    oid::dotted(&attribute.oid),
+                    attribute.value
+                ));
+            }
+        }
+        f.pad(&parts.join(","))
     }
 }
 
+impl Attribute {
+    fn new(oid: &[u8], value: impl Into<String>) -> Attribute {
+        Attribute {
+            oid: oid.to_vec(),
+            value: value.into(),
+        }
+    }
+
+    fn read(set: &mut Der, release_errors: &mut ReleaseErrors) -> Result<Attribute, String> {
+        let mut fields = set.sequence().ok_or("invalid attribute")?;
+        let oid = fields.oid().ok_or("invalid attribute type")?;
+        let (tag, bytes) = fields.any().ok_or("invalid attribute value")?;
+        if tag == der::BMP_STRING && has_surrogate_or_noncharacter(bytes) {
+            release_errors.add(
+                25..,
+                format!("{INVALID}: invalid attribute value: invalid BMPString"),
+            );
+        }
+        let value =
+            decode_string(tag, bytes).map_err(|why| format!("invalid attribute value: {why}"))?;
+        Ok(Attribute::new(oid, value))
+    }
+
+    fn encode_as_set(&self) -> Vec<u8> {
+        let tag = if self.value.bytes().all(is_printable) {
+            der::PRINTABLE_STRING
+        } else {
+            der::UTF8_STRING
+        };
+        let value = der::encode(tag, &[self.value.as_bytes()]);
+        let attribute = der::encode_sequence(&[&der::encode_oid(&self.oid), &value]);
+        der::encode(der::SET, &[&attribute])
+    }
+
+    fn label(&self) -> Option<&'static str> {
+        let (_, label) = LABELS.iter().find(|(oid, _)| self.oid == *oid)?;
+        Some(label)
+    }
+}
+
+/// Whether a `PrintableString` may hold it.
 fn is_printable(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"'()+,-./ :=?".contains(&byte)
 }
 
-fn string(tag: u8, value: &[u8]) -> Result<String, String> {
-    let latin1 = || value.iter().map(|byte| char::from(*byte)).collect::<String>();
-    let only = |allowed: fn(u8) -> bool, kind: &str| {
-        if value.iter().all(|byte| allowed(*byte)) { Ok(latin1()) } else { Err(format!("invalid {kind}")) }
-    };
+fn has_surrogate_or_noncharacter(bmp_string: &[u8]) -> bool {
+    bmp_string.chunks_exact(2).any(|pair| {
+        let unit = u16::from_be_bytes([pair[0], pair[1]]);
+        matches!(unit, 0xd800..=0xdfff | 0xfdd0..=0xfdef | 0xfffe..)
+    })
+}
+
+/// Go's `parseASN1String`, with its errors.
+fn decode_string(tag: u8, bytes: &[u8]) -> Result<String, String> {
+    let is_numeric = |byte: &u8| byte.is_ascii_digit() || *byte == b' ';
+    // Go also takes two characters that the standard does not.
+    let go_takes_as_printable = |byte: &u8| is_printable(*byte) || b"*&".contains(byte);
     match tag {
-        UTF8 => String::from_utf8(value.to_vec()).map_err(|_| "invalid UTF-8 string".into()),
-        18 => only(|byte| byte.is_ascii_digit() || byte == b' ', "NumericString"),
-        PRINTABLE => only(|byte| is_printable(byte) || byte == b'*' || byte == b'&', "PrintableString"),
-        20 => Ok(latin1()),
-        22 => only(|byte| byte.is_ascii(), "IA5String"),
-        BMP if value.len() % 2 == 1 => Err("invalid BMPString".into()),
-        BMP => {
-            let units = value.strip_suffix(&[0, 0]).unwrap_or(value).chunks_exact(2);
-            Ok(String::from_utf16_lossy(&units.map(|pair| u16::from_be_bytes([pair[0], pair[1]])).collect::<Vec<_>>()))
+        der::UTF8_STRING => {
+            String::from_utf8(bytes.to_vec()).map_err(|_| "invalid UTF-8 string".into())
+        }
+        der::NUMERIC_STRING if !bytes.iter().all(is_numeric) => Err("invalid NumericString".into()),
+        der::PRINTABLE_STRING if !bytes.iter().all(go_takes_as_printable) => {
+            Err("invalid PrintableString".into())
+        }
+        der::IA5_STRING if !bytes.is_ascii() => Err("invalid IA5String".into()),
+        der::NUMERIC_STRING | der::PRINTABLE_STRING | der::IA5_STRING | der::T61_STRING => {
+            Ok(bytes.iter().map(|latin1| char::from(*latin1)).collect())
+        }
+        der::BMP_STRING if bytes.len() % 2 == 1 => Err("invalid BMPString".into()),
+        der::BMP_STRING => {
+            let unterminated = bytes.strip_suffix(&[0, 0]).unwrap_or(bytes);
+            let (text, _) = encoding_rs::UTF_16BE.decode_without_bom_handling(unterminated);
+            Ok(text.into_owned())
         }
         _ => Err(format!("unsupported string type: {tag}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn encode(attributes: &[(&[u8], u8, &[u8])]) -> Vec<u8> {
+        let mut sets = Vec::new();
+        for (oid, tag, value) in attributes {
+            let attribute =
+                der::encode_sequence(&[&der::encode_oid(oid), &der::encode(*tag, &[value])]);
+            sets.extend(der::encode(der::SET, &[&attribute]));
+        }
+        der::encode_sequence(&[&sets])
+    }
+
+    #[test]
+    fn every_group_survives_encoding() {
+        let name = Name::new("é", &["system:masters", "", "ops"]);
+        assert_eq!(name.to_string(), "CN=é,O=system:masters,O=ops");
+        assert_eq!(Name::parse(name.der()), Ok(name));
+        assert_eq!(Name::new("", &[""]).to_string(), "(empty name)");
+    }
+
+    #[test]
+    fn attributes_print_in_the_order_of_go_and_the_last_common_name_counts() {
+        let title = &[0x55, 4, 12];
+        let name = Name::parse(&encode(&[
+            (title, der::UTF8_STRING, b"x"),
+            (oid::COUNTRY, der::PRINTABLE_STRING, b"NZ"),
+            (oid::COMMON_NAME, der::T61_STRING, b"\xe9"),
+            (oid::COMMON_NAME, der::BMP_STRING, b"\0c\0a\0\0"),
+        ]))
+        .unwrap();
+        assert_eq!(name.to_string(), "CN=é,CN=ca,C=NZ,2.5.4.12=x");
+        assert_eq!(name.common_name(), "ca");
+        assert_eq!(name.labelled("C").collect::<Vec<_>>(), ["NZ"]);
+    }
+
+    #[test]
+    fn equal_text_in_another_string_type_is_another_name() {
+        let utf8 = Name::parse(&encode(&[(oid::COMMON_NAME, der::UTF8_STRING, b"ca")])).unwrap();
+        let printable = Name::new("ca", &[""; 0]);
+        assert_eq!(utf8.to_string(), printable.to_string());
+        assert_ne!(utf8, printable);
+    }
+
+    #[test]
+    fn a_new_common_name_leaves_the_other_bytes_alone() {
+        let group = (oid::ORGANIZATION, der::BMP_STRING, &b"\0g"[..]);
+        let old = Name::parse(&encode(&[
+            (oid::COMMON_NAME, der::UTF8_STRING, b"old"),
+            group,
+        ]))
+        .unwrap();
+        let expected = encode(&[group, (oid::COMMON_NAME, der::PRINTABLE_STRING, b"new")]);
+        assert_eq!(old.with_common_name("new").der(), expected);
+    }
+
+    #[test]
+    fn a_printable_string_takes_a_star_and_no_underscore() {
+        let parse = |value: &[u8]| {
+            Name::parse(&encode(&[(oid::COMMON_NAME, der::PRINTABLE_STRING, value)]))
+        };
+        assert_eq!(parse(b"*.test").unwrap().common_name(), "*.test");
+        assert_eq!(
+            parse(b"a_b").unwrap_err(),
+            "x509: invalid RDNSequence: invalid attribute value: invalid PrintableString"
+        );
     }
 }

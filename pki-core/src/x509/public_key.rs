@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::der::{self, Der};
-use super::go::Refusals;
-use super::signature::{ED25519, RSA_ARC, X962_ARC};
-use super::{Item, KeyAlgorithm, Material, pem};
-use crate::error::{Error, Result};
+use super::go::ReleaseErrors;
+use super::hash::sha256;
+use super::key_algorithm::KeyAlgorithm;
+use super::{oid, pem};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +20,7 @@ pub(crate) enum Curve {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum KeyKind {
+    /// With the size of the modulus in bits.
     Rsa(usize),
     Ecdsa(Curve),
     Ed25519,
@@ -34,18 +35,46 @@ pub struct PublicKey {
 }
 
 impl PublicKey {
-    /// The key of the first public key, certificate or certificate request in a PEM file.
-    ///
-    /// # Errors
-    /// [`Input`](crate::ErrorKind::Input) if there is none. A request counts only if its own key signed it.
-    pub fn from_pem(pem: &[u8]) -> Result<PublicKey> {
-        let found = Material::parse(pem).items.into_iter().find_map(|(item, _)| match item {
-            Item::PublicKey(key) => Some(key),
-            Item::Certificate(Ok(cert)) => Some(cert.public_key().clone()),
-            Item::Request(request) if request.is_signed => Some(request.key),
-            _ => None,
-        });
-        found.ok_or_else(|| Error::input("holds no public key, certificate or signed request"))
+    /// From a `SubjectPublicKeyInfo`.
+    pub(crate) fn parse(encoded: &[u8]) -> Option<PublicKey> {
+        PublicKey::decode(encoded, &mut ReleaseErrors::default()).ok()
+    }
+
+    /// Go's `parsePublicKey`, with its errors. Whether a point lies on its curve is not checked.
+    pub(super) fn decode(
+        encoded: &[u8],
+        release_errors: &mut ReleaseErrors,
+    ) -> Result<PublicKey, &'static str> {
+        let mut fields = Der(encoded).sequence().ok_or("x509: malformed spki")?;
+        let mut identifier = fields
+            .sequence()
+            .ok_or("x509: malformed public key algorithm identifier")?;
+        let algorithm = identifier.oid().ok_or("x509: malformed OID")?;
+        let parameters = identifier;
+        let bits = fields.bits().ok_or("x509: malformed subjectPublicKey")?;
+        let kind = match algorithm {
+            oid::RSA_KEY => rsa_kind(parameters, bits)?,
+            oid::EC_KEY => ecdsa_kind(parameters, bits, release_errors)?,
+            oid::ED25519 => ed25519_kind(parameters, bits)?,
+            _ => KeyKind::Other,
+        };
+        Ok(PublicKey {
+            kind,
+            der: encoded.into(),
+        })
+    }
+
+    /// From the digits of two DER integers.
+    pub(super) fn rsa(modulus: &[u8], exponent: &[u8]) -> Option<PublicKey> {
+        let algorithm = der::encode_sequence(&[&der::encode_oid(oid::RSA_KEY), der::ENCODED_NULL]);
+        let numbers = der::encode_sequence(&[
+            &der::encode(der::INTEGER, &[modulus]),
+            &der::encode(der::INTEGER, &[exponent]),
+        ]);
+        PublicKey::parse(&der::encode_sequence(&[
+            &algorithm,
+            &der::encode_bits(&numbers),
+        ]))
     }
 
     pub(crate) fn algorithm_name(&self) -> String {
@@ -55,55 +84,6 @@ impl PublicKey {
             KeyKind::Ed25519 => "Ed25519".into(),
             KeyKind::Other => "unknown algorithm".into(),
         }
-    }
-
-    pub(crate) fn parse(encoded: &[u8]) -> Option<PublicKey> {
-        PublicKey::decode(encoded, &mut Refusals::default()).ok()
-    }
-
-    /// Errors are in Go's words. Whether a point lies on its curve is not checked.
-    pub(super) fn decode(encoded: &[u8], refusals: &mut Refusals) -> Result<PublicKey, &'static str> {
-        let mut fields = Der(encoded).nested(der::SEQUENCE).ok_or("x509: malformed spki")?;
-        let mut algorithm = fields.nested(der::SEQUENCE).ok_or("x509: malformed public key algorithm identifier")?;
-        let (oid, bits) =
-            (algorithm.oid().ok_or("x509: malformed OID")?, fields.bits().ok_or("x509: malformed subjectPublicKey")?);
-        let kind = match (oid.strip_prefix(&RSA_ARC), oid.strip_prefix(&X962_ARC)) {
-            (Some([1]), _) if algorithm.0 != [5, 0] => return Err("x509: RSA key missing NULL parameters"),
-            (Some([1]), _) => {
-                let modulus =
-                    Der(bits).nested(der::SEQUENCE).ok_or("x509: invalid RSA public key")?.bytes(der::INTEGER);
-                let modulus = modulus.filter(|digits| der::is_minimal(digits)).ok_or("x509: invalid RSA modulus")?;
-                let digits =
-                    Some(der::without_leading_zeros(modulus)).filter(|digits| !digits.is_empty() && modulus[0] < 0x80);
-                let digits = digits.ok_or("x509: RSA modulus is not a positive number")?;
-                KeyKind::Rsa(digits.len() * 8 - digits[0].leading_zeros() as usize)
-            }
-            (_, Some([2, 1])) => {
-                let (curve, size) = match algorithm.oid().ok_or("x509: invalid ECDSA parameters")? {
-                    [0x2a, 0x86, 0x48, 0xce, 0x3d, 3, 1, 7] => (Curve::P256, 32),
-                    [0x2b, 0x81, 4, 0, 33] => (Curve::P224, 28),
-                    [0x2b, 0x81, 4, 0, 34] => (Curve::P384, 48),
-                    [0x2b, 0x81, 4, 0, 35] => (Curve::P521, 66),
-                    _ => return Err("x509: unsupported elliptic curve"),
-                };
-                if bits.len() != 1 + 2 * size || bits[0] != 4 {
-                    refusals.add(26.., "ecdsa: invalid uncompressed public key");
-                    return Err("x509: failed to unmarshal elliptic curve point");
-                }
-                KeyKind::Ecdsa(curve)
-            }
-            _ if oid != ED25519 => KeyKind::Other,
-            _ if !algorithm.is_empty() => return Err("x509: Ed25519 key encoded with illegal parameters"),
-            _ if bits.len() != 32 => return Err("x509: wrong Ed25519 public key size"),
-            _ => KeyKind::Ed25519,
-        };
-        Ok(PublicKey { kind, der: encoded.into() })
-    }
-
-    /// From a PKCS #1 `RSAPublicKey`.
-    pub(crate) fn rsa(bits: &[u8]) -> Option<PublicKey> {
-        let algorithm = der::encode(der::SEQUENCE, &[&der::encode(der::OID, &[&RSA_ARC, &[1]]), &[5, 0]]);
-        Self::parse(&der::encode(der::SEQUENCE, &[&algorithm, &der::encode(der::BIT_STRING, &[&[0], bits])]))
     }
 
     pub(crate) fn der(&self) -> &[u8] {
@@ -120,21 +100,29 @@ impl PublicKey {
     }
 
     pub(crate) fn rsa_bits(&self) -> Option<usize> {
-        if let KeyKind::Rsa(bits) = self.kind { Some(bits) } else { None }
+        match self.kind {
+            KeyKind::Rsa(bits) => Some(bits),
+            _ => None,
+        }
     }
 
+    /// Whether Kubernetes takes such a key for service-account tokens.
     pub(crate) fn can_verify_tokens(&self) -> bool {
         matches!(self.kind, KeyKind::Rsa(_) | KeyKind::Ecdsa(_))
     }
 
+    /// The `subjectPublicKey`: the key without its algorithm.
     pub(crate) fn bits(&self) -> &[u8] {
-        let fields = Der(&self.der).nested(der::SEQUENCE);
-        fields.and_then(|mut fields| fields.any().and_then(|_| fields.bits())).unwrap_or_default()
+        let Some(mut fields) = Der(&self.der).sequence() else {
+            return &[];
+        };
+        let _algorithm = fields.any();
+        fields.bits().unwrap_or_default()
     }
 
     /// The start of the key's SHA-256 fingerprint.
     pub(crate) fn short_id(&self) -> String {
-        text::hex(&super::sha256(&self.der)[..3], ":")
+        text::hex(&sha256(&self.der)[..3], ":")
     }
 
     /// The algorithm of a key that could take this one's place.
@@ -154,5 +142,77 @@ impl PublicKey {
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.algorithm_name(), self.short_id())
+    }
+}
+
+fn rsa_kind(parameters: Der, bits: &[u8]) -> Result<KeyKind, &'static str> {
+    if parameters.0 != der::ENCODED_NULL {
+        return Err("x509: RSA key missing NULL parameters");
+    }
+    let mut numbers = Der(bits).sequence().ok_or("x509: invalid RSA public key")?;
+    let modulus = numbers.integer().ok_or("x509: invalid RSA modulus")?;
+    let digits = der::without_leading_zeros(modulus);
+    if digits.is_empty() || der::is_negative(modulus) {
+        return Err("x509: RSA modulus is not a positive number");
+    }
+    Ok(KeyKind::Rsa(
+        digits.len() * 8 - digits[0].leading_zeros() as usize,
+    ))
+}
+
+fn ecdsa_kind(
+    mut parameters: Der,
+    point: &[u8],
+    release_errors: &mut ReleaseErrors,
+) -> Result<KeyKind, &'static str> {
+    const UNCOMPRESSED: u8 = 4;
+    let (curve, coordinate_bytes) =
+        match parameters.oid().ok_or("x509: invalid ECDSA parameters")? {
+            oid::P224 => (Curve::P224, 28),
+            oid::P256 => (Curve::P256, 32),
+            oid::P384 => (Curve::P384, 48),
+            oid::P521 => (Curve::P521, 66),
+            _ => return Err("x509: unsupported elliptic curve"),
+        };
+    if point.len() != 1 + 2 * coordinate_bytes || point[0] != UNCOMPRESSED {
+        release_errors.add(26.., "ecdsa: invalid uncompressed public key");
+        return Err("x509: failed to unmarshal elliptic curve point");
+    }
+    Ok(KeyKind::Ecdsa(curve))
+}
+
+fn ed25519_kind(parameters: Der, bits: &[u8]) -> Result<KeyKind, &'static str> {
+    if !parameters.is_empty() {
+        return Err("x509: Ed25519 key encoded with illegal parameters");
+    }
+    if bits.len() != 32 {
+        return Err("x509: wrong Ed25519 public key size");
+    }
+    Ok(KeyKind::Ed25519)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_size_of_an_rsa_key_counts_from_its_first_bit() {
+        let size = |modulus: &[u8]| PublicKey::rsa(modulus, &[3])?.rsa_bits();
+        assert_eq!(size(&[0, 0x80, 1]), Some(16));
+        assert_eq!(size(&[0x01, 1]), Some(9));
+        assert_eq!(size(&[0x80, 1]), None);
+        assert_eq!(size(&[0]), None);
+    }
+
+    #[test]
+    fn a_successor_has_the_next_usual_size() {
+        let successor = |bytes: usize| {
+            PublicKey::rsa(&vec![0x7f; bytes], &[3])
+                .unwrap()
+                .successor()
+        };
+        assert_eq!(successor(128), KeyAlgorithm::Rsa2048);
+        assert_eq!(successor(300), KeyAlgorithm::Rsa3072);
+        assert_eq!(successor(500), KeyAlgorithm::Rsa4096);
     }
 }

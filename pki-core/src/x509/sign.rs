@@ -1,269 +1,238 @@
-//! Making certificates. The to-be-signed part is written here rather than by rcgen, whose names
-//! hold one value per attribute: that would drop Kubernetes groups and break issuer names.
-
-use std::sync::Arc;
+//! Encodes and signs a template. This is not left to rcgen, whose names hold one value for each attribute: that
+//! would drop Kubernetes groups and change issuers' names.
 
 use aws_lc_rs::digest;
 
-use super::csr::EXTENSION_REQUEST;
-use super::der::{self, encode};
-use super::extensions::{self as ext, Extension};
-use super::{Certificate, Csr, Host, Name, PrivateKey, PublicKey, SignatureScheme, Signer, Usage, pem};
-use crate::Time;
+use super::cert::Certificate;
+use super::extensions::Extension;
+use super::key::PrivateKey;
+use super::public_key::PublicKey;
+use super::signer::{SignatureScheme, Signer};
+use super::template::Template;
+use super::{der, general_name, oid, pem, validity};
 use crate::error::{Error, Result};
+use crate::time::Time;
 
-/// New certificates start this long ago, so that a node whose clock is slow accepts them at once.
-const BACKDATE_SECONDS: i64 = 3_600;
+const CERTIFICATE_VERSION_3: &[u8] = &[der::constructed(0), 3, der::INTEGER, 1, 2];
+const REQUEST_VERSION_1: &[u8] = &[der::INTEGER, 1, 0];
 
-/// What a certificate is to say, apart from its key and issuer.
-#[derive(Clone, Debug)]
-pub struct Template {
-    pub(crate) subject: Name,
-    pub(crate) hosts: Vec<Host>,
-    pub(crate) not_before: Time,
-    pub(crate) not_after: Time,
-    other_names: Vec<Vec<u8>>,
-    usages: Vec<Vec<u8>>,
-    is_ca: bool,
-    /// Extensions that are carried over as they are.
-    kept: Vec<Extension>,
-}
+// Each key usage is the number of unused bits, then the bits.
+/// digitalSignature, keyCertSign and cRLSign.
+const CA_KEY_USAGE: &[u8] = &[1, 0b1000_0110];
+/// digitalSignature and keyEncipherment.
+const RSA_LEAF_KEY_USAGE: &[u8] = &[5, 0b1010_0000];
+/// digitalSignature.
+const OTHER_LEAF_KEY_USAGE: &[u8] = &[7, 0b1000_0000];
 
 impl Template {
-    /// A certificate for the user `common_name` in `groups`, valid for `days` from `now`.
-    pub fn new(common_name: &str, groups: &[&str], now: Time, days: u32) -> Template {
-        Template::named(Name::new(common_name, groups), now, days)
-    }
-
-    /// The subject, names and usages of `cert`, valid for `days` from `now`.
-    pub fn renewing(cert: &Certificate, now: Time, days: u32) -> Template {
-        let old = cert.extensions();
-        // Key identifiers of a CA are kept: certificates that it signed refer to them.
-        let keeps = |extension: &&Extension| match extension.number() {
-            Some(ext::ALT_NAMES | ext::EXTENDED_KEY_USAGE | ext::AUTHORITY_KEY_ID) => false,
-            _ if cert.is_ca() => true,
-            Some(ext::KEY_USAGE | ext::BASIC_CONSTRAINTS | ext::SUBJECT_KEY_ID) => false,
-            _ => !extension.critical,
-        };
-        let mut kept: Vec<Extension> = Vec::new();
-        for extension in cert.encoded_extensions().iter().filter(keeps) {
-            if !kept.iter().any(|earlier| earlier.oid == extension.oid) {
-                kept.push(extension.clone());
-            }
-        }
-        Template {
-            hosts: old.hosts.clone(),
-            other_names: old.other_names.clone(),
-            usages: old.usages.clone(),
-            is_ca: cert.is_ca(),
-            kept,
-            ..Template::named(cert.subject_name().clone(), now, days)
-        }
-    }
-
-    pub(crate) fn named(subject: Name, now: Time, days: u32) -> Template {
-        let (not_before, not_after) = (now.plus_seconds(-BACKDATE_SECONDS), now.plus_days(days.into()));
-        let (hosts, other_names, usages, kept) = Default::default();
-        Template { subject, hosts, not_before, not_after, other_names, usages, is_ca: false, kept }
-    }
-
-    pub(crate) fn requested(request: &Csr, now: Time, days: u32) -> Template {
-        let (hosts, usages) = (request.hosts.clone(), request.usages.clone());
-        Template { hosts, usages, ..Template::named(request.subject.clone(), now, days) }
-    }
-
-    /// Adds a host name or an address. A name that is not ASCII makes the signing fail.
-    #[must_use]
-    pub fn with_name(mut self, name: &str) -> Template {
-        self.add_host(&Host::parse(name));
-        self
-    }
-
-    /// Adds a usage.
-    #[must_use]
-    pub fn with_usage(mut self, usage: Usage) -> Template {
-        if !self.usages.iter().any(|oid| oid == usage.oid()) {
-            self.usages.push(usage.oid().to_vec());
-        }
-        self
-    }
-
-    pub(crate) fn add_host(&mut self, host: &Host) {
-        if !self.hosts.contains(host) {
-            self.hosts.push(host.clone());
-        }
-    }
-
-    /// Makes it a CA that may sign, whatever its basic constraints and key usage were.
-    pub(crate) fn for_authority(mut self) -> Template {
-        self.kept.retain(|extension| !matches!(extension.number(), Some(ext::KEY_USAGE | ext::BASIC_CONSTRAINTS)));
-        Template { is_ca: true, ..self }
-    }
-
-    pub(crate) fn for_leaf(self) -> Template {
-        if self.is_ca { Template { is_ca: false, kept: Vec::new(), ..self } } else { self }
-    }
-
-    /// The same template for a certificate that will have another key.
-    pub(crate) fn rekeyed(mut self) -> Template {
-        self.kept.retain(|extension| extension.number() != Some(ext::SUBJECT_KEY_ID));
-        self
-    }
-
     /// A PEM certificate request for these names and usages.
     pub(crate) fn request(&self, key: &PrivateKey) -> Result<String> {
-        let extensions = encode(der::SEQUENCE, &[&self.name_extensions().flat_map(|e| e.encode()).collect::<Vec<_>>()]);
-        let attribute =
-            encode(der::SEQUENCE, &[&encode(der::OID, &[EXTENSION_REQUEST]), &encode(der::SET, &[&extensions])]);
-        let parts = [&[der::INTEGER, 1, 0], self.subject.der(), key.public_key().der(), &encode(0xa0, &[&attribute])];
-        Ok(pem::encode("CERTIFICATE REQUEST", &seal(&encode(der::SEQUENCE, &parts), key.public_key(), key)?))
+        let extensions = encode_extensions(&self.usages_and_names());
+        let attribute = der::encode_sequence(&[
+            &der::encode_oid(oid::EXTENSION_REQUEST),
+            &der::encode(der::SET, &[&extensions]),
+        ]);
+        let info = der::encode_sequence(&[
+            REQUEST_VERSION_1,
+            self.subject.der(),
+            key.public_key().der(),
+            &der::encode(der::constructed(0), &[&attribute]),
+        ]);
+        let signed = append_signature(&info, key.public_key(), key)?;
+        Ok(pem::encode("CERTIFICATE REQUEST", &signed))
     }
 
-    fn name_extensions(&self) -> impl Iterator<Item = Extension> {
-        let hosts = self.hosts.iter().map(|host| match host {
-            Host::Dns(name) => encode(ext::DNS_NAME, &[name.as_bytes()]),
-            Host::Ip(std::net::IpAddr::V4(ip)) => encode(ext::IP_ADDRESS, &[&ip.octets()]),
-            Host::Ip(std::net::IpAddr::V6(ip)) => encode(ext::IP_ADDRESS, &[&ip.octets()]),
-        });
-        let names: Vec<u8> = hosts.chain(self.other_names.iter().cloned()).flatten().collect();
-        let usages: Vec<u8> = self.usages.iter().flat_map(|oid| encode(der::OID, &[oid])).collect();
-        let lists = [(ext::EXTENDED_KEY_USAGE, usages), (ext::ALT_NAMES, names)].into_iter();
-        lists
-            .filter(|(_, list)| !list.is_empty())
-            .map(|(id, list)| Extension::new(id, false, encode(der::SEQUENCE, &[&list])))
-    }
-
-    fn extensions(&self, key: &PublicKey, authority_key_id: &[u8]) -> Vec<u8> {
-        let usage: &[u8] = match (self.is_ca, key.rsa_bits().is_some()) {
-            (true, _) => &[1, 0x86],
-            (false, true) => &[5, 0xa0],
-            (false, false) => &[7, 0x80],
+    /// A certificate for `key`, self-signed if there is no `issuer`. It is parsed and verified before it is returned.
+    pub(super) fn sign(
+        &self,
+        key: &PublicKey,
+        issuer: Option<&Certificate>,
+        signer: &dyn Signer,
+    ) -> Result<Certificate> {
+        let issuer = match issuer {
+            Some(ca) => IssuerFields {
+                name: ca.subject_name().der(),
+                key: ca.public_key(),
+                key_id: &ca.extensions().subject_key_id,
+                not_after: ca.not_after(),
+            },
+            None => IssuerFields {
+                name: self.subject.der(),
+                key,
+                key_id: &[],
+                not_after: self.not_after,
+            },
         };
-        let constraints: &[u8] = if self.is_ca { &[der::BOOLEAN, 1, 0xff] } else { &[] };
-        let mut own = vec![
-            Extension::new(ext::KEY_USAGE, true, encode(der::BIT_STRING, &[usage])),
-            Extension::new(ext::BASIC_CONSTRAINTS, true, encode(der::SEQUENCE, &[constraints])),
-        ];
-        if self.is_ca {
-            let id = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, key.bits());
-            own.push(Extension::new(ext::SUBJECT_KEY_ID, false, encode(der::OCTET_STRING, &[id.as_ref()])));
+        let signed = append_signature(&self.encode_tbs(key, &issuer)?, issuer.key, signer)?;
+        let cert = Certificate::parse(&signed).map_err(|why| {
+            let subject = &self.subject;
+            Error::signing(format!(
+                "Go would refuse the certificate for {subject}: {why}"
+            ))
+        })?;
+        if cert.check_signature(issuer.key).is_err() {
+            return Err(Error::signing(format!(
+                "the signing key is not that of {}",
+                cert.issuer()
+            )));
         }
-        if !authority_key_id.is_empty() {
-            let value = encode(der::SEQUENCE, &[&encode(0x80, &[authority_key_id])]);
-            own.push(Extension::new(ext::AUTHORITY_KEY_ID, false, value));
-        }
-        own.retain(|extension| !self.kept.iter().any(|kept| kept.oid == extension.oid));
-        let all = own.into_iter().chain(self.kept.iter().cloned()).chain(self.name_extensions());
-        encode(0xa3, &[&encode(der::SEQUENCE, &[&all.flat_map(|extension| extension.encode()).collect::<Vec<_>>()])])
+        Ok(cert)
     }
 
-    fn sign(&self, key: &PublicKey, issuer: Option<&Certificate>, signer: &dyn Signer) -> Result<Certificate> {
-        let mut serial = [0; 16];
-        aws_lc_rs::rand::fill(&mut serial).map_err(|_| Error::signing("the system has no randomness to give"))?;
-        serial[0] = serial[0] & 0x3f | 0x40;
-        let issuer_key = issuer.map_or(key, Certificate::public_key);
-        let not_after = issuer.map_or(self.not_after, |issuer| self.not_after.min(issuer.not_after()));
-        let parts: [&[u8]; 8] = [
-            &[0xa0, 3, der::INTEGER, 1, 2],
-            &encode(der::INTEGER, &[&serial])[..],
-            &SignatureScheme::of(issuer_key)?.identifier(),
-            issuer.map_or(&self.subject, Certificate::subject_name).der(),
-            &encode(der::SEQUENCE, &[&time(self.not_before), &time(not_after)]),
+    fn encode_tbs(&self, key: &PublicKey, issuer: &IssuerFields) -> Result<Vec<u8>> {
+        let extensions = encode_extensions(&self.extensions(key, issuer.key_id));
+        Ok(der::encode_sequence(&[
+            CERTIFICATE_VERSION_3,
+            &der::encode(der::INTEGER, &[&random_serial()?]),
+            &SignatureScheme::of(issuer.key)?.identifier(),
+            issuer.name,
+            &der::encode_sequence(&[
+                &validity::encode_time(self.not_before),
+                &validity::encode_time(self.not_after.min(issuer.not_after)),
+            ]),
             self.subject.der(),
             key.der(),
-            &self.extensions(key, issuer.map_or(&[], |issuer| &issuer.extensions().subject_key_id)),
-        ];
-        let made = Certificate::parse(&seal(&encode(der::SEQUENCE, &parts), issuer_key, signer)?)
-            .map_err(|why| Error::signing(format!("Go would refuse the certificate for {}: {why}", self.subject)))?;
-        match made.check_signature(issuer_key) {
-            Ok(()) => Ok(made),
-            Err(_) => Err(Error::signing(format!("the signing key is not that of {}", made.issuer()))),
+            &der::encode(der::constructed(3), &[&extensions]),
+        ]))
+    }
+
+    fn extensions(&self, key: &PublicKey, authority_key_id: &[u8]) -> Vec<Extension> {
+        let mut extensions = vec![self.key_usage(key), self.basic_constraints()];
+        if self.is_ca {
+            let key_id = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, key.bits());
+            let value = der::encode(der::OCTET_STRING, &[key_id.as_ref()]);
+            extensions.push(Extension::new(oid::SUBJECT_KEY_ID, value));
         }
-    }
-}
-
-/// A CA that can sign: its certificate, and a [`Signer`] for its key.
-///
-/// ```
-/// use pki_core::{Authority, KeyAlgorithm, PrivateKey, Template, Time, Usage};
-///
-/// let now = Time::now();
-/// let ca = Authority::self_signed(&Template::new("etcd-ca", &[], now, 3650), PrivateKey::generate(KeyAlgorithm::EcdsaP256)?)?;
-/// let key = PrivateKey::generate(KeyAlgorithm::EcdsaP256)?;
-/// let server = ca.issue(&Template::new("etcd1", &[], now, 365).with_name("10.0.0.1").with_usage(Usage::Server), key.public_key())?;
-/// assert_eq!(ca.renew(&server, now, 90)?.names(), ["10.0.0.1"]);
-/// # Ok::<(), pki_core::Error>(())
-/// ```
-#[derive(Clone)]
-pub struct Authority {
-    cert: Certificate,
-    signer: Arc<dyn Signer>,
-}
-
-impl Authority {
-    /// Pairs a CA's certificate with its key. A wrong key shows at the first signature, since each is verified.
-    pub fn new(certificate: Certificate, signer: impl Signer + 'static) -> Authority {
-        Authority { cert: certificate, signer: Arc::new(signer) }
-    }
-
-    /// Makes a root CA.
-    ///
-    /// # Errors
-    /// If the key cannot sign.
-    pub fn self_signed(template: &Template, key: PrivateKey) -> Result<Authority> {
-        Ok(Authority::new(template.clone().for_authority().sign(key.public_key(), None, &key)?, key))
-    }
-
-    /// The CA's own certificate.
-    pub fn certificate(&self) -> &Certificate {
-        &self.cert
-    }
-
-    /// Issues a certificate for `key`. It never outlives the CA.
-    ///
-    /// # Errors
-    /// If the signer fails or is not this CA's, or Go would not parse the result.
-    pub fn issue(&self, template: &Template, key: &PublicKey) -> Result<Certificate> {
-        template.sign(key, Some(&self.cert), &*self.signer)
-    }
-
-    /// Issues `cert` again, with its key, subject and names, for `days` from `now`.
-    ///
-    /// # Errors
-    /// As [`Authority::issue`]; and if this CA did not sign `cert`, which would vouch for a stranger.
-    pub fn renew(&self, cert: &Certificate, now: Time, days: u32) -> Result<Certificate> {
-        if !cert.is_issued_by(&self.cert) {
-            return Err(Error::refused(format!("{} was not issued by {}", cert.subject(), self.cert.label())));
+        if !authority_key_id.is_empty() {
+            let key_id = der::encode(der::primitive(0), &[authority_key_id]);
+            extensions.push(Extension::new(
+                oid::AUTHORITY_KEY_ID,
+                der::encode_sequence(&[&key_id]),
+            ));
         }
-        self.issue(&Template::renewing(cert, now, days), cert.public_key())
+        for copied in &self.copied_extensions {
+            extensions.retain(|extension| extension.oid != copied.oid);
+            extensions.push(copied.clone());
+        }
+        extensions.extend(self.usages_and_names());
+        extensions
     }
 
-    /// This root again, with the same key, as `template` describes it.
-    pub(crate) fn reissue_self(&self, template: &Template) -> Result<Authority> {
-        Ok(Authority { cert: template.sign(self.cert.public_key(), None, &*self.signer)?, signer: self.signer.clone() })
+    fn key_usage(&self, key: &PublicKey) -> Extension {
+        let bits = if self.is_ca {
+            CA_KEY_USAGE
+        } else if key.rsa_bits().is_some() {
+            RSA_LEAF_KEY_USAGE
+        } else {
+            OTHER_LEAF_KEY_USAGE
+        };
+        Extension::critical(oid::KEY_USAGE, der::encode(der::BIT_STRING, &[bits]))
+    }
+
+    fn basic_constraints(&self) -> Extension {
+        let fields = if self.is_ca { der::ENCODED_TRUE } else { &[] };
+        Extension::critical(oid::BASIC_CONSTRAINTS, der::encode_sequence(&[fields]))
+    }
+
+    /// The two extensions that a request has too. An empty one is left out.
+    fn usages_and_names(&self) -> Vec<Extension> {
+        let mut usages = Vec::new();
+        for usage in &self.usages {
+            usages.extend(der::encode_oid(usage));
+        }
+        let mut names = Vec::new();
+        for host in &self.hosts {
+            names.extend(general_name::encode(host));
+        }
+        names.extend(self.other_names.concat());
+
+        let mut extensions = Vec::new();
+        if !usages.is_empty() {
+            extensions.push(Extension::new(
+                oid::EXTENDED_KEY_USAGE,
+                der::encode_sequence(&[&usages]),
+            ));
+        }
+        if !names.is_empty() {
+            extensions.push(Extension::new(
+                oid::ALT_NAMES,
+                der::encode_sequence(&[&names]),
+            ));
+        }
+        extensions
     }
 }
 
-impl std::fmt::Debug for Authority {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Authority({})", self.cert.label())
-    }
+/// What a certificate takes from its issuer.
+struct IssuerFields<'a> {
+    name: &'a [u8],
+    key: &'a PublicKey,
+    /// Empty if it has none.
+    key_id: &'a [u8],
+    not_after: Time,
 }
 
-fn seal(message: &[u8], key: &PublicKey, signer: &dyn Signer) -> Result<Vec<u8>> {
+fn random_serial() -> Result<[u8; 16]> {
+    let mut serial = [0; 16];
+    aws_lc_rs::rand::fill(&mut serial)
+        .map_err(|_| Error::signing("the system has no randomness to give"))?;
+    // The first bits are 01, so that the number is positive and has no leading zero.
+    serial[0] = serial[0] & 0x3f | 0x40;
+    Ok(serial)
+}
+
+fn encode_extensions(extensions: &[Extension]) -> Vec<u8> {
+    let encoded: Vec<u8> = extensions.iter().flat_map(Extension::encode).collect();
+    der::encode_sequence(&[&encoded])
+}
+
+/// `signer` holds the private half of `key`.
+fn append_signature(message: &[u8], key: &PublicKey, signer: &dyn Signer) -> Result<Vec<u8>> {
     let scheme = SignatureScheme::of(key)?;
-    Ok(encode(
-        der::SEQUENCE,
-        &[message, &scheme.identifier(), &encode(der::BIT_STRING, &[&[0], &signer.sign(scheme, message)?])],
-    ))
+    let signature = signer.sign(scheme, message)?;
+    Ok(der::encode_sequence(&[
+        message,
+        &scheme.identifier(),
+        &der::encode_bits(&signature),
+    ]))
 }
 
-/// RFC 5280, 4.1.2.5: UTCTime through 2049, GeneralizedTime after.
-fn time(time: Time) -> Vec<u8> {
-    let digits = time.civil().strftime("%Y%m%d%H%M%SZ").to_string();
-    if (1950..2050).contains(&time.civil().year()) {
-        encode(23, &[&digits.as_bytes()[2..]])
-    } else {
-        encode(24, &[digits.as_bytes()])
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::x509::fixtures::{self, now};
+    use crate::x509::{Csr, Host, Usage};
+
+    #[test]
+    fn a_request_is_read_back() {
+        let key = fixtures::key();
+        let template = Template::new("system:node:w1", &["system:nodes"], now(), 1)
+            .with_name("w1")
+            .with_usage(Usage::Server);
+        let blocks = pem::blocks(template.request(&key).unwrap().as_bytes());
+        let request = Csr::parse(&blocks[0].der).unwrap();
+        assert_eq!(
+            request.subject.to_string(),
+            "CN=system:node:w1,O=system:nodes"
+        );
+        assert_eq!(request.hosts, [Host::parse("w1")]);
+        assert_eq!(request.usages, [oid::SERVER_AUTH]);
+        assert_eq!(request.key, *key.public_key());
+        assert!(request.is_signed);
+    }
+
+    #[test]
+    fn a_ca_keeps_its_key_identifier_unless_it_is_rekeyed() {
+        let old = fixtures::root("ca");
+        let key_id = |template: Template| {
+            let key = fixtures::key();
+            let cert = template.sign(key.public_key(), None, &key).unwrap();
+            cert.extensions().subject_key_id.clone()
+        };
+        let old_id = fixtures::server(&old, &[]).authority_key_id().to_vec();
+        let template = Template::renewing(old.certificate(), now(), 1);
+        assert_eq!(old_id.len(), 20);
+        assert_eq!(key_id(template.clone()), old_id);
+        assert_ne!(key_id(template.rekeyed()), old_id);
     }
 }

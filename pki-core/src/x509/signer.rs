@@ -1,9 +1,7 @@
-//! The seam to a CA's key.
+//! Signing with a CA's key, wherever that key is kept.
 
-use super::PublicKey;
-use super::der::{self, encode};
-use super::public_key::{Curve, KeyKind};
-use super::signature::{ED25519, RSA_ARC, X962_ARC};
+use super::public_key::{Curve, KeyKind, PublicKey};
+use super::{der, oid};
 use crate::error::{Error, Result};
 
 /// Signs with a CA's key, wherever that key is kept. Implement it to leave the key in a KMS;
@@ -34,26 +32,31 @@ pub enum SignatureScheme {
 
 impl SignatureScheme {
     pub(super) fn of(key: &PublicKey) -> Result<SignatureScheme> {
-        Ok(match key.kind() {
-            KeyKind::Rsa(_) => Self::RsaPkcs1Sha256,
-            KeyKind::Ecdsa(Curve::P256) => Self::EcdsaP256Sha256,
-            KeyKind::Ecdsa(Curve::P384) => Self::EcdsaP384Sha384,
-            KeyKind::Ecdsa(Curve::P521) => Self::EcdsaP521Sha512,
-            KeyKind::Ed25519 => Self::Ed25519,
-            _ => return Err(Error::signing(format!("cannot sign with {key}"))),
-        })
+        match key.kind() {
+            KeyKind::Rsa(_) => Ok(Self::RsaPkcs1Sha256),
+            KeyKind::Ecdsa(Curve::P256) => Ok(Self::EcdsaP256Sha256),
+            KeyKind::Ecdsa(Curve::P384) => Ok(Self::EcdsaP384Sha384),
+            KeyKind::Ecdsa(Curve::P521) => Ok(Self::EcdsaP521Sha512),
+            KeyKind::Ed25519 => Ok(Self::Ed25519),
+            KeyKind::Ecdsa(Curve::P224) | KeyKind::Other => {
+                Err(Error::signing(format!("cannot sign with {key}")))
+            }
+        }
     }
 
-    /// The AlgorithmIdentifier.
+    /// The encoded `AlgorithmIdentifier`.
     pub(super) fn identifier(self) -> Vec<u8> {
-        let ecdsa = |digest: u8| encode(der::OID, &[&X962_ARC, &[4, 3, digest]]);
-        let content = match self {
-            Self::RsaPkcs1Sha256 => [encode(der::OID, &[&RSA_ARC, &[11]]), vec![5, 0]].concat(),
-            Self::EcdsaP256Sha256 => ecdsa(2),
-            Self::EcdsaP384Sha384 => ecdsa(3),
-            Self::EcdsaP521Sha512 => ecdsa(4),
-            Self::Ed25519 => encode(der::OID, &[ED25519]),
-        };
-        encode(der::SEQUENCE, &[&content])
+        let algorithm = der::encode_oid(match self {
+            Self::RsaPkcs1Sha256 => oid::RSA_SHA256,
+            Self::EcdsaP256Sha256 => oid::ECDSA_SHA256,
+            Self::EcdsaP384Sha384 => oid::ECDSA_SHA384,
+            Self::EcdsaP521Sha512 => oid::ECDSA_SHA512,
+            Self::Ed25519 => oid::ED25519,
+        });
+        if self == Self::RsaPkcs1Sha256 {
+            der::encode_sequence(&[&algorithm, der::ENCODED_NULL])
+        } else {
+            der::encode_sequence(&[&algorithm])
+        }
     }
 }

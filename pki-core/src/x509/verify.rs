@@ -1,41 +1,22 @@
 //! Go's `Certificate.Verify`, step for step. It returns every fault, with the one Go prints first.
 
-use super::extensions::ALT_NAMES;
-use super::{Certificate, Go, Host, NameFault, SignatureFault, Usage};
-use crate::Time;
+use std::collections::HashSet;
+
+use super::cert::Certificate;
+use super::go::Go;
+use super::host::Host;
+use super::oid;
+use super::rejection::{CandidateFault, IssuerHint, Rejection};
+use super::signature::{Digest, SignatureFault, SignedData};
+use super::usage::Usage;
+use crate::time::Time;
 
 /// Go's `maxChainSignatureChecks`.
-const SIGNATURE_BUDGET: usize = 100;
+const MAX_SIGNATURE_CHECKS: usize = 100;
 /// Go's default for `MaxConstraintComparisions`.
-const COMPARISON_BUDGET: usize = 250_000;
+const MAX_CONSTRAINT_COMPARISONS: usize = 250_000;
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Rejection {
-    Unparsable(Certificate, String),
-    UnhandledCriticalExtension(Certificate),
-    Expired(Certificate),
-    NotYetValid(Certificate),
-    Name(Certificate, Host, NameFault),
-    /// Nothing trusted signed it. The hint is the first candidate of the right name, and why it was refused.
-    UnknownAuthority(Certificate, Option<(Certificate, Hint)>),
-    NotAuthorizedToSign(Certificate),
-    TooManyIntermediates(Certificate),
-    NameConstraint(Certificate, String),
-    /// The first member of the chain that does not allow the usage.
-    Usage(Certificate, Usage),
-    BudgetSpent,
-    /// Go could tell, and kubepki cannot. Holds what it cannot check.
-    Unverifiable(String),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Hint {
-    NotACa,
-    /// Holds Go's words.
-    Weak(String),
-    Signature(SignatureFault),
-}
-
+/// Go's `VerifyOptions`, and the release that applies them.
 pub(crate) struct Verifier<'a> {
     pub roots: &'a [Certificate],
     pub usage: Usage,
@@ -44,274 +25,527 @@ pub(crate) struct Verifier<'a> {
     pub go: Go,
 }
 
+/// Where a candidate issuer comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IssuerPool {
+    Roots,
+    Intermediates,
+}
+
 impl Verifier<'_> {
     /// The accepted chain that lasts longest, leaf first.
     pub fn verify(&self, presented: &[Certificate]) -> Result<Vec<Certificate>, Vec<Rejection>> {
-        let Some((leaf, intermediates)) = presented.split_first() else { return Err(Vec::new()) };
-        if let Some((cert, why)) = presented.iter().find_map(|cert| Some((cert, cert.refusal(self.go)?))) {
-            return Err(vec![Rejection::Unparsable(cert.clone(), why.into())]);
+        let Some((leaf, intermediates)) = presented.split_first() else {
+            return Err(Vec::new());
+        };
+        for cert in presented {
+            if let Some(why) = cert.refusal(self.go) {
+                return Err(vec![Rejection::Unparsable(cert.clone(), why.into())]);
+            }
         }
         let mut faults = self.leaf_faults(leaf);
-        let chains = if self.roots.contains(leaf) {
-            Ok(vec![vec![leaf.clone()]])
-        } else {
-            Search { verifier: self, intermediates, checks: 0 }.extend(&mut vec![leaf.clone()])
-        };
-        let misfit = |chain: &[Certificate]| chain.iter().find(|cert| !cert.allows(self.usage)).cloned();
-        match chains {
-            Ok(chains) => {
-                let violation = |chain: &[Certificate]| self.chain_fault(chain);
-                let mut fitting = chains.iter().filter(|chain| misfit(chain).is_none());
-                let accepted = fitting.clone().filter(|chain| violation(chain).is_none());
-                match accepted.max_by_key(|chain| chain.iter().map(Certificate::not_after).min()) {
-                    Some(chain) if faults.is_empty() => return Ok(chain.clone()),
-                    Some(_) => {}
-                    None => faults.extend(
-                        fitting
-                            .find_map(|chain| violation(chain))
-                            .or_else(|| Some(Rejection::Usage(misfit(&chains[0])?, self.usage))),
-                    ),
-                }
-            }
+        match self.build_chains(leaf, intermediates) {
+            Ok(chains) => match self.choose_chain(chains) {
+                Ok(chain) if faults.is_empty() => return Ok(chain),
+                Ok(_) => {}
+                Err(fault) => faults.extend(fault),
+            },
             Err(fault) => {
                 faults.push(fault);
-                faults.extend(misfit(&presented[..1]).map(|cert| Rejection::Usage(cert, self.usage)));
+                faults.extend(self.usage_fault(std::slice::from_ref(leaf)));
             }
         }
         Err(faults)
     }
 
-    /// What is wrong with the leaf whoever is trusted, in Go's order, the usage aside.
+    /// What is wrong with the leaf whoever is trusted, in Go's order. The usage is not looked at.
     pub fn leaf_faults(&self, leaf: &Certificate) -> Vec<Rejection> {
-        let name = self.host.and_then(|host| Some((host, leaf.check_host(host, self.go).err()?)));
-        let name = name.map(|(host, fault)| Rejection::Name(leaf.clone(), host.clone(), fault));
-        self.own_fault(leaf).into_iter().chain(name).collect()
+        let mut faults = Vec::new();
+        faults.extend(self.certificate_fault(leaf));
+        if let Some(host) = self.host
+            && let Err(fault) = leaf.check_host(host, self.go)
+        {
+            faults.push(Rejection::Name(leaf.clone(), host.clone(), fault));
+        }
+        faults
     }
 
-    fn own_fault(&self, cert: &Certificate) -> Option<Rejection> {
+    /// Every chain from `leaf` to a root: at least one.
+    fn build_chains(
+        &self,
+        leaf: &Certificate,
+        intermediates: &[Certificate],
+    ) -> Result<Vec<Vec<Certificate>>, Rejection> {
+        let start = vec![leaf.clone()];
+        if self.roots.contains(leaf) {
+            return Ok(vec![start]);
+        }
+        let mut builder = ChainBuilder {
+            verifier: self,
+            intermediates,
+            chain: start,
+            signature_checks: 0,
+        };
+        builder.complete(leaf)
+    }
+
+    /// The sound chain that lasts longest. If there is none, the fault of a chain that fits the usage is the more
+    /// telling one.
+    fn choose_chain(
+        &self,
+        chains: Vec<Vec<Certificate>>,
+    ) -> Result<Vec<Certificate>, Option<Rejection>> {
+        let mut sound = Vec::new();
+        let mut first_usage_fault = None;
+        let mut first_other_fault = None;
+        for chain in chains {
+            if let Some(fault) = self.usage_fault(&chain) {
+                first_usage_fault.get_or_insert(fault);
+            } else if let Some(fault) = self.whole_chain_fault(&chain) {
+                first_other_fault.get_or_insert(fault);
+            } else {
+                sound.push(chain);
+            }
+        }
+        let expiry = |chain: &Vec<Certificate>| chain.iter().map(Certificate::not_after).min();
+        sound
+            .into_iter()
+            .max_by_key(expiry)
+            .ok_or(first_other_fault.or(first_usage_fault))
+    }
+
+    fn usage_fault(&self, chain: &[Certificate]) -> Option<Rejection> {
+        let cert = chain.iter().find(|cert| !cert.allows(self.usage))?;
+        Some(Rejection::Usage(cert.clone(), self.usage))
+    }
+
+    /// What is wrong with a certificate wherever it stands in a chain.
+    fn certificate_fault(&self, cert: &Certificate) -> Option<Rejection> {
         if cert.extensions().has_unhandled_critical(self.go) {
             Some(Rejection::UnhandledCriticalExtension(cert.clone()))
         } else if self.now < cert.not_before() {
             Some(Rejection::NotYetValid(cert.clone()))
+        } else if self.now > cert.not_after() {
+            Some(Rejection::Expired(cert.clone()))
         } else {
-            (self.now > cert.not_after()).then(|| Rejection::Expired(cert.clone()))
+            None
         }
     }
 
-    /// Go's `isValid` for a certificate above the leaf.
-    fn issuer_fault(&self, issuer: &Certificate, is_root: bool, below: &[Certificate]) -> Option<Rejection> {
+    /// Go's `isValid` for a certificate above the leaf. `below` starts with the leaf.
+    fn issuer_fault(
+        &self,
+        issuer: &Certificate,
+        pool: IssuerPool,
+        below: &[Certificate],
+    ) -> Option<Rejection> {
+        if let Some(fault) = self.certificate_fault(issuer) {
+            return Some(fault);
+        }
+        if let Some(fault) = self.constraint_fault_while_building(issuer, below) {
+            return Some(fault);
+        }
         let extensions = issuer.extensions();
-        self.own_fault(issuer).or_else(|| {
-            if let Some(fault) = self.early_constraint_fault(issuer, below) {
-                Some(fault)
-            } else if !is_root && extensions.is_ca != Some(true) {
-                Some(Rejection::NotAuthorizedToSign(issuer.clone()))
-            } else {
-                let too_deep = extensions.path_length.is_some_and(|most| below.len() as i64 - 1 > most);
-                too_deep.then(|| Rejection::TooManyIntermediates(issuer.clone()))
-            }
-        })
+        if pool == IssuerPool::Intermediates && extensions.is_ca != Some(true) {
+            return Some(Rejection::NotAuthorizedToSign(issuer.clone()));
+        }
+        let intermediates_below = below.len() as i64 - 1;
+        if let Some(most) = extensions.path_length
+            && intermediates_below > most
+        {
+            return Some(Rejection::TooManyIntermediates(issuer.clone()));
+        }
+        None
     }
 
-    /// Before 1.26, Go checks name constraints as it builds a chain: for the leaf and the CA itself, and from 1.21, for all below.
-    fn early_constraint_fault(&self, issuer: &Certificate, below: &[Certificate]) -> Option<Rejection> {
-        let bound: Vec<_> = match self.go.0 {
-            26.. => return None,
-            21.. => below.iter().collect(),
-            _ => vec![&below[0], issuer],
-        };
-        bound.into_iter().find_map(|cert| self.constraint_fault(issuer, cert))
+    fn constraint_fault_while_building(
+        &self,
+        issuer: &Certificate,
+        below: &[Certificate],
+    ) -> Option<Rejection> {
+        let fault_of = |cert| self.constraint_fault(issuer, cert);
+        if self.go.since(26) {
+            // These releases check name constraints only once the chain is whole.
+            None
+        } else if self.go.since(21) {
+            below.iter().find_map(fault_of)
+        } else {
+            // Older ones check only the leaf, and the CA itself.
+            fault_of(&below[0]).or_else(|| fault_of(issuer))
+        }
     }
 
     /// What Go looks at once a chain is whole and fits the usage.
-    fn chain_fault(&self, chain: &[Certificate]) -> Option<Rejection> {
-        if self.go.since(24) && chain[..chain.len() - 1].iter().any(|cert| cert.extensions().restricts_policies) {
-            return Some(Rejection::Unverifiable("a chain that requires or maps policies".into()));
+    fn whole_chain_fault(&self, chain: &[Certificate]) -> Option<Rejection> {
+        let (_root, below_root) = chain.split_last()?;
+        if self.go.since(24)
+            && below_root
+                .iter()
+                .any(|cert| cert.extensions().restricts_policies)
+        {
+            let what = "a chain that requires or maps policies";
+            return Some(Rejection::Unverifiable(what.into()));
         }
-        let mut pairs =
-            chain.iter().enumerate().flat_map(|(at, cert)| chain[at + 1..].iter().map(move |issuer| (issuer, cert)));
-        self.go.since(26).then(|| pairs.find_map(|(issuer, cert)| self.constraint_fault(issuer, cert)))?
+        if self.go.since(26) {
+            for (index, cert) in chain.iter().enumerate() {
+                for issuer in &chain[index + 1..] {
+                    if let Some(fault) = self.constraint_fault(issuer, cert) {
+                        return Some(fault);
+                    }
+                }
+            }
+        }
+        None
     }
 
+    /// The first name of `cert` that the name constraints of `issuer` forbid.
     fn constraint_fault(&self, issuer: &Certificate, cert: &Certificate) -> Option<Rejection> {
         let constraints = issuer.extensions().name_constraints.as_ref()?;
-        let mut hosts: Vec<_> = cert.hosts().iter().collect();
-        if hosts.len() * constraints.len() > COMPARISON_BUDGET {
-            return Some(Rejection::Unverifiable("so many names against so many constraints".into()));
+        let mut hosts: Vec<&Host> = cert.hosts().iter().collect();
+        if hosts.len() * constraints.len() > MAX_CONSTRAINT_COMPARISONS {
+            let what = "so many names against so many constraints";
+            return Some(Rejection::Unverifiable(what.into()));
         }
-        hosts.sort_by_key(|host| self.go.since(26) && host.ip().is_none());
-        match hosts.into_iter().find_map(|host| constraints.violation(host, self.go)) {
-            Some(words) => Some(Rejection::NameConstraint(issuer.clone(), words)),
-            None => constraints
-                .leaves_open(&cert.extensions().other_names)
-                .then(|| Rejection::Unverifiable("constraints on e-mail addresses or URIs".into())),
+        if self.go.since(26) {
+            // These releases check addresses before names.
+            hosts.sort_by_key(|host| host.ip().is_none());
         }
+        for host in hosts {
+            if let Some(message) = constraints.violation(host, self.go) {
+                return Some(Rejection::NameConstraint(issuer.clone(), message));
+            }
+        }
+        if constraints.cannot_judge(&cert.extensions().other_names) {
+            let what = "constraints on e-mail addresses or URIs";
+            return Some(Rejection::Unverifiable(what.into()));
+        }
+        None
     }
 
     /// Go's `CheckSignatureFrom`.
-    fn signature_fault(&self, cert: &Certificate, issuer: &Certificate) -> Option<Hint> {
+    fn check_signature_from(
+        &self,
+        cert: &Certificate,
+        issuer: &Certificate,
+    ) -> Result<(), CandidateFault> {
         if !issuer.may_sign() {
-            return Some(Hint::NotACa);
+            return Err(CandidateFault::NotACa);
         }
-        if let Some(words) = cert.weak_signature(self.go) {
-            return Some(Hint::Weak(words));
+        if let Some(message) = self.weak_algorithm_error(cert) {
+            return Err(CandidateFault::Weak(message));
         }
-        if let Some(bits) = issuer.public_key().rsa_bits().filter(|bits| *bits < 1024 && self.go.since(24)) {
-            let words = format!(
+        if self.go.since(24)
+            && let Some(bits @ ..1024) = issuer.public_key().rsa_bits()
+        {
+            return Err(CandidateFault::Weak(format!(
                 "crypto/rsa: {bits}-bit keys are insecure (see https://go.dev/pkg/crypto/rsa#hdr-Minimum_key_size)"
-            );
-            return Some(Hint::Weak(words));
+            )));
         }
-        cert.check_signature(issuer.public_key()).err().map(Hint::Signature)
+        cert.check_signature(issuer.public_key())
+            .map_err(CandidateFault::Signature)
+    }
+
+    fn weak_algorithm_error(&self, cert: &Certificate) -> Option<String> {
+        let algorithm = SignedData::split(cert.der())?.algorithm()?;
+        let advice = match algorithm.digest()? {
+            Digest::Md5 => "",
+            Digest::Sha1 if self.go.since(24) => "",
+            Digest::Sha1 if self.go.since(18) => " (temporarily override with GODEBUG=x509sha1=1)",
+            _ => return None,
+        };
+        Some(format!(
+            "x509: cannot verify signature: insecure algorithm {algorithm}{advice}"
+        ))
     }
 }
 
-impl Certificate {
-    pub(crate) fn may_sign(&self) -> bool {
-        self.extensions().is_ca.unwrap_or(self.version() != 3) && self.extensions().key_may_sign_certificates()
-    }
-
-    fn encoded_names(&self) -> Option<&[u8]> {
-        self.encoded_extensions().iter().find(|own| own.number() == Some(ALT_NAMES)).map(|own| &own.value[..])
-    }
-
-    fn weak_signature(&self, go: Go) -> Option<String> {
-        let algorithm = self.signature_algorithm();
-        let sha1 = algorithm.contains("SHA1") && go.since(18);
-        let advice = if sha1 && !go.since(24) { " (temporarily override with GODEBUG=x509sha1=1)" } else { "" };
-        (sha1 || algorithm.starts_with("MD5"))
-            .then(|| format!("x509: cannot verify signature: insecure algorithm {algorithm}{advice}"))
-    }
-}
-
-struct Search<'a> {
+/// Go's `buildChains`: a depth-first search from the leaf to the roots.
+struct ChainBuilder<'a> {
     verifier: &'a Verifier<'a>,
     intermediates: &'a [Certificate],
-    checks: usize,
+    /// The path so far, leaf first.
+    chain: Vec<Certificate>,
+    signature_checks: usize,
 }
 
-impl Search<'_> {
-    /// Go's `buildChains`. Like Go, it reports the last candidate's error if no chain is found.
-    fn extend(&mut self, chain: &mut Vec<Certificate>) -> Result<Vec<Vec<Certificate>>, Rejection> {
-        let cert = chain[chain.len() - 1].clone();
-        let (mut chains, mut error, mut hint) = (Vec::new(), None, None);
-        for (pool, is_root) in [(self.verifier.roots, true), (self.intermediates, false)] {
-            for candidate in self.candidates(&cert, pool) {
-                if chain
-                    .iter()
-                    .any(|used| used.is_same_authority(candidate) && used.encoded_names() == candidate.encoded_names())
-                {
+impl<'a> ChainBuilder<'a> {
+    /// Every way to complete the chain, which so far ends with `cert`. If there is none, the error is that of the
+    /// last candidate whose signature held, as in Go.
+    fn complete(&mut self, cert: &Certificate) -> Result<Vec<Vec<Certificate>>, Rejection> {
+        let mut chains = Vec::new();
+        let mut last_error = None;
+        let mut hint = None;
+        for pool in [IssuerPool::Roots, IssuerPool::Intermediates] {
+            for candidate in self.candidates(cert, pool) {
+                if self.is_in_chain(candidate) {
                     continue;
                 }
-                self.checks += 1;
-                if self.checks > SIGNATURE_BUDGET {
-                    error = Some(Rejection::BudgetSpent);
+                self.signature_checks += 1;
+                if self.signature_checks > MAX_SIGNATURE_CHECKS {
+                    last_error = Some(Rejection::TooManySignatureChecks);
                     break;
                 }
-                match self.verifier.signature_fault(&cert, candidate) {
-                    Some(Hint::Signature(SignatureFault::Unverifiable)) => {
-                        error = Some(Rejection::Unverifiable(format!("the {} signature", cert.signature_algorithm())))
+                match self.verifier.check_signature_from(cert, candidate) {
+                    Ok(()) => match self.complete_through(candidate, pool) {
+                        Ok(found) => chains.extend(found),
+                        Err(error) => last_error = Some(error),
+                    },
+                    Err(CandidateFault::Signature(SignatureFault::Unverifiable)) => {
+                        let what = format!("the {} signature", cert.signature_algorithm());
+                        last_error = Some(Rejection::Unverifiable(what));
                     }
-                    Some(why) => hint = hint.or(Some((candidate.clone(), why))),
-                    None => {
-                        error = self.verifier.issuer_fault(candidate, is_root, chain);
-                        if error.is_none() {
-                            chain.push(candidate.clone());
-                            match if is_root { Ok(vec![chain.clone()]) } else { self.extend(chain) } {
-                                Ok(found) => chains.extend(found),
-                                Err(deeper) => error = Some(deeper),
-                            }
-                            chain.pop();
-                        }
+                    Err(fault) => {
+                        let candidate = candidate.clone();
+                        hint.get_or_insert(IssuerHint { candidate, fault });
                     }
                 }
             }
         }
-        if chains.is_empty() { Err(error.unwrap_or(Rejection::UnknownAuthority(cert, hint))) } else { Ok(chains) }
+        if chains.is_empty() {
+            return Err(last_error.unwrap_or(Rejection::UnknownAuthority(cert.clone(), hint)));
+        }
+        Ok(chains)
     }
 
-    /// Go's `findPotentialParents`: key identifiers only set the order.
-    fn candidates<'p>(&self, cert: &Certificate, pool: &'p [Certificate]) -> Vec<&'p Certificate> {
-        let named = pool.iter().filter(|candidate| candidate.subject_name().der() == cert.issuer_name().der());
-        let mut found: Vec<_> = named.filter(|candidate| candidate.refusal(self.verifier.go).is_none()).collect();
-        // A pool holds each certificate once.
-        let mut seen = std::collections::HashSet::new();
-        found.retain(|candidate| seen.insert(candidate.der()));
-        found.sort_by_key(|candidate| {
-            let (own, wanted) = (&candidate.extensions().subject_key_id, cert.authority_key_id());
-            if own == wanted { 0 } else { 1 + u8::from(own.is_empty() == wanted.is_empty()) }
-        });
-        found
+    /// Every way to complete the chain with `issuer` as its next member.
+    fn complete_through(
+        &mut self,
+        issuer: &Certificate,
+        pool: IssuerPool,
+    ) -> Result<Vec<Vec<Certificate>>, Rejection> {
+        if let Some(fault) = self.verifier.issuer_fault(issuer, pool, &self.chain) {
+            return Err(fault);
+        }
+        self.chain.push(issuer.clone());
+        let chains = match pool {
+            IssuerPool::Roots => Ok(vec![self.chain.clone()]),
+            IssuerPool::Intermediates => self.complete(issuer),
+        };
+        self.chain.pop();
+        chains
+    }
+
+    /// Go's `findPotentialParents`: the name selects, and key identifiers only set the order.
+    fn candidates(&self, cert: &Certificate, pool: IssuerPool) -> Vec<&'a Certificate> {
+        let certificates = match pool {
+            IssuerPool::Roots => self.verifier.roots,
+            IssuerPool::Intermediates => self.intermediates,
+        };
+        let mut candidates = Vec::new();
+        // Go's pool holds each certificate once, and none that it could not parse.
+        let mut seen = HashSet::new();
+        for candidate in certificates {
+            if cert.names_as_issuer(candidate)
+                && candidate.refusal(self.verifier.go).is_none()
+                && seen.insert(candidate.der())
+            {
+                candidates.push(candidate);
+            }
+        }
+        candidates.sort_by_key(|candidate| KeyIdMatch::between(cert, candidate));
+        candidates
+    }
+
+    /// Go's `alreadyInChain`.
+    fn is_in_chain(&self, candidate: &Certificate) -> bool {
+        self.chain.iter().any(|member| {
+            member.is_same_authority(candidate)
+                && encoded_alt_names(member) == encoded_alt_names(candidate)
+        })
     }
 }
 
-impl Rejection {
-    /// What the verifier logs.
-    pub fn go_error(&self, go: Go, now: Time) -> String {
-        let dates = |relation: &str, limit: Time| {
-            let values =
-                if go.since(14) { format!(": current time {now} is {relation} {limit}") } else { String::new() };
-            format!("x509: certificate has expired or is not yet valid{values}")
+/// How a candidate's key identifier compares with the one that a certificate asks for, best first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum KeyIdMatch {
+    Equal,
+    OneIsMissing,
+    Different,
+}
+
+impl KeyIdMatch {
+    fn between(cert: &Certificate, candidate: &Certificate) -> KeyIdMatch {
+        let wanted = cert.authority_key_id();
+        let offered = &candidate.extensions().subject_key_id;
+        if offered == wanted {
+            KeyIdMatch::Equal
+        } else if offered.is_empty() || wanted.is_empty() {
+            KeyIdMatch::OneIsMissing
+        } else {
+            KeyIdMatch::Different
+        }
+    }
+}
+
+fn encoded_alt_names(cert: &Certificate) -> Option<&[u8]> {
+    let mut extensions = cert.encoded_extensions().iter();
+    let alt_names = extensions.find(|extension| extension.oid == oid::ALT_NAMES)?;
+    Some(&alt_names.value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::x509::extensions::Extension;
+    use crate::x509::fixtures::{self, now};
+    use crate::x509::{Authority, NameFault, Template, der};
+
+    fn trusting(roots: &[Certificate]) -> Verifier<'_> {
+        Verifier {
+            roots,
+            usage: Usage::Server,
+            host: None,
+            now: now(),
+            go: Go(24),
+        }
+    }
+
+    fn below(issuer: &Authority, template: Template) -> Authority {
+        let key = fixtures::key();
+        Authority::new(issuer.issue(&template, key.public_key()).unwrap(), key)
+    }
+
+    fn ca_template(name: &str, days: u32) -> Template {
+        Template::new(name, &[], now(), days).for_authority()
+    }
+
+    fn cert(ca: &Authority) -> Certificate {
+        ca.certificate().clone()
+    }
+
+    #[test]
+    fn an_intermediate_counts_only_if_it_is_presented() {
+        let root = fixtures::root("root");
+        let middle = below(&root, ca_template("middle", 400));
+        let leaf = fixtures::server(&middle, &[]);
+        let roots = [cert(&root)];
+        assert_eq!(
+            trusting(&roots).verify(&[leaf.clone(), cert(&middle)]),
+            Ok(vec![leaf.clone(), cert(&middle), cert(&root)])
+        );
+        assert_eq!(
+            trusting(&roots).verify(std::slice::from_ref(&leaf)),
+            Err(vec![Rejection::UnknownAuthority(leaf, None)])
+        );
+    }
+
+    #[test]
+    fn every_fault_is_returned_in_the_order_of_go() {
+        let presented = [fixtures::server(&fixtures::root("ca"), &["cp1"])];
+        let host = Host::parse("cp2");
+        let verifier = Verifier {
+            usage: Usage::Client,
+            host: Some(&host),
+            now: now().plus_days(366),
+            ..trusting(&[])
         };
-        match self {
-            Rejection::Unparsable(_, why) => why.clone(),
-            Rejection::UnhandledCriticalExtension(_) => "x509: unhandled critical extension".into(),
-            Rejection::Expired(cert) => dates("after", cert.not_after()),
-            Rejection::NotYetValid(cert) => dates("before", cert.not_before()),
-            Rejection::Name(cert, host, _) => cert.host_error(host, go),
-            Rejection::UnknownAuthority(_, None) => "x509: certificate signed by unknown authority".into(),
-            Rejection::UnknownAuthority(_, Some((candidate, hint))) => {
-                let why = match hint {
-                    Hint::NotACa => "x509: invalid signature: parent certificate cannot sign this kind of certificate",
-                    Hint::Weak(words) | Hint::Signature(SignatureFault::Wrong(words)) => words,
-                    Hint::Signature(_) => "x509: cannot verify signature: algorithm unimplemented",
-                };
-                let subject = candidate.subject_name();
-                let name =
-                    Some(subject.common_name()).filter(|name| !name.is_empty()).or(subject.organizations().next());
-                let name = name.map_or_else(|| format!("serial:{}", candidate.serial_number()), String::from);
-                format!(
-                    "x509: certificate signed by unknown authority (possibly because of {why:?} while trying to verify \
-                     candidate authority certificate {name:?})"
-                )
-            }
-            Rejection::NotAuthorizedToSign(_) => {
-                "x509: certificate is not authorized to sign other certificates".into()
-            }
-            Rejection::TooManyIntermediates(_) => "x509: too many intermediates for path length constraint".into(),
-            Rejection::NameConstraint(_, words) => words.clone(),
-            Rejection::Usage(..) => "x509: certificate specifies an incompatible key usage".into(),
-            Rejection::BudgetSpent => {
-                "x509: signature check attempts limit reached while verifying certificate chain".into()
-            }
-            Rejection::Unverifiable(what) => format!("kubepki cannot verify {what}"),
-        }
+        let leaf = || presented[0].clone();
+        assert_eq!(
+            verifier.verify(&presented).unwrap_err(),
+            [
+                Rejection::Expired(leaf()),
+                Rejection::Name(leaf(), host.clone(), NameFault::Missing),
+                Rejection::UnknownAuthority(leaf(), None),
+                Rejection::Usage(leaf(), Usage::Client),
+            ]
+        );
     }
 
-    /// The alert with which a server refuses a client's certificate.
-    pub fn alert(&self, go: Go) -> &'static str {
-        match self {
-            Rejection::Unparsable(..) => go.alert_for_unparsable(),
-            Rejection::UnknownAuthority(..) if go.since(21) => "unknown certificate authority",
-            Rejection::Expired(_) | Rejection::NotYetValid(_) if go.since(21) => "expired certificate",
-            _ => "bad certificate",
-        }
+    #[test]
+    fn another_ca_of_the_same_name_is_named_in_the_error() {
+        let leaf = fixtures::server(&fixtures::root("ca"), &[]);
+        let faults = trusting(&[cert(&fixtures::root("ca"))])
+            .verify(&[leaf])
+            .unwrap_err();
+        assert_eq!(
+            faults[0].go_error(Go(24), now()),
+            "x509: certificate signed by unknown authority (possibly because of \"x509: ECDSA verification failure\" \
+             while trying to verify candidate authority certificate \"ca\")"
+        );
+        assert_eq!(faults[0].alert(Go(20)), "bad certificate");
+        assert_eq!(faults[0].alert(Go(21)), "unknown certificate authority");
     }
 
-    /// The certificate whose signature is weak, if that is what "unknown authority" hides.
-    pub fn weak_certificate(&self) -> Option<&Certificate> {
-        let Rejection::UnknownAuthority(cert, Some((issuer, Hint::Weak(_)))) = self else { return None };
-        (!matches!(cert.check_signature(issuer.public_key()), Err(SignatureFault::Wrong(_)))).then_some(cert)
+    #[test]
+    fn the_dates_of_a_root_count_and_the_chain_that_lasts_longest_wins() {
+        let lasting = fixtures::root("ca");
+        let brief = lasting
+            .reissue_self(&Template::renewing(lasting.certificate(), now(), 1))
+            .unwrap();
+        let presented = [fixtures::server(&lasting, &[])];
+        for roots in [
+            [cert(&brief), cert(&lasting)],
+            [cert(&lasting), cert(&brief)],
+        ] {
+            assert_eq!(
+                trusting(&roots).verify(&presented).unwrap()[1],
+                cert(&lasting)
+            );
+        }
+        let roots = [cert(&brief)];
+        let later = Verifier {
+            now: now().plus_days(2),
+            ..trusting(&roots)
+        };
+        assert_eq!(
+            later.verify(&presented),
+            Err(vec![Rejection::Expired(cert(&brief))])
+        );
     }
 
-    /// The issuer that signed but is not allowed to.
-    pub fn unfit_issuer(&self) -> Option<&Certificate> {
-        match self {
-            Rejection::UnknownAuthority(cert, Some((issuer, Hint::NotACa))) if cert.is_issued_by(issuer) => {
-                Some(issuer)
-            }
-            Rejection::NotAuthorizedToSign(issuer) | Rejection::TooManyIntermediates(issuer) => Some(issuer),
-            _ => None,
-        }
+    #[test]
+    fn a_leaf_may_be_trusted_itself_but_may_not_sign() {
+        let not_a_ca = below(
+            &fixtures::root("root"),
+            Template::new("leaf", &[], now(), 9),
+        );
+        let roots = [cert(&not_a_ca)];
+        assert_eq!(trusting(&roots).verify(&roots), Ok(roots.to_vec()));
+        let faults = trusting(&roots)
+            .verify(&[fixtures::server(&not_a_ca, &[])])
+            .unwrap_err();
+        assert_eq!(faults[0].unfit_issuer(), Some(&roots[0]));
+    }
+
+    #[test]
+    fn the_usage_of_a_ca_binds_its_leaves() {
+        let template = ca_template("ca", 9).with_usage(Usage::Client);
+        let root = Authority::self_signed(&template, fixtures::key()).unwrap();
+        assert_eq!(
+            trusting(&[cert(&root)]).verify(&[fixtures::server(&root, &[])]),
+            Err(vec![Rejection::Usage(cert(&root), Usage::Server)])
+        );
+    }
+
+    #[test]
+    fn a_path_length_of_zero_allows_no_further_intermediate() {
+        let root = fixtures::root("root");
+        let mut template = ca_template("limited", 9);
+        let constraints = der::encode_sequence(&[der::ENCODED_TRUE, &[der::INTEGER, 1, 0]]);
+        template.copied_extensions = vec![Extension::critical(oid::BASIC_CONSTRAINTS, constraints)];
+        let limited = below(&root, template);
+        let further = below(&limited, ca_template("further", 9));
+        let roots = [cert(&root)];
+        let direct = [fixtures::server(&limited, &[]), cert(&limited)];
+        assert_eq!(trusting(&roots).verify(&direct).unwrap().len(), 3);
+        let deep = [
+            fixtures::server(&further, &[]),
+            cert(&further),
+            cert(&limited),
+        ];
+        assert_eq!(
+            trusting(&roots).verify(&deep),
+            Err(vec![Rejection::TooManyIntermediates(cert(&limited))])
+        );
+    }
+
+    #[test]
+    fn the_search_ends_after_100_signatures() {
+        let leaf = fixtures::server(&fixtures::root("ca"), &[]);
+        let namesakes: Vec<_> = (0..101).map(|_| cert(&fixtures::root("ca"))).collect();
+        assert_eq!(
+            trusting(&namesakes).verify(&[leaf]),
+            Err(vec![Rejection::TooManySignatureChecks])
+        );
     }
 }

@@ -26,13 +26,16 @@ fn check_rewritten<T: Into<Vec<u8>>>(path: &str, change: impl Fn(String) -> T) -
 
 /// Checks a lone control plane, after a shell line has run in its PKI folder.
 fn check_after(line: &str) -> Terminal {
-    Terminal::of(&cluster(1, 0)).prepare(&format!("cd nodes/cp1{PKI} && {line}")).check()
+    Terminal::of(&cluster(1, 0))
+        .prepare(&format!("cd nodes/cp1{PKI} && {line}"))
+        .check()
 }
 
 /// Checks a node whose etcd is started by a unit, with the variables in `/etc/etcd.env`.
 fn check_unit(flags: &str, variables: Option<&[u8]>) -> Terminal {
     let mut cluster = Sample::empty(fixed_day(), KeyAlgorithm::EcdsaP256);
-    let unit = format!("[Service]\nEnvironmentFile=/etc/etcd.env\nExecStart=/usr/bin/etcd {flags}\n");
+    let unit =
+        format!("[Service]\nEnvironmentFile=/etc/etcd.env\nExecStart=/usr/bin/etcd {flags}\n");
     cluster.put("e1", ETCD_UNIT, unit);
     if let Some(variables) = variables {
         cluster.put("e1", "/etc/etcd.env", variables);
@@ -45,7 +48,10 @@ fn check_loose(cluster: &Sample) -> Terminal {
     let copy = format!(
         "cp nodes/cp1{PKI}/front-proxy-ca.crt loose/root.crt && for end in crt key; do cp nodes/cp1{PKI}/front-proxy-client.$end loose/app.$end; done"
     );
-    Terminal::of(cluster).prepare("mkdir loose").prepare(&copy).check_with("loose")
+    Terminal::of(cluster)
+        .prepare("mkdir loose")
+        .prepare(&copy)
+        .check_with("loose")
 }
 
 #[test]
@@ -62,13 +68,19 @@ fn healthy_node_of_three() {
 
 #[test]
 fn nothing_found() {
-    assert_transcript!(Terminal::empty().prepare("mkdir -p bare/etc").run("kubepki check bare"));
+    assert_transcript!(
+        Terminal::empty()
+            .prepare("mkdir -p bare/etc")
+            .run("kubepki check bare")
+    );
 }
 
 #[test]
 fn expired_leaf() {
     let mut cluster = cluster(1, 0);
-    cluster.expire("cp1", &pki("apiserver-etcd-client.crt")).unwrap();
+    cluster
+        .expire("cp1", &pki("apiserver-etcd-client.crt"))
+        .unwrap();
     assert_transcript!(check(&cluster));
 }
 
@@ -90,7 +102,9 @@ fn expired_leaves_on_several_nodes() {
 #[test]
 fn expired_leaf_that_the_installer_owns() {
     let mut node = installers::k0s_on(fixed_day());
-    node.cluster.expire("n1", &node.at("@/front-proxy-client.crt")).unwrap();
+    node.cluster
+        .expire("n1", &node.at("@/front-proxy-client.crt"))
+        .unwrap();
     assert_transcript!(check(&node.cluster));
 }
 
@@ -126,14 +140,22 @@ fn expired_intermediate() {
 #[test]
 fn expired_loose_file() {
     let mut cluster = cluster(1, 0);
-    cluster.expire("cp1", &pki("front-proxy-client.crt")).unwrap();
+    cluster
+        .expire("cp1", &pki("front-proxy-client.crt"))
+        .unwrap();
     assert_transcript!(check_loose(&cluster));
 }
 
 #[test]
 fn not_yet_valid_leaf() {
     let mut cluster = cluster(1, 0);
-    redate(&mut cluster, "cp1", &pki("apiserver-etcd-client.crt"), 10, 365);
+    redate(
+        &mut cluster,
+        "cp1",
+        &pki("apiserver-etcd-client.crt"),
+        10,
+        365,
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -154,7 +176,13 @@ fn not_yet_valid_loose_file() {
 #[test]
 fn expiring_leaf() {
     let mut cluster = cluster(1, 0);
-    redate(&mut cluster, "cp1", &pki("apiserver-etcd-client.crt"), -355, 365);
+    redate(
+        &mut cluster,
+        "cp1",
+        &pki("apiserver-etcd-client.crt"),
+        -355,
+        365,
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -168,7 +196,13 @@ fn expiring_ca() {
 #[test]
 fn expiring_loose_file() {
     let mut cluster = cluster(1, 0);
-    redate(&mut cluster, "cp1", &pki("front-proxy-client.crt"), -355, 365);
+    redate(
+        &mut cluster,
+        "cp1",
+        &pki("front-proxy-client.crt"),
+        -355,
+        365,
+    );
     assert_transcript!(check_loose(&cluster));
 }
 
@@ -182,20 +216,30 @@ fn outlives_ca() {
 #[test]
 fn clock_skew_ahead() {
     let cluster = cluster(1, 0);
-    assert_transcript!(check_with_facts(&cluster, json!({"is_live": true, "clock_offset": 600})));
+    assert_transcript!(check_with_facts(
+        &cluster,
+        json!({"is_live": true, "clock_offset": 600})
+    ));
 }
 
 #[test]
 fn clock_skew_behind() {
     let cluster = cluster(1, 0);
-    assert_transcript!(check_with_facts(&cluster, json!({"is_live": true, "clock_offset": -600})));
+    assert_transcript!(check_with_facts(
+        &cluster,
+        json!({"is_live": true, "clock_offset": -600})
+    ));
 }
 
 #[test]
 fn clock_skew_behind_files() {
     let terminal = Terminal::with_real_clock(&recent_cluster(1, 0));
-    terminal.folder.set_modified(&format!("nodes/cp1{PKI}/ca.crt"), today().plus_days(90));
-    terminal.folder.set_modified(&format!("nodes/cp1{PKI}/ca.key"), today().plus_days(91));
+    terminal
+        .folder
+        .set_modified(&format!("nodes/cp1{PKI}/ca.crt"), today().plus_days(90));
+    terminal
+        .folder
+        .set_modified(&format!("nodes/cp1{PKI}/ca.key"), today().plus_days(91));
     assert_transcript!(terminal.report("kubepki check nodes"));
 }
 
@@ -212,7 +256,9 @@ fn clock_skew_before_ca() {
 #[test]
 fn unknown_authority_foreign_issuer() {
     let mut cluster = cluster(1, 0);
-    cluster.estrange("cp1", &pki("etcd/healthcheck-client.crt")).unwrap();
+    cluster
+        .estrange("cp1", &pki("etcd/healthcheck-client.crt"))
+        .unwrap();
     assert_transcript!(check(&cluster));
 }
 
@@ -228,7 +274,11 @@ fn unknown_authority_issuer_of_another_purpose() {
     let mut cluster = cluster(1, 0);
     let ca = authority(&cluster, "ca");
     let path = pki("apiserver-etcd-client.crt");
-    cluster.reissue("cp1", &path, Some(&ca), |_| client("kube-apiserver-etcd-client", &[])).unwrap();
+    cluster
+        .reissue("cp1", &path, Some(&ca), |_| {
+            client("kube-apiserver-etcd-client", &[])
+        })
+        .unwrap();
     assert_transcript!(check(&cluster));
 }
 
@@ -260,14 +310,22 @@ fn unknown_authority_no_ca_file() {
 #[test]
 fn unknown_authority_loose_file() {
     let mut cluster = cluster(1, 0);
-    cluster.estrange("cp1", &pki("front-proxy-client.crt")).unwrap();
+    cluster
+        .estrange("cp1", &pki("front-proxy-client.crt"))
+        .unwrap();
     assert_transcript!(check_loose(&cluster));
 }
 
 #[test]
 fn unknown_authority_wrong_file() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", API_MANIFEST, "apiserver-etcd-client.", "apiserver-kubelet-client.");
+    edit(
+        &mut cluster,
+        "cp1",
+        API_MANIFEST,
+        "apiserver-etcd-client.",
+        "apiserver-kubelet-client.",
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -293,7 +351,9 @@ fn ca_mismatch_lacks_ca() {
     cluster.put("cp1", &pki("etcd/ca.crt"), bundle.clone());
     cluster.put("cp2", &pki("etcd/ca.crt"), bundle);
     let renewing = |old: &_| Template::renewing(old, fixed_day(), 365);
-    cluster.reissue("cp1", &pki("etcd/peer.crt"), Some(&second), renewing).unwrap();
+    cluster
+        .reissue("cp1", &pki("etcd/peer.crt"), Some(&second), renewing)
+        .unwrap();
     assert_transcript!(check(&cluster));
 }
 
@@ -314,7 +374,12 @@ fn ca_mismatch_orphan() {
 #[test]
 fn ca_mismatch_front_proxy() {
     let mut cluster = cluster(3, 0);
-    let files = ["front-proxy-ca.crt", "front-proxy-ca.key", "front-proxy-client.crt", "front-proxy-client.key"];
+    let files = [
+        "front-proxy-ca.crt",
+        "front-proxy-ca.key",
+        "front-proxy-client.crt",
+        "front-proxy-client.key",
+    ];
     reinstall(&mut cluster, "cp2", &files);
     assert_transcript!(check(&cluster));
 }
@@ -333,7 +398,9 @@ fn not_a_ca_constraints() {
     not_a_ca.is_ca = rcgen::IsCa::ExplicitNoCa;
     let issuer = Pair::self_signed(not_a_ca);
     issuer.put(&mut cluster, "front-proxy-ca.crt");
-    issuer.sign(params("front-proxy-client")).put(&mut cluster, "front-proxy-client.crt");
+    issuer
+        .sign(params("front-proxy-client"))
+        .put(&mut cluster, "front-proxy-client.crt");
     assert_transcript!(check(&cluster));
 }
 
@@ -347,23 +414,39 @@ fn not_a_ca_name_constraint() {
     });
     let ca = Pair::self_signed(constrained);
     ca.put(&mut cluster, "front-proxy-ca.crt");
-    ca.sign_front_proxy(&mut cluster, client("front-proxy-client", &[]).with_name("outside.test"));
+    ca.sign_front_proxy(
+        &mut cluster,
+        client("front-proxy-client", &[]).with_name("outside.test"),
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn revoked() {
     let mut cluster = cluster(1, 0);
-    let cert = cluster.cert("cp1", &pki("apiserver-etcd-client.crt")).unwrap();
+    let cert = cluster
+        .cert("cp1", &pki("apiserver-etcd-client.crt"))
+        .unwrap();
     cluster.put("cp1", CRL, revocation_list(&cert));
-    add_flag(&mut cluster, "cp1", ETCD_MANIFEST, &format!("client-crl-file={CRL}"));
+    add_flag(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        &format!("client-crl-file={CRL}"),
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn weak_algorithm() {
-    let copy = format!("cp -r nodes/cp1{PKI} pki && rm pki/*.key pki/etcd/*.key && cp {PROJECT}/testdata/sha1/* pki");
-    assert_transcript!(Terminal::of(&cluster(1, 0)).prepare(&copy).check_with("pki"));
+    let copy = format!(
+        "cp -r nodes/cp1{PKI} pki && rm pki/*.key pki/etcd/*.key && cp {PROJECT}/testdata/sha1/* pki"
+    );
+    assert_transcript!(
+        Terminal::of(&cluster(1, 0))
+            .prepare(&copy)
+            .check_with("pki")
+    );
 }
 
 #[test]
@@ -405,14 +488,18 @@ fn shared_ca() {
 #[test]
 fn san_missing_name() {
     let mut cluster = cluster(1, 0);
-    cluster.drop_name("cp1", &pki("apiserver.crt"), "k8s.test").unwrap();
+    cluster
+        .drop_name("cp1", &pki("apiserver.crt"), "k8s.test")
+        .unwrap();
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn san_missing_address_of_a_peer() {
     let mut cluster = cluster(2, 0);
-    cluster.drop_name("cp2", &pki("etcd/peer.crt"), "10.88.0.12").unwrap();
+    cluster
+        .drop_name("cp2", &pki("etcd/peer.crt"), "10.88.0.12")
+        .unwrap();
     assert_transcript!(check(&cluster));
 }
 
@@ -421,10 +508,17 @@ fn san_missing_address_as_dns_name() {
     let mut cluster = cluster(1, 0);
     let ca = Pair::self_signed(ca_params("etcd-ca"));
     ca.put(&mut cluster, "etcd/ca.crt");
-    for name in ["etcd/server", "etcd/peer", "etcd/healthcheck-client", "apiserver-etcd-client"] {
+    for name in [
+        "etcd/server",
+        "etcd/peer",
+        "etcd/healthcheck-client",
+        "apiserver-etcd-client",
+    ] {
         let mut leaf = params("cp1");
-        leaf.subject_alt_names =
-            vec![SanType::IpAddress([10, 88, 0, 11].into()), SanType::DnsName("127.0.0.1".try_into().unwrap())];
+        leaf.subject_alt_names = vec![
+            SanType::IpAddress([10, 88, 0, 11].into()),
+            SanType::DnsName("127.0.0.1".try_into().unwrap()),
+        ];
         ca.sign(leaf).put(&mut cluster, &format!("{name}.crt"));
     }
     assert_transcript!(check(&cluster));
@@ -434,7 +528,13 @@ fn san_missing_address_as_dns_name() {
 fn peer_ip_not_in_san() {
     let mut cluster = cluster(2, 0);
     for node in ["cp1", "cp2"] {
-        edit(&mut cluster, node, ETCD_MANIFEST, "cp2=https://10.88.0.12", "cp2=https://cp2");
+        edit(
+            &mut cluster,
+            node,
+            ETCD_MANIFEST,
+            "cp2=https://10.88.0.12",
+            "cp2=https://cp2",
+        );
     }
     edit(
         &mut cluster,
@@ -443,37 +543,72 @@ fn peer_ip_not_in_san() {
         "advertise-peer-urls=https://10.88.0.12",
         "advertise-peer-urls=https://cp2",
     );
-    edit(&mut cluster, "cp1", "/etc/hosts", "10.88.0.12 cp2", "10.88.0.99 cp2");
-    cluster.drop_name("cp2", &pki("etcd/peer.crt"), "10.88.0.12").unwrap();
+    edit(
+        &mut cluster,
+        "cp1",
+        "/etc/hosts",
+        "10.88.0.12 cp2",
+        "10.88.0.99 cp2",
+    );
+    cluster
+        .drop_name("cp2", &pki("etcd/peer.crt"), "10.88.0.12")
+        .unwrap();
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn cn_only() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", ETCD_MANIFEST, "https://10.88.0.11:2379", "https://127.0.0.1:2379");
-    replace_cert(&mut cluster, "cp1", &pki("etcd/server.crt"), server("127.0.0.1").with_usage(Usage::Client));
+    edit(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        "https://10.88.0.11:2379",
+        "https://127.0.0.1:2379",
+    );
+    replace_cert(
+        &mut cluster,
+        "cp1",
+        &pki("etcd/server.crt"),
+        server("127.0.0.1").with_usage(Usage::Client),
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn name_not_allowed_common_name() {
     let mut cluster = cluster(1, 0);
-    replace_cert(&mut cluster, "cp1", &pki("front-proxy-client.crt"), client("other", &[]));
+    replace_cert(
+        &mut cluster,
+        "cp1",
+        &pki("front-proxy-client.crt"),
+        client("other", &[]),
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn name_not_allowed_by_a_mistyped_list() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", API_MANIFEST, "names=front-proxy-client", "names=front-proxy-clinet");
+    edit(
+        &mut cluster,
+        "cp1",
+        API_MANIFEST,
+        "names=front-proxy-client",
+        "names=front-proxy-clinet",
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn name_not_allowed_host_name() {
     let mut cluster = cluster(1, 0);
-    add_flag(&mut cluster, "cp1", ETCD_MANIFEST, "client-cert-allowed-hostname=cp1");
+    add_flag(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        "client-cert-allowed-hostname=cp1",
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -488,7 +623,12 @@ fn wrong_identity_of_another_node() {
 #[test]
 fn wrong_identity_without_a_group() {
     let mut cluster = cluster(1, 0);
-    replace_cert(&mut cluster, "cp1", "/etc/kubernetes/super-admin.conf", client("admin", &[]));
+    replace_cert(
+        &mut cluster,
+        "cp1",
+        "/etc/kubernetes/super-admin.conf",
+        client("admin", &[]),
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -509,14 +649,21 @@ fn wrong_identity_wrong_file() {
 fn eku_missing_client_auth() {
     let mut cluster = cluster(1, 0);
     let template = server("kube-apiserver-etcd-client");
-    replace_cert(&mut cluster, "cp1", &pki("apiserver-etcd-client.crt"), template);
+    replace_cert(
+        &mut cluster,
+        "cp1",
+        &pki("apiserver-etcd-client.crt"),
+        template,
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn eku_missing_server_auth() {
     let mut cluster = cluster(1, 0);
-    let template = client("cp1", &[]).with_name("127.0.0.1").with_name("10.88.0.11");
+    let template = client("cp1", &[])
+        .with_name("127.0.0.1")
+        .with_name("10.88.0.11");
     replace_cert(&mut cluster, "cp1", &pki("etcd/server.crt"), template);
     assert_transcript!(check(&cluster));
 }
@@ -587,7 +734,13 @@ fn key_mismatch_loose_file() {
 #[test]
 fn key_mismatch_wrong_file() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", API_MANIFEST, "front-proxy-client.key", "ca.key");
+    edit(
+        &mut cluster,
+        "cp1",
+        API_MANIFEST,
+        "front-proxy-client.key",
+        "ca.key",
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -612,8 +765,18 @@ fn no_client_cert_not_set_in_a_kubeconfig() {
 #[test]
 fn no_client_cert_balancer_ends_tls() {
     let mut cluster = cluster(1, 1);
-    edit(&mut cluster, "w1", KUBELET_CONF, "k8s.test:6443", "127.0.0.1:8443");
-    cluster.put("w1", HAPROXY, "listen api\n bind *:8443 ssl crt /x.pem\n server a cp1:6443\n");
+    edit(
+        &mut cluster,
+        "w1",
+        KUBELET_CONF,
+        "k8s.test:6443",
+        "127.0.0.1:8443",
+    );
+    cluster.put(
+        "w1",
+        HAPROXY,
+        "listen api\n bind *:8443 ssl crt /x.pem\n server a cp1:6443\n",
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -628,7 +791,13 @@ fn no_client_auth_no_ca() {
 #[test]
 fn no_client_auth_plain_http() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", ETCD_MANIFEST, "https://10.88.0.11:2380", "http://10.88.0.11:2380");
+    edit(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        "https://10.88.0.11:2380",
+        "http://10.88.0.11:2380",
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -636,8 +805,12 @@ fn no_client_auth_plain_http() {
 fn stale_cert_flags() {
     let cluster = cluster(1, 0);
     let command = ["kube-scheduler", "--kubeconfig=/etc/kubernetes/old.conf"];
-    let process = json!({"pid": 7, "command": command, "environment": [], "working_directory": "/"});
-    assert_transcript!(check_with_facts(&cluster, json!({"is_live": true, "processes": [process]})));
+    let process =
+        json!({"pid": 7, "command": command, "environment": [], "working_directory": "/"});
+    assert_transcript!(check_with_facts(
+        &cluster,
+        json!({"is_live": true, "processes": [process]})
+    ));
 }
 
 #[test]
@@ -699,14 +872,26 @@ fn file_missing_not_set() {
 #[test]
 fn file_missing_wrong_file() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", API_MANIFEST, "etcd-client.crt", "etcd-clinet.crt");
+    edit(
+        &mut cluster,
+        "cp1",
+        API_MANIFEST,
+        "etcd-client.crt",
+        "etcd-clinet.crt",
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn file_unreadable_permissions() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", "/etc/systemd/system/kubelet.service", "[Service]", "[Service]\nUser=operator");
+    edit(
+        &mut cluster,
+        "cp1",
+        "/etc/systemd/system/kubelet.service",
+        "[Service]",
+        "[Service]\nUser=operator",
+    );
     cluster.put("cp1", "/etc/passwd", "operator:x:1000:1000::/:/bin/sh\n");
     cluster.put("cp1", "/etc/group", "operator:x:1000:\n");
     assert_transcript!(check_with_facts(&cluster, json!({"is_live": true})));
@@ -726,13 +911,19 @@ fn file_unreadable_not_given() {
 
 #[test]
 fn file_unreadable_withheld() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.key"), |_| pem("KUBEPKI WITHHELD KEY", b"")));
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.key"), |_| pem(
+        "KUBEPKI WITHHELD KEY",
+        b""
+    )));
 }
 
 #[test]
 fn file_unreadable_unsupported() {
     let name_of_p224 = [6, 5, 0x2b, 0x81, 4, 0, 33];
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.key"), |_| pem("EC PRIVATE KEY", &name_of_p224)));
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.key"), |_| pem(
+        "EC PRIVATE KEY",
+        &name_of_p224
+    )));
 }
 
 #[test]
@@ -742,7 +933,10 @@ fn file_malformed_empty() {
 
 #[test]
 fn file_malformed_empty_manifest() {
-    assert_transcript!(check_rewritten("/etc/kubernetes/manifests/kube-scheduler.yaml", |_| ""));
+    assert_transcript!(check_rewritten(
+        "/etc/kubernetes/manifests/kube-scheduler.yaml",
+        |_| ""
+    ));
 }
 
 #[test]
@@ -757,12 +951,16 @@ fn file_malformed_cut() {
 
 #[test]
 fn file_malformed_layout() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| text.replace('\n', " ")));
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| text
+        .replace('\n', " ")));
 }
 
 #[test]
 fn file_malformed_not_pem() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |_| "404 Not Found\n"));
+    assert_transcript!(check_rewritten(
+        &pki("front-proxy-client.crt"),
+        |_| "404 Not Found\n"
+    ));
 }
 
 #[test]
@@ -774,9 +972,8 @@ fn file_malformed_swapped() {
 
 #[test]
 fn file_malformed_encrypted() {
-    assert_transcript!(
-        check_rewritten(&pki("front-proxy-client.key"), |text| text.replace("EC PRIVATE", "ENCRYPTED PRIVATE"))
-    );
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.key"), |text| text
+        .replace("EC PRIVATE", "ENCRYPTED PRIVATE")));
 }
 
 #[test]
@@ -794,22 +991,31 @@ fn file_malformed_signing_bundle() {
 
 #[test]
 fn file_malformed_not_a_file() {
-    assert_transcript!(check_after("rm front-proxy-client.crt && mkdir front-proxy-client.crt"));
+    assert_transcript!(check_after(
+        "rm front-proxy-client.crt && mkdir front-proxy-client.crt"
+    ));
 }
 
 #[test]
 fn file_malformed_encoding_byte_order_mark() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| format!("\u{feff}{text}")));
+    assert_transcript!(check_rewritten(
+        &pki("front-proxy-client.crt"),
+        |text| format!("\u{feff}{text}")
+    ));
 }
 
 #[test]
 fn file_malformed_encoding_utf16() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| utf16(&text)));
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| {
+        utf16(&text)
+    }));
 }
 
 #[test]
 fn file_malformed_encoding_base64() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| STANDARD.encode(text)));
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| {
+        STANDARD.encode(text)
+    }));
 }
 
 #[test]
@@ -823,12 +1029,18 @@ fn file_malformed_encoding_der() {
 #[test]
 fn file_malformed_encoding_pkcs8() {
     let key = rcgen::KeyPair::generate().unwrap().serialize_der();
-    assert_transcript!(check_rewritten(&pki("sa.pub"), |_| pem("PRIVATE KEY", &key)));
+    assert_transcript!(check_rewritten(&pki("sa.pub"), |_| pem(
+        "PRIVATE KEY",
+        &key
+    )));
 }
 
 #[test]
 fn file_malformed_encoding_of_an_environment_file() {
-    assert_transcript!(check_unit("--name=e1", Some(&utf16("ETCD_DATA_DIR=/var/lib/etcd\n"))));
+    assert_transcript!(check_unit(
+        "--name=e1",
+        Some(&utf16("ETCD_DATA_DIR=/var/lib/etcd\n"))
+    ));
 }
 
 #[test]
@@ -836,36 +1048,54 @@ fn file_malformed_encoding_of_a_revocation_list() {
     let mut cluster = cluster(1, 0);
     let cert = cluster.cert("cp1", &pki("apiserver.crt")).unwrap();
     cluster.put("cp1", CRL, revocation_list(&cert));
-    add_flag(&mut cluster, "cp1", ETCD_MANIFEST, &format!("client-crl-file={CRL}"));
+    add_flag(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        &format!("client-crl-file={CRL}"),
+    );
     edit(&mut cluster, "cp1", ETCD_MANIFEST, "3.5.21", "3.6.4");
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn file_malformed_corrupt_block() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| text.replace("MII", "!!!")));
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |text| text
+        .replace("MII", "!!!")));
 }
 
 #[test]
 fn file_malformed_corrupt_certificate() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |_| pem("CERTIFICATE", b"nonsense")));
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.crt"), |_| pem(
+        "CERTIFICATE",
+        b"nonsense"
+    )));
 }
 
 #[test]
 fn file_malformed_corrupt_key() {
-    assert_transcript!(check_rewritten(&pki("front-proxy-client.key"), |_| pem("PRIVATE KEY", b"nonsense")));
+    assert_transcript!(check_rewritten(&pki("front-proxy-client.key"), |_| pem(
+        "PRIVATE KEY",
+        b"nonsense"
+    )));
 }
 
 #[test]
 fn file_malformed_corrupt_kubeconfig() {
-    assert_transcript!(check_rewritten(SCHEDULER_CONF, |text| text.replace("key-data: ", "key-data: not ")));
+    assert_transcript!(check_rewritten(SCHEDULER_CONF, |text| text
+        .replace("key-data: ", "key-data: not ")));
 }
 
 #[test]
 fn file_malformed_corrupt_revocation_list() {
     let mut cluster = cluster(1, 0);
     cluster.put("cp1", CRL, "nonsense");
-    add_flag(&mut cluster, "cp1", ETCD_MANIFEST, &format!("client-crl-file={CRL}"));
+    add_flag(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        &format!("client-crl-file={CRL}"),
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -884,18 +1114,24 @@ fn file_malformed_critical_extension() {
 
 #[test]
 fn file_malformed_invalid_kubeconfig() {
-    assert_transcript!(check_rewritten(SCHEDULER_CONF, |text| text.replace("current-context", "unread")));
+    assert_transcript!(check_rewritten(SCHEDULER_CONF, |text| text
+        .replace("current-context", "unread")));
 }
 
 #[test]
 fn file_malformed_invalid_manifest() {
-    assert_transcript!(check_rewritten("/etc/kubernetes/manifests/kube-scheduler.yaml", |_| "spec: [\n"));
+    assert_transcript!(check_rewritten(
+        "/etc/kubernetes/manifests/kube-scheduler.yaml",
+        |_| "spec: [\n"
+    ));
 }
 
 #[test]
 fn file_malformed_ambiguous() {
     let insecure = "    insecure-skip-tls-verify: true\n    server:";
-    assert_transcript!(check_rewritten(SCHEDULER_CONF, |text| text.replace("    server:", insecure)));
+    assert_transcript!(
+        check_rewritten(SCHEDULER_CONF, |text| text.replace("    server:", insecure))
+    );
 }
 
 #[test]
@@ -908,24 +1144,41 @@ fn file_malformed_loose_file() {
 #[test]
 fn file_malformed_wrong_file() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", API_MANIFEST, "etcd/ca.crt", "etcd/ca.key");
+    edit(
+        &mut cluster,
+        "cp1",
+        API_MANIFEST,
+        "etcd/ca.crt",
+        "etcd/ca.key",
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn config_conflict_shadowed_variable() {
-    assert_transcript!(check_unit("--name=e1 --listen-client-urls=http://127.0.0.1:2379", Some(b"ETCD_NAME=other\n")));
+    assert_transcript!(check_unit(
+        "--name=e1 --listen-client-urls=http://127.0.0.1:2379",
+        Some(b"ETCD_NAME=other\n")
+    ));
 }
 
 #[test]
 fn config_conflict_ignored_line() {
-    assert_transcript!(check_unit("--listen-client-urls=http://127.0.0.1:2379", Some(b"export ETCD_NAME=e1\n")));
+    assert_transcript!(check_unit(
+        "--listen-client-urls=http://127.0.0.1:2379",
+        Some(b"export ETCD_NAME=e1\n")
+    ));
 }
 
 #[test]
 fn config_conflict_duplicate_pod() {
     let mut cluster = cluster(1, 0);
-    copy(&mut cluster, "cp1", ETCD_MANIFEST, &format!("{ETCD_MANIFEST}.bak"));
+    copy(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        &format!("{ETCD_MANIFEST}.bak"),
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -939,15 +1192,30 @@ fn config_conflict_half_pair() {
 #[test]
 fn config_conflict_allowed_names_of_both_kinds() {
     let mut cluster = cluster(1, 0);
-    add_flag(&mut cluster, "cp1", ETCD_MANIFEST, "peer-cert-allowed-cn=cp1");
-    add_flag(&mut cluster, "cp1", ETCD_MANIFEST, "peer-cert-allowed-hostname=cp1");
+    add_flag(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        "peer-cert-allowed-cn=cp1",
+    );
+    add_flag(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        "peer-cert-allowed-hostname=cp1",
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn config_conflict_allowed_names_for_an_old_etcd() {
     let mut cluster = cluster(1, 0);
-    add_flag(&mut cluster, "cp1", ETCD_MANIFEST, "peer-cert-allowed-cn=cp1,cp2");
+    add_flag(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        "peer-cert-allowed-cn=cp1,cp2",
+    );
     edit(&mut cluster, "cp1", ETCD_MANIFEST, "3.5.21", "3.5.12");
     assert_transcript!(check(&cluster));
 }
@@ -955,36 +1223,70 @@ fn config_conflict_allowed_names_for_an_old_etcd() {
 #[test]
 fn scheme_mismatch_client() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", API_MANIFEST, "etcd-servers=https", "etcd-servers=http");
+    edit(
+        &mut cluster,
+        "cp1",
+        API_MANIFEST,
+        "etcd-servers=https",
+        "etcd-servers=http",
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn scheme_mismatch_server() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", ETCD_MANIFEST, "https://127.0.0.1:2379,https", "http://127.0.0.1:2379,http");
+    edit(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        "https://127.0.0.1:2379,https",
+        "http://127.0.0.1:2379,http",
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn unreachable_no_listener() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", ETCD_MANIFEST, "https://127.0.0.1:2379,", "");
+    edit(
+        &mut cluster,
+        "cp1",
+        ETCD_MANIFEST,
+        "https://127.0.0.1:2379,",
+        "",
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn unreachable_peer_port() {
     let mut cluster = cluster(1, 0);
-    edit(&mut cluster, "cp1", API_MANIFEST, "127.0.0.1:2379", "10.88.0.11:2380");
+    edit(
+        &mut cluster,
+        "cp1",
+        API_MANIFEST,
+        "127.0.0.1:2379",
+        "10.88.0.11:2380",
+    );
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn unreachable_backend() {
     let mut cluster = cluster(1, 1);
-    edit(&mut cluster, "w1", KUBELET_CONF, "k8s.test:6443", "127.0.0.1:8443");
-    cluster.put("w1", HAPROXY, "listen api\n bind *:8443\n server a w1:6443\n");
+    edit(
+        &mut cluster,
+        "w1",
+        KUBELET_CONF,
+        "k8s.test:6443",
+        "127.0.0.1:8443",
+    );
+    cluster.put(
+        "w1",
+        HAPROXY,
+        "listen api\n bind *:8443\n server a w1:6443\n",
+    );
     assert_transcript!(check(&cluster));
 }
 
@@ -992,7 +1294,10 @@ fn unreachable_backend() {
 fn unreachable_node() {
     let mut cluster = cluster(2, 0);
     cluster.nodes.get_mut("cp1").unwrap().clear();
-    assert_transcript!(check_with_facts(&cluster, json!({"unreachable": "Connection timed out"})));
+    assert_transcript!(check_with_facts(
+        &cluster,
+        json!({"unreachable": "Connection timed out"})
+    ));
 }
 
 #[test]
@@ -1019,14 +1324,25 @@ fn unused_ignore() {
 #[test]
 fn several_clusters() {
     let mut cluster = cluster(1, 0);
-    let other = Sample::kubeadm(fixed_day(), KeyAlgorithm::EcdsaP256, "10.77.0.", "other.test", 1, 0);
-    cluster.nodes.insert("other".into(), other.unwrap().nodes["cp1"].clone());
+    let other = Sample::kubeadm(
+        fixed_day(),
+        KeyAlgorithm::EcdsaP256,
+        "10.77.0.",
+        "other.test",
+        1,
+        0,
+    );
+    cluster
+        .nodes
+        .insert("other".into(), other.unwrap().nodes["cp1"].clone());
     assert_transcript!(check(&cluster));
 }
 
 #[test]
 fn several_clusters_copy() {
     let mut cluster = cluster(2, 0);
-    cluster.nodes.insert("cp1.bak".into(), cluster.nodes["cp1"].clone());
+    cluster
+        .nodes
+        .insert("cp1.bak".into(), cluster.nodes["cp1"].clone());
     assert_transcript!(check(&cluster));
 }

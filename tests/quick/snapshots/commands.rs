@@ -44,9 +44,15 @@ fn inspect_other_items() {
     let terminal = Terminal::empty();
     let revoked = cluster.cert("cp1", &pki("apiserver.crt")).unwrap();
     terminal.folder.write("list.crl", revocation_list(&revoked));
-    terminal.folder.write("w1.csr", request("w1", "system:nodes", &["w1"]));
-    terminal.folder.write("sa.pub", cluster.text("cp1", &pki("sa.pub")));
-    terminal.folder.write("bad.crt", pem("CERTIFICATE", b"nonsense"));
+    terminal
+        .folder
+        .write("w1.csr", request("w1", "system:nodes", &["w1"]));
+    terminal
+        .folder
+        .write("sa.pub", cluster.text("cp1", &pki("sa.pub")));
+    terminal
+        .folder
+        .write("bad.crt", pem("CERTIFICATE", b"nonsense"));
     terminal.folder.write("notes", "hello there\n");
     assert_transcript!(terminal.run("kubepki inspect list.crl w1.csr sa.pub bad.crt notes"));
 }
@@ -80,6 +86,8 @@ fn rules() {
 #[test]
 fn collect() {
     assert_transcript!(
-        Terminal::of(&cluster(1, 1)).run("kubepki collect nodes/w1 -o w1.tar.gz").run("tar tzf w1.tar.gz")
+        Terminal::of(&cluster(1, 1))
+            .run("kubepki collect nodes/w1 -o w1.tar.gz")
+            .run("tar tzf w1.tar.gz")
     );
 }

@@ -10,14 +10,20 @@ use crate::support::PROJECT;
 /// The snapshots, and the families of rules with their tests.
 fn all_expectations() -> String {
     let mut text = String::new();
-    let mut queue = vec![PathBuf::from(PROJECT).join("tests/quick/snapshots"), PathBuf::from(PROJECT).join("pki-core/src/check")];
+    let mut queue = vec![
+        PathBuf::from(PROJECT).join("tests/quick/snapshots"),
+        PathBuf::from(PROJECT).join("pki-core/src/check"),
+    ];
     while let Some(path) = queue.pop() {
         if path.is_dir() {
             for entry in fs::read_dir(path).unwrap() {
                 queue.push(entry.unwrap().path());
             }
-        } else if path.extension().is_some_and(|extension| extension == "snap" || extension == "rs") {
+        } else if path.extension() == Some("snap".as_ref()) {
             text += &fs::read_to_string(path).unwrap();
+        } else if let Some((_, tests)) = fs::read_to_string(path).unwrap().split_once("mod tests {")
+        {
+            text.extend(tests.lines().filter(|line| !line.trim().starts_with("//")));
         }
     }
     text
@@ -43,5 +49,8 @@ fn every_rule_is_raised_by_a_fixture() {
             missing.push(rule.id());
         }
     }
-    assert!(missing.is_empty(), "neither a snapshot nor a test beside a rule shows {missing:?} as a finding or cause");
+    assert!(
+        missing.is_empty(),
+        "neither a snapshot nor a test beside a rule shows {missing:?} as a finding or cause"
+    );
 }

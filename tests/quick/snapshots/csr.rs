@@ -31,7 +31,10 @@ fn serving_request(names: &[&str]) -> Value {
 
 fn with_objects(objects: &[Value]) -> Terminal {
     let terminal = Terminal::empty();
-    terminal.folder.write("saved.json", json!({"kind": "List", "items": objects}).to_string());
+    terminal.folder.write(
+        "saved.json",
+        json!({"kind": "List", "items": objects}).to_string(),
+    );
     terminal
 }
 
@@ -75,7 +78,9 @@ fn pending_denied() {
 #[test]
 fn pending_malformed() {
     let mut object = client_request();
-    object["spec"]["request"] = STANDARD.encode(request("w1", "system:masters", &["w1"])).into();
+    object["spec"]["request"] = STANDARD
+        .encode(request("w1", "system:masters", &["w1"]))
+        .into();
     assert_transcript!(audit(object));
 }
 
@@ -101,10 +106,14 @@ fn missing_not_ready() {
 
 #[test]
 fn missing_other_name() {
-    assert_transcript!(with_objects(&[client_request()]).report("kubepki csr saved.json --expect w1.test"));
+    assert_transcript!(
+        with_objects(&[client_request()]).report("kubepki csr saved.json --expect w1.test")
+    );
 }
 
 #[test]
 fn as_json() {
-    assert_transcript!(with_objects(&[client_request()]).run("kubepki csr saved.json --format json"));
+    assert_transcript!(
+        with_objects(&[client_request()]).run("kubepki csr saved.json --format json")
+    );
 }

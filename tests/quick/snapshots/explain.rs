@@ -227,7 +227,9 @@ fn logs_of_both_ends() {
 #[test]
 fn with_a_broken_cluster() {
     let mut cluster = recent_cluster(1, 0);
-    cluster.estrange("cp1", &pki("etcd/healthcheck-client.crt")).unwrap();
+    cluster
+        .estrange("cp1", &pki("etcd/healthcheck-client.crt"))
+        .unwrap();
     assert_transcript!(explain_with(&cluster, REFUSED));
 }
 
@@ -238,6 +240,9 @@ fn with_a_sound_cluster() {
 
 #[test]
 fn as_json() {
-    let terminal = with_log(Terminal::empty(), "x509: certificate is valid for cp1, not k8s.test");
+    let terminal = with_log(
+        Terminal::empty(),
+        "x509: certificate is valid for cp1, not k8s.test",
+    );
     assert_transcript!(terminal.run("kubepki explain log --format json"));
 }

@@ -6,8 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pki_core::{Authority, Certificate, KeyAlgorithm, PrivateKey, Template, Time, Usage};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertificateRevocationListParams, DistinguishedName, DnType, IsCa, Issuer,
-    KeyIdMethod, KeyPair, RevokedCertParams, date_time_ymd,
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, DistinguishedName,
+    DnType, IsCa, Issuer, KeyIdMethod, KeyPair, RevokedCertParams, date_time_ymd,
 };
 use serde_json::{Value, json};
 
@@ -26,7 +26,15 @@ pub fn recent_cluster(control_planes: usize, workers: usize) -> Sample {
 
 pub fn issued_on(day: Time, control_planes: usize, workers: usize) -> Sample {
     let algorithm = KeyAlgorithm::EcdsaP256;
-    Sample::kubeadm(day, algorithm, "10.88.0.", "k8s.test", control_planes, workers).unwrap()
+    Sample::kubeadm(
+        day,
+        algorithm,
+        "10.88.0.",
+        "k8s.test",
+        control_planes,
+        workers,
+    )
+    .unwrap()
 }
 
 pub fn remove(cluster: &mut Sample, node: &str, path: &str) {
@@ -61,13 +69,23 @@ pub const ETCD_FILES: [&str; 10] = [
 
 /// Adds `--flag` at the end of a manifest's command.
 pub fn add_flag(cluster: &mut Sample, node: &str, manifest: &str, flag: &str) {
-    edit(cluster, node, manifest, "    image:", &format!("    - --{flag}\n    image:"));
+    edit(
+        cluster,
+        node,
+        manifest,
+        "    image:",
+        &format!("    - --{flag}\n    image:"),
+    );
 }
 
 /// The CA of this name on cp1, with its key.
 pub fn authority(cluster: &Sample, name: &str) -> Authority {
-    let key = PrivateKey::from_pem(cluster.text("cp1", &pki(&format!("{name}.key"))).as_bytes()).unwrap();
-    Authority::new(cluster.cert("cp1", &pki(&format!("{name}.crt"))).unwrap(), key)
+    let key =
+        PrivateKey::from_pem(cluster.text("cp1", &pki(&format!("{name}.key"))).as_bytes()).unwrap();
+    Authority::new(
+        cluster.cert("cp1", &pki(&format!("{name}.crt"))).unwrap(),
+        key,
+    )
 }
 
 /// Takes a flag out of a manifest.
@@ -86,7 +104,9 @@ pub fn replace_cert(cluster: &mut Sample, node: &str, path: &str, template: Temp
 /// Signs a certificate again, to start `start` days from the cluster's date and last for `days`.
 pub fn redate(cluster: &mut Sample, node: &str, path: &str, start: i64, days: u32) {
     let start = cluster.now.plus_days(start);
-    cluster.reissue(node, path, None, |old| Template::renewing(old, start, days)).unwrap();
+    cluster
+        .reissue(node, path, None, |old| Template::renewing(old, start, days))
+        .unwrap();
 }
 
 pub fn client(name: &str, groups: &[&str]) -> Template {
@@ -98,11 +118,17 @@ pub fn server(name: &str) -> Template {
 }
 
 pub fn pem(label: &str, der: &[u8]) -> String {
-    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", STANDARD.encode(der))
+    format!(
+        "-----BEGIN {label}-----\n{}\n-----END {label}-----\n",
+        STANDARD.encode(der)
+    )
 }
 
 pub fn utf16(text: &str) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+    format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect()
 }
 
 /// The start of a certificate that kubepki itself would never issue.
@@ -143,7 +169,9 @@ impl Pair {
     }
 
     pub fn certificate(&self) -> Certificate {
-        Certificate::chain_from_pem(pem("CERTIFICATE", &self.der).as_bytes()).unwrap().remove(0)
+        Certificate::chain_from_pem(pem("CERTIFICATE", &self.der).as_bytes())
+            .unwrap()
+            .remove(0)
     }
 
     fn private_key(&self) -> PrivateKey {
@@ -157,13 +185,21 @@ impl Pair {
     /// Signs the front proxy's certificate on cp1. It is its CA's only leaf, so the fault stays small.
     pub fn sign_front_proxy(&self, cluster: &mut Sample, template: Template) {
         let ca = Authority::new(self.certificate(), self.private_key());
-        cluster.reissue("cp1", &pki("front-proxy-client.crt"), Some(&ca), |_| template).unwrap();
+        cluster
+            .reissue("cp1", &pki("front-proxy-client.crt"), Some(&ca), |_| {
+                template
+            })
+            .unwrap();
     }
 }
 
 /// A PEM list that revokes `cert`. etcd does not ask who signed it.
 pub fn revocation_list(cert: &Certificate) -> String {
-    let info = pki_core::inspect(cert.der()).unwrap().remove(0).certificate.unwrap();
+    let info = pki_core::inspect(cert.der())
+        .unwrap()
+        .remove(0)
+        .certificate
+        .unwrap();
     let serial: u128 = info.serial.parse().unwrap();
     let params = CertificateRevocationListParams {
         this_update: date_time_ymd(2025, 1, 1),
@@ -187,9 +223,15 @@ pub fn request(node: &str, group: &str, names: &[&str]) -> String {
     let names: Vec<String> = names.iter().map(|name| name.to_string()).collect();
     let mut params = CertificateParams::new(names).unwrap();
     params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::OrganizationName, group);
-    params.distinguished_name.push(DnType::CommonName, format!("system:node:{node}"));
-    let request = params.serialize_request(&KeyPair::generate().unwrap()).unwrap();
+    params
+        .distinguished_name
+        .push(DnType::OrganizationName, group);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, format!("system:node:{node}"));
+    let request = params
+        .serialize_request(&KeyPair::generate().unwrap())
+        .unwrap();
     pem("CERTIFICATE REQUEST", request.der())
 }
 
@@ -202,23 +244,37 @@ pub fn check_with_facts(cluster: &Sample, facts: Value) -> Terminal {
         let mut files = BTreeMap::new();
         let mut folders: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
         for (path, content) in contents {
-            terminal.folder.write(&format!("bundle/nodes/{position}{path}"), content);
+            terminal
+                .folder
+                .write(&format!("bundle/nodes/{position}{path}"), content);
             let is_public = path.ends_with(".crt");
             let stat = json!({"mode": if is_public { 0o644 } else { 0o600 }, "uid": 0, "gid": 0});
             files.insert(path, json!({"file": {"real": path, "stat": stat}}));
             let (folder, name) = path.rsplit_once('/').unwrap();
             folders.entry(folder).or_default().insert(name.into());
         }
-        let facts = if name == "cp1" { facts.clone() } else { json!({}) };
+        let facts = if name == "cp1" {
+            facts.clone()
+        } else {
+            json!({})
+        };
         let node = json!({"facts": facts, "mounts": [], "folders": folders, "files": files});
-        terminal.folder.write(&format!("bundle/nodes/{position}.json"), node.to_string());
+        terminal
+            .folder
+            .write(&format!("bundle/nodes/{position}.json"), node.to_string());
     }
     let names: Vec<&String> = cluster.nodes.keys().collect();
     let index = json!({"version": 1, "nodes": names, "etcd_members": [], "api_names": []});
-    terminal.folder.write("bundle/kubepki-bundle.json", index.to_string());
-    terminal.prepare("tar cf bundle.tar -C bundle .").check_with("bundle.tar")
+    terminal
+        .folder
+        .write("bundle/kubepki-bundle.json", index.to_string());
+    terminal
+        .prepare("tar cf bundle.tar -C bundle .")
+        .check_with("bundle.tar")
 }
 
 pub fn new_key() -> String {
-    PrivateKey::generate(KeyAlgorithm::EcdsaP256).unwrap().expose_pem()
+    PrivateKey::generate(KeyAlgorithm::EcdsaP256)
+        .unwrap()
+        .expose_pem()
 }

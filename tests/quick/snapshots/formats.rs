@@ -9,7 +9,9 @@ use crate::support::*;
 /// One etcd member of two, with an error and a warning. Its connections work, fail and are unknown.
 fn terminal() -> Terminal {
     let mut cluster = cluster(2, 0);
-    cluster.expire("cp1", &pki("etcd/healthcheck-client.crt")).unwrap();
+    cluster
+        .expire("cp1", &pki("etcd/healthcheck-client.crt"))
+        .unwrap();
     redate(&mut cluster, "cp1", &pki("etcd/peer.crt"), -355, 365);
     cluster.nodes.remove("cp2");
     let files = cluster.nodes.get_mut("cp1").unwrap();
@@ -26,7 +28,10 @@ fn legible_html(page: &str) -> String {
     let (head, rest) = page.split_once("<style>").unwrap();
     let (_, body) = rest.split_once("</style>").unwrap();
     let mut page = format!("{head}<style>…</style>{body}");
-    for tag in ["<h", "<p>", "<p ", "<a ", "<g ", "<dt", "<li", "<tr", "<fig", "<article", "<div", "<details"] {
+    for tag in [
+        "<h", "<p>", "<p ", "<a ", "<g ", "<dt", "<li", "<tr", "<fig", "<article", "<div",
+        "<details",
+    ] {
         page = page.replace(tag, &format!("\n{tag}"));
     }
     page

@@ -18,7 +18,9 @@ fn repair_of_a_healthy_cluster() {
 #[test]
 fn repair_of_an_expired_leaf() {
     let mut cluster = recent_cluster(1, 0);
-    cluster.expire("cp1", &pki("apiserver-etcd-client.crt")).unwrap();
+    cluster
+        .expire("cp1", &pki("apiserver-etcd-client.crt"))
+        .unwrap();
     assert_transcript!(run(&cluster, "kubepki repair nodes --apply").run("kubepki repair nodes"));
 }
 
@@ -32,14 +34,18 @@ fn repair_as_json() {
 #[test]
 fn repair_of_a_foreign_leaf() {
     let mut cluster = recent_cluster(1, 0);
-    cluster.estrange("cp1", &pki("etcd/healthcheck-client.crt")).unwrap();
+    cluster
+        .estrange("cp1", &pki("etcd/healthcheck-client.crt"))
+        .unwrap();
     assert_transcript!(run(&cluster, "kubepki repair nodes"));
 }
 
 #[test]
 fn repair_of_a_missing_name() {
     let mut cluster = recent_cluster(1, 0);
-    cluster.drop_name("cp1", &pki("apiserver.crt"), "k8s.test").unwrap();
+    cluster
+        .drop_name("cp1", &pki("apiserver.crt"), "k8s.test")
+        .unwrap();
     assert_transcript!(run(&cluster, "kubepki repair nodes"));
 }
 
@@ -83,7 +89,9 @@ fn repair_of_a_token_key() {
 fn repair_of_a_tie() {
     let mut cluster = recent_cluster(2, 0);
     reinstall(&mut cluster, "cp2", &ETCD_FILES);
-    assert_transcript!(run(&cluster, "kubepki repair nodes").run("kubepki repair nodes --trust cp1"));
+    assert_transcript!(
+        run(&cluster, "kubepki repair nodes").run("kubepki repair nodes --trust cp1")
+    );
 }
 
 #[test]
@@ -103,14 +111,18 @@ fn repair_with_a_new_ca() {
 fn repair_leaves_a_wrong_setting() {
     let mut cluster = recent_cluster(1, 0);
     edit(&mut cluster, "cp1", API_MANIFEST, "etcd/ca.crt", "ca.crt");
-    cluster.expire("cp1", &pki("front-proxy-client.crt")).unwrap();
+    cluster
+        .expire("cp1", &pki("front-proxy-client.crt"))
+        .unwrap();
     assert_transcript!(run(&cluster, "kubepki repair nodes"));
 }
 
 #[test]
 fn repair_leaves_what_the_installer_owns() {
     let mut node = installers::k0s_on(today().plus_days(-100));
-    node.cluster.expire("n1", &node.at("@/front-proxy-client.crt")).unwrap();
+    node.cluster
+        .expire("n1", &node.at("@/front-proxy-client.crt"))
+        .unwrap();
     assert_transcript!(run(&node.cluster, "kubepki repair nodes"));
 }
 
@@ -139,13 +151,19 @@ fn renew_what_ends_soon() {
 #[test]
 fn renew_with_new_keys() {
     let cluster = recent_cluster(1, 0);
-    assert_transcript!(run(&cluster, "kubepki renew nodes --role etcd-peer --new-keys --days 400"));
+    assert_transcript!(run(
+        &cluster,
+        "kubepki renew nodes --role etcd-peer --new-keys --days 400"
+    ));
 }
 
 #[test]
 fn renew_with_other_names() {
     let cluster = recent_cluster(1, 0);
-    assert_transcript!(run(&cluster, "kubepki renew nodes --add-san new.test --remove-san cp1"));
+    assert_transcript!(run(
+        &cluster,
+        "kubepki renew nodes --add-san new.test --remove-san cp1"
+    ));
 }
 
 #[test]
@@ -164,45 +182,66 @@ fn renew_passes_over_a_strangers_certificate() {
 #[test]
 fn issue_a_worker() {
     let cluster = recent_cluster(1, 1);
-    assert_transcript!(run(&cluster, "kubepki issue nodes --node w2 --address 10.88.0.22 --role worker"));
+    assert_transcript!(run(
+        &cluster,
+        "kubepki issue nodes --node w2 --address 10.88.0.22 --role worker"
+    ));
 }
 
 #[test]
 fn issue_an_etcd_member() {
     let cluster = recent_cluster(1, 0);
-    assert_transcript!(run(&cluster, "kubepki issue nodes --node e2 --address 10.88.0.12 --role etcd"));
+    assert_transcript!(run(
+        &cluster,
+        "kubepki issue nodes --node e2 --address 10.88.0.12 --role etcd"
+    ));
 }
 
 #[test]
 fn issue_a_control_plane() {
     let cluster = recent_cluster(1, 0);
-    assert_transcript!(run(&cluster, "kubepki issue nodes --node cp2 --address 10.88.0.12 --role control-plane"));
+    assert_transcript!(run(
+        &cluster,
+        "kubepki issue nodes --node cp2 --address 10.88.0.12 --role control-plane"
+    ));
 }
 
 #[test]
 fn issue_a_user() {
     let cluster = recent_cluster(1, 0);
     let issue = "kubepki issue nodes --user alice --group dev --key-type ecdsa-p256 -o alice.conf";
-    assert_transcript!(run(&cluster, issue).run(&format!("{issue} --format json")).run(&format!("{issue} --apply")));
+    assert_transcript!(
+        run(&cluster, issue)
+            .run(&format!("{issue} --format json"))
+            .run(&format!("{issue} --apply"))
+    );
 }
 
 #[test]
 fn issue_a_fresh_cluster() {
     let nothing = Sample::empty(today(), pki_core::KeyAlgorithm::EcdsaP256);
     let members = "--etcd-member cp1=10.88.0.11 --api-name k8s.test";
-    assert_transcript!(run(&nothing, &format!("kubepki issue {members} --key-type ecdsa-p256 -o nodes --apply")));
+    assert_transcript!(run(
+        &nothing,
+        &format!("kubepki issue {members} --key-type ecdsa-p256 -o nodes --apply")
+    ));
 }
 
 #[test]
 fn rotate_every_ca() {
     let cluster = recent_cluster(1, 1);
-    assert_transcript!(Terminal::with_real_clock(&cluster).run_with("kubepki rotate-ca nodes", without_ca_files));
+    assert_transcript!(
+        Terminal::with_real_clock(&cluster).run_with("kubepki rotate-ca nodes", without_ca_files)
+    );
 }
 
 #[test]
 fn rotate_one_ca_as_json() {
     let cluster = recent_cluster(1, 0);
-    assert_transcript!(run(&cluster, "kubepki rotate-ca nodes --ca front-proxy --format json"));
+    assert_transcript!(run(
+        &cluster,
+        "kubepki rotate-ca nodes --ca front-proxy --format json"
+    ));
 }
 
 #[test]
@@ -217,13 +256,20 @@ fn rollback_of_a_repair() {
     let mut cluster = recent_cluster(1, 0);
     cluster.expire("cp1", SCHEDULER_CONF).unwrap();
     let repaired = Terminal::with_real_clock(&cluster).prepare("kubepki repair nodes --apply");
-    assert_transcript!(repaired.run("kubepki rollback nodes --apply").run("kubepki rollback nodes"));
+    assert_transcript!(
+        repaired
+            .run("kubepki rollback nodes --apply")
+            .run("kubepki rollback nodes")
+    );
 }
 
 #[test]
 fn export_and_apply() {
     let cluster = recent_cluster(2, 0);
-    let exported = run(&cluster, "kubepki renew nodes --role scheduler --export out");
+    let exported = run(
+        &cluster,
+        "kubepki renew nodes --role scheduler --export out",
+    );
     assert_transcript!(
         exported
             .run("kubepki apply out/cp1.json nodes/cp2 --apply")
@@ -258,15 +304,33 @@ fn refusal_to_shorten_a_ca() {
 #[test]
 fn refusal_to_replace_an_encrypted_key() {
     let mut cluster = recent_cluster(1, 0);
-    edit(&mut cluster, "cp1", &pki("apiserver.key"), "EC PRIVATE", "ENCRYPTED PRIVATE");
-    assert_transcript!(run(&cluster, "kubepki renew nodes --role apiserver --new-keys"));
+    edit(
+        &mut cluster,
+        "cp1",
+        &pki("apiserver.key"),
+        "EC PRIVATE",
+        "ENCRYPTED PRIVATE",
+    );
+    assert_transcript!(run(
+        &cluster,
+        "kubepki renew nodes --role apiserver --new-keys"
+    ));
 }
 
 #[test]
 fn refusal_to_follow_a_wrong_setting() {
     let mut cluster = recent_cluster(1, 0);
-    edit(&mut cluster, "cp1", API_MANIFEST, "front-proxy-client.key", "ca.key");
-    assert_transcript!(run(&cluster, "kubepki renew nodes --role front-proxy-client --new-keys"));
+    edit(
+        &mut cluster,
+        "cp1",
+        API_MANIFEST,
+        "front-proxy-client.key",
+        "ca.key",
+    );
+    assert_transcript!(run(
+        &cluster,
+        "kubepki renew nodes --role front-proxy-client --new-keys"
+    ));
 }
 
 #[test]
@@ -274,7 +338,9 @@ fn refusal_under_a_doubtful_clock() {
     let cluster = recent_cluster(1, 0);
     let terminal = Terminal::with_real_clock(&cluster);
     for name in ["ca.crt", "ca.key"] {
-        terminal.folder.set_modified(&format!("nodes/cp1{PKI}/{name}"), today().plus_days(90));
+        terminal
+            .folder
+            .set_modified(&format!("nodes/cp1{PKI}/{name}"), today().plus_days(90));
     }
     assert_transcript!(terminal.run("kubepki renew nodes"));
 }
@@ -302,7 +368,10 @@ fn refusal_to_rotate_what_another_tool_owns() {
 #[test]
 fn refusal_to_restart_a_copy() {
     let cluster = recent_cluster(1, 0);
-    assert_transcript!(run(&cluster, "kubepki renew nodes --role scheduler --apply --restart"));
+    assert_transcript!(run(
+        &cluster,
+        "kubepki renew nodes --role scheduler --apply --restart"
+    ));
 }
 
 #[test]

@@ -30,7 +30,9 @@ pub fn redact(text: &str, today: Option<Time>) -> String {
 /// A rotation names a file after each new CA's key, which decides its place in a list and where the list wraps.
 pub fn without_ca_files(text: &str) -> String {
     let unwrapped = regex(r",\n {16}").replace_all(text, ", ");
-    regex(r"\b[0-9a-f]{6}\.pem, ").replace_all(&unwrapped, "").into_owned()
+    regex(r"\b[0-9a-f]{6}\.pem, ")
+        .replace_all(&unwrapped, "")
+        .into_owned()
 }
 
 /// Keys are numbered as they appear, so that a snapshot still shows which are the same.

@@ -39,17 +39,28 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn empty() -> Terminal {
-        Terminal { folder: Folder::empty(), today: None, text: String::new() }
+        Terminal {
+            folder: Folder::empty(),
+            today: None,
+            text: String::new(),
+        }
     }
 
     /// With the cluster under `nodes/`, for commands that take `--at` or need no clock.
     pub fn of(cluster: &Sample) -> Terminal {
-        Terminal { folder: Folder::of(cluster), today: None, text: String::new() }
+        Terminal {
+            folder: Folder::of(cluster),
+            today: None,
+            text: String::new(),
+        }
     }
 
     /// With a cluster that is dated from [`today`], for commands that read the clock.
     pub fn with_real_clock(cluster: &Sample) -> Terminal {
-        Terminal { today: Some(today()), ..Terminal::of(cluster) }
+        Terminal {
+            today: Some(today()),
+            ..Terminal::of(cluster)
+        }
     }
 
     /// Runs a shell line that must succeed, and leaves it out of the transcript.
@@ -108,7 +119,12 @@ impl Terminal {
             Err(error) => return writeln!(self.text, "[repair fails] {error}").unwrap(),
         };
         for change in plan.changes() {
-            writeln!(self.text, "[repair changes] {}:{}", change.node, change.path).unwrap();
+            writeln!(
+                self.text,
+                "[repair changes] {}:{}",
+                change.node, change.path
+            )
+            .unwrap();
             for fact in &change.differences {
                 writeln!(self.text, "  {}: {}", fact.label, fact.value).unwrap();
             }
@@ -120,7 +136,12 @@ impl Terminal {
             writeln!(self.text, "[repair refuses] {}", refused.reason).unwrap();
         }
         for finding in plan.remaining() {
-            writeln!(self.text, "[repair leaves] {}: {}", finding.rule, finding.detail).unwrap();
+            writeln!(
+                self.text,
+                "[repair leaves] {}: {}",
+                finding.rule, finding.detail
+            )
+            .unwrap();
         }
     }
 

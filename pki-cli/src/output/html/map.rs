@@ -1,82 +1,215 @@
-//! Draws the graph: boxes on an ellipse, and a bowed arrow for each direction between two.
+//! Draws the graph in SVG: boxes on an ellipse, and a bowed arrow for each direction between two.
 
 use std::f64::consts::TAU;
-use std::fmt::Write;
 
-use pki_core::Report;
+use maud::{Markup, html};
 
-use super::escaped;
-use crate::output::graph::Graph;
+use crate::output::graph::{Arrow, Graph, NodeBox};
 
-const HALF: (f64, f64) = (100.0, 33.0);
+const HALF_BOX_WIDTH: f64 = 100.0;
+const HALF_BOX_HEIGHT: f64 = 33.0;
+/// Between a box and the end of an arrow.
+const CLEARANCE: f64 = 3.0;
+/// How far an arrow's control point lies from the straight line, so that the two directions do not overlap.
+const BOW: f64 = 34.0;
+const MAX_TITLE_CHARS: usize = 24;
+const MAX_FAULTS_CHARS: usize = 28;
 
-pub fn draw(graph: &Graph, report: &Report) -> String {
-    let total = graph.boxes.len() as f64;
-    let (wide, high) = ((total * 55.0).max(330.0), if total < 3.0 { 0.0 } else { (total * 30.0).max(125.0) });
-    let centre = |index: usize| {
-        let angle = TAU * (index as f64 / total - if total < 3.0 { 0.5 } else { 0.25 });
-        if total < 2.0 { (0.0, 0.0) } else { (wide * angle.cos(), high * angle.sin()) }
+/// The origin is the ellipse's centre, and `y` grows downward.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Point {
+    x: f64,
+    y: f64,
+}
+
+/// A quadratic Bézier curve.
+struct Bezier {
+    start: Point,
+    control: Point,
+    end: Point,
+}
+
+struct Ellipse {
+    boxes: usize,
+    x_radius: f64,
+    y_radius: f64,
+}
+
+impl Ellipse {
+    /// One or two boxes lie on a line.
+    fn for_boxes(boxes: usize) -> Ellipse {
+        Ellipse {
+            boxes,
+            x_radius: (boxes as f64 * 55.0).max(330.0),
+            y_radius: match boxes {
+                0..=2 => 0.0,
+                _ => (boxes as f64 * 30.0).max(125.0),
+            },
+        }
+    }
+
+    /// The first of two boxes is on the left. The first of more is at the top, and the rest follow clockwise.
+    fn centre_of(&self, index: usize) -> Point {
+        let turns_to_first = match self.boxes {
+            0 | 1 => return Point { x: 0.0, y: 0.0 },
+            2 => -0.5,
+            _ => -0.25,
+        };
+        let angle = TAU * (index as f64 / self.boxes as f64 + turns_to_first);
+        Point {
+            x: self.x_radius * angle.cos(),
+            y: self.y_radius * angle.sin(),
+        }
+    }
+
+    /// With room around the boxes for the arrows that return to them.
+    fn view_box(&self) -> String {
+        let lowest_centre = (0..self.boxes)
+            .map(|index| self.centre_of(index).y)
+            .fold(0.0, f64::max);
+        let half_width = self.x_radius + 150.0;
+        let above = self.y_radius + 75.0;
+        let below = lowest_centre + 60.0;
+        format!(
+            "-{half_width} -{above} {} {}",
+            2.0 * half_width,
+            above + below
+        )
+    }
+}
+
+pub fn draw(graph: &Graph) -> Markup {
+    let ellipse = Ellipse::for_boxes(graph.boxes.len());
+    let mut arrows: Vec<&Arrow> = graph.arrows.iter().collect();
+    // The worst are drawn last, and so on top.
+    arrows.sort_by_key(|arrow| arrow.verdict);
+    html! {
+        svg viewBox=(ellipse.view_box()) role="img" aria-label="Nodes and their connections" {
+            @for arrow in arrows {
+                (draw_arrow(graph, arrow, &ellipse))
+            }
+            @for (index, node_box) in graph.boxes.iter().enumerate() {
+                (draw_box(node_box, ellipse.centre_of(index)))
+            }
+        }
+    }
+}
+
+fn draw_arrow(graph: &Graph, arrow: &Arrow, ellipse: &Ellipse) -> Markup {
+    let from = ellipse.centre_of(arrow.from);
+    let Bezier {
+        start,
+        control,
+        end,
+    } = if arrow.from == arrow.to {
+        curve_back_to(from)
+    } else {
+        curve_between(from, ellipse.centre_of(arrow.to))
     };
-    let bottom = (0..graph.boxes.len()).map(|index| centre(index).1).fold(0.0, f64::max) + 60.0;
-    let mut out = format!(
-        r#"<svg viewBox="{} {} {} {}" role="img" aria-label="Nodes and their connections">"#,
-        -wide - 150.0,
-        -high - 75.0,
-        2.0 * wide + 300.0,
-        high + 75.0 + bottom
-    );
-    let mut arrows: Vec<_> = graph.arrows.iter().map(|(ends, links)| (report.links[links[0]].verdict, ends)).collect();
-    arrows.sort();
-    for (verdict, (from, to)) in arrows {
-        let (a, b) = (centre(*from), centre(*to));
-        let (start, bend, end) = if from == to {
-            let side = if a.0 < 0.0 { -72.0 } else { 72.0 };
-            let outward = if a.1 > 1.0 { 1.0 } else { -1.0 };
-            (
-                (a.0 + side - 18.0, a.1 + outward * HALF.1),
-                (a.0 + side, a.1 + outward * (HALF.1 + 46.0)),
-                (a.0 + side + 18.0, a.1 + outward * HALF.1),
-            )
-        } else {
-            let scale = 34.0 / (b.0 - a.0).hypot(b.1 - a.1);
-            let bend = ((a.0 + b.0) / 2.0 - (b.1 - a.1) * scale, (a.1 + b.1) / 2.0 + (b.0 - a.0) * scale);
-            (edge(a, bend), bend, edge(b, bend))
-        };
-        let path = format!("M{:.0} {:.0}Q{:.0} {:.0} {:.0} {:.0}", start.0, start.1, bend.0, bend.1, end.0, end.1);
-        let turn = (end.1 - bend.1).atan2(end.0 - bend.0).to_degrees();
-        let title = escaped(&format!("{} → {}: {verdict}", graph.boxes[*from].title(), graph.boxes[*to].title()));
-        let head = format!(
-            r#"<polygon points="0,0 -10,-4.5 -10,4.5" transform="translate({:.0} {:.0}) rotate({turn:.0})"/>"#,
-            end.0, end.1
-        );
-        let _ = write!(
-            out,
-            r##"<a href="#a{from}-{to}" class="{verdict}"><title>{title}</title><path class="reach" d="{path}"/><path d="{path}"/>{head}</a>"##
-        );
+    let path = format!("M{}Q{} {}", rounded(start), rounded(control), rounded(end));
+    let degrees = (end.y - control.y).atan2(end.x - control.x).to_degrees();
+    let head_position = format!("translate({}) rotate({degrees:.0})", rounded(end));
+    let client = graph.boxes[arrow.from].title();
+    let server = graph.boxes[arrow.to].title();
+    html! {
+        a href={ "#" (arrow.id()) } class=(arrow.verdict) {
+            title { (client) " → " (server) ": " (arrow.verdict) }
+            path.click-area d=(path) {}
+            path d=(path) {}
+            polygon points="0,0 -10,-4.5 -10,4.5" transform=(head_position) {}
+        }
     }
-    for (index, group) in graph.boxes.iter().enumerate() {
-        let ((x, y), cut) = (centre(index), |text: &str, most| escaped(&text.chars().take(most).collect::<String>()));
-        let (class, lift, faults) = if group.faults.is_empty() {
-            ("", 0, String::new())
-        } else {
-            ("faulty", 8, format!("✕ {}", group.faults.join(", ")))
-        };
-        let _ = write!(
-            out,
-            r#"<g class="{class}" transform="translate({x:.0} {y:.0})"><rect x="-100" y="-33" width="200" height="66" rx="8"/><text class="name" y="{}">{}</text><text class="role" y="{}">{}</text><text class="fault" y="23">{}</text></g>"#,
-            -3 - lift,
-            cut(&group.title(), 24),
-            14 - lift,
-            group.role,
-            cut(&faults, 28)
-        );
+}
+
+fn draw_box(node_box: &NodeBox, centre: Point) -> Markup {
+    let is_faulty = !node_box.faults.is_empty();
+    let rules: Vec<&str> = node_box.faults.iter().map(|rule| rule.id()).collect();
+    // The name and the role move up to make room for the faults.
+    let lift = if is_faulty { 8 } else { 0 };
+    html! {
+        g class=[is_faulty.then_some("faulty")] transform={ "translate(" (rounded(centre)) ")" } {
+            rect x=(-HALF_BOX_WIDTH) y=(-HALF_BOX_HEIGHT)
+                width=(2.0 * HALF_BOX_WIDTH) height=(2.0 * HALF_BOX_HEIGHT) rx="8" {}
+            text.name y=(-3 - lift) { (cut(&node_box.title(), MAX_TITLE_CHARS)) }
+            text.role y=(14 - lift) { (node_box.role()) }
+            @if is_faulty {
+                text.fault y="23" { (cut(&format!("✕ {}", rules.join(", ")), MAX_FAULTS_CHARS)) }
+            }
+        }
     }
-    out + "</svg>"
+}
+
+/// A small loop at the corner of a box that faces away from the others.
+fn curve_back_to(centre: Point) -> Bezier {
+    let x = centre.x + if centre.x < 0.0 { -72.0 } else { 72.0 };
+    let outward = if centre.y > 1.0 { 1.0 } else { -1.0 };
+    let y = centre.y + outward * HALF_BOX_HEIGHT;
+    Bezier {
+        start: Point { x: x - 18.0, y },
+        control: Point {
+            x,
+            y: y + outward * 46.0,
+        },
+        end: Point { x: x + 18.0, y },
+    }
+}
+
+fn curve_between(from: Point, to: Point) -> Bezier {
+    let dx = to.x - from.x;
+    let dy = to.y - from.y;
+    let scale = BOW / dx.hypot(dy);
+    let control = Point {
+        x: (from.x + to.x) / 2.0 - dy * scale,
+        y: (from.y + to.y) / 2.0 + dx * scale,
+    };
+    Bezier {
+        start: border_towards(from, control),
+        control,
+        end: border_towards(to, control),
+    }
 }
 
 /// Where the line from a box's centre towards `target` leaves the box.
-fn edge(centre: (f64, f64), target: (f64, f64)) -> (f64, f64) {
-    let (x, y) = (target.0 - centre.0, target.1 - centre.1);
-    let share = ((HALF.0 + 3.0) / x.abs()).min((HALF.1 + 3.0) / y.abs());
-    (centre.0 + x * share, centre.1 + y * share)
+fn border_towards(centre: Point, target: Point) -> Point {
+    let dx = target.x - centre.x;
+    let dy = target.y - centre.y;
+    let fraction = f64::min(
+        (HALF_BOX_WIDTH + CLEARANCE) / dx.abs(),
+        (HALF_BOX_HEIGHT + CLEARANCE) / dy.abs(),
+    );
+    Point {
+        x: centre.x + dx * fraction,
+        y: centre.y + dy * fraction,
+    }
+}
+
+fn rounded(point: Point) -> String {
+    format!("{:.0} {:.0}", point.x, point.y)
+}
+
+fn cut(text: &str, max_chars: usize) -> String {
+    text.chars().take(max_chars).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn boxes_go_clockwise_from_the_top() {
+        let ellipse = Ellipse::for_boxes(4);
+        assert_eq!(rounded(ellipse.centre_of(0)), "0 -125");
+        assert_eq!(rounded(ellipse.centre_of(1)), "330 0");
+        assert_eq!(ellipse.view_box(), "-480 -200 960 385");
+    }
+
+    #[test]
+    fn the_two_directions_bow_apart_and_stop_short_of_the_boxes() {
+        let left = Point { x: -330.0, y: 0.0 };
+        let right = Point { x: 330.0, y: 0.0 };
+        let there = curve_between(left, right);
+        assert_eq!(rounded(there.start), "-227 11");
+        assert_eq!(rounded(there.control), "0 34");
+        assert_eq!(rounded(curve_between(right, left).control), "0 -34");
+    }
 }

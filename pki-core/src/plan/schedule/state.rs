@@ -1,6 +1,6 @@
 //! What is known of a cluster's processes, and what stopping some of them would cost.
 
-use crate::layout::Kind;
+use crate::layout::Component;
 
 /// What was observed of a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub(crate) enum Need {
 #[derive(Clone, Debug)]
 pub(crate) struct Process {
     pub node: usize,
-    pub kind: Kind,
+    pub kind: Component,
     pub health: Health,
     pub need: Need,
     /// It should serve once the change is made, and has not been waited for yet.
@@ -47,18 +47,26 @@ pub(crate) struct Process {
 
 impl Process {
     pub fn is_due(&self) -> bool {
-        self.need == Need::Restart || self.need == Need::RestartIfAiling && !self.health.may_serve()
+        match self.need {
+            Need::Nothing => false,
+            Need::RestartIfAiling => !self.health.may_serve(),
+            Need::Restart => true,
+        }
+    }
+
+    pub fn is_node_agent(&self) -> bool {
+        matches!(self.kind, Component::Kubelet | Component::Proxy)
     }
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct EtcdCluster {
-    pub members: Vec<Member>,
+    pub members: Vec<MemberState>,
     pub unseen_voters: Vec<UnseenVoter>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Member {
+pub(crate) struct MemberState {
     pub process: usize,
     /// A learner does not, nor does a member that was removed.
     pub votes: bool,
@@ -76,7 +84,7 @@ pub(crate) struct UnseenVoter {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct State {
+pub(crate) struct ClusterState {
     pub processes: Vec<Process>,
     pub etcd: Vec<EtcdCluster>,
 }
@@ -94,48 +102,91 @@ pub(crate) enum Cost {
     Quorum,
 }
 
-impl State {
-    fn voters<'s>(&'s self, etcd: &'s EtcdCluster) -> impl Iterator<Item = (Option<usize>, Health)> + 's {
-        let given = etcd.members.iter().filter(|member| member.votes);
-        let given = given.map(|member| (Some(member.process), self.processes[member.process].health));
-        given.chain(etcd.unseen_voters.iter().map(|voter| (None, voter.health)))
+/// A voting member.
+struct Voter {
+    /// `None` on a node that was not given.
+    process: Option<usize>,
+    health: Health,
+}
+
+impl EtcdCluster {
+    fn given_voters(&self) -> usize {
+        self.members.iter().filter(|member| member.votes).count()
     }
 
-    fn quorum(&self, etcd: &EtcdCluster) -> usize {
-        self.voters(etcd).count() / 2 + 1
+    fn quorum(&self) -> usize {
+        (self.given_voters() + self.unseen_voters.len()) / 2 + 1
+    }
+}
+
+impl ClusterState {
+    /// Those of `processes` that are of one of these kinds.
+    pub(super) fn of_kinds(&self, processes: &[usize], kinds: &[Component]) -> Vec<usize> {
+        let mut found = processes.to_vec();
+        found.retain(|index| kinds.contains(&self.processes[*index].kind));
+        found
+    }
+
+    fn voters(&self, etcd: &EtcdCluster) -> Vec<Voter> {
+        let mut voters = Vec::new();
+        for member in etcd.members.iter().filter(|member| member.votes) {
+            voters.push(Voter {
+                process: Some(member.process),
+                health: self.processes[member.process].health,
+            });
+        }
+        for unseen in &etcd.unseen_voters {
+            voters.push(Voter {
+                process: None,
+                health: unseen.health,
+            });
+        }
+        voters
     }
 
     /// One member that serves has a leader, and so proves a quorum, whatever the others show.
     pub fn is_quorum_lost(&self, etcd: &EtcdCluster) -> bool {
-        !self.is_any_serving(etcd)
-            && self.voters(etcd).filter(|(_, health)| health.may_serve()).count() < self.quorum(etcd)
-    }
-
-    fn is_any_serving(&self, etcd: &EtcdCluster) -> bool {
-        self.is_given_member_serving(etcd) || etcd.unseen_voters.iter().any(|voter| voter.health == Health::Serving)
+        let mut unseen = etcd.unseen_voters.iter();
+        if self.is_given_member_serving(etcd) || unseen.any(|voter| voter.health == Health::Serving)
+        {
+            return false;
+        }
+        let voters = self.voters(etcd);
+        voters
+            .iter()
+            .filter(|voter| voter.health.may_serve())
+            .count()
+            < etcd.quorum()
     }
 
     fn is_given_member_serving(&self, etcd: &EtcdCluster) -> bool {
-        etcd.members.iter().any(|member| self.processes[member.process].health == Health::Serving)
+        let mut members = etcd.members.iter();
+        members.any(|member| self.processes[member.process].health == Health::Serving)
     }
 
     /// Whether etcd cannot serve these nodes until others are repaired too.
     pub fn waits_for_others(&self) -> bool {
         self.etcd.iter().any(|etcd| {
-            let given = etcd.members.iter().filter(|member| member.votes).count();
-            let sound = etcd.unseen_voters.iter().filter(|voter| voter.is_sound).count();
-            !etcd.unseen_voters.is_empty() && !self.is_given_member_serving(etcd) && given + sound < self.quorum(etcd)
+            let sound = etcd.unseen_voters.iter().filter(|voter| voter.is_sound);
+            !etcd.unseen_voters.is_empty()
+                && !self.is_given_member_serving(etcd)
+                && etcd.given_voters() + sound.count() < etcd.quorum()
         })
     }
 
     /// What does not serve now may come up by itself, and pause again. That is no worse than at the start.
     #[cfg(feature = "live")]
     pub fn costs_already_paid(&self) -> Vec<Cost> {
+        let serves = |kind| {
+            let mut processes = self.processes.iter();
+            processes.any(|process| process.kind == kind && process.health == Health::Serving)
+        };
         let mut paid = Vec::new();
-        for (kind, cost) in [(Kind::ApiServer, Cost::LastApiServer), (Kind::Etcd, Cost::OnlyVoter)] {
-            if !self.processes.iter().any(|process| process.kind == kind && process.health == Health::Serving) {
-                paid.push(cost);
-            }
+        if !serves(Component::ApiServer) {
+            paid.push(Cost::LastApiServer);
+        }
+        if !serves(Component::Etcd) {
+            paid.push(Cost::OnlyVoter);
         }
         paid
     }
@@ -143,25 +194,20 @@ impl State {
     pub fn is_split(&self, etcd: &EtcdCluster) -> bool {
         etcd.members.iter().any(|member| {
             let process = &self.processes[member.process];
-            member.votes && member.refuses_new_peers && process.is_due() && process.health.may_serve()
+            member.votes
+                && member.refuses_new_peers
+                && process.is_due()
+                && process.health.may_serve()
         })
     }
 
     /// What it would cost to have all of `stopped` away at once, gravest first.
     pub fn costs(&self, stopped: &[usize]) -> Vec<Cost> {
-        let mut costs: Vec<Cost> = self.etcd.iter().filter_map(|etcd| self.cost_to_etcd(etcd, stopped)).collect();
-        let is_cut_off = |index: usize, server: &Process| {
-            stopped.contains(&index) || server.only_member.is_some_and(|member| stopped.contains(&member))
-        };
-        let (mut takes_one, mut leaves_one) = (false, false);
-        for (index, server) in self.processes.iter().enumerate().filter(|(_, own)| own.kind == Kind::ApiServer) {
-            if is_cut_off(index, server) {
-                takes_one |= server.health.may_serve();
-            } else {
-                leaves_one |= server.health == Health::Serving;
-            }
+        let mut costs = Vec::new();
+        for etcd in &self.etcd {
+            costs.extend(self.cost_to_etcd(etcd, stopped));
         }
-        if takes_one && !leaves_one {
+        if self.takes_last_api_server(stopped) {
             costs.push(Cost::LastApiServer);
         }
         costs.sort_by(|a, b| b.cmp(a));
@@ -169,24 +215,47 @@ impl State {
         costs
     }
 
+    fn takes_last_api_server(&self, stopped: &[usize]) -> bool {
+        let mut takes_one = false;
+        for (index, server) in self.processes.iter().enumerate() {
+            if server.kind != Component::ApiServer {
+                continue;
+            }
+            let loses_etcd = server
+                .only_member
+                .is_some_and(|member| stopped.contains(&member));
+            if stopped.contains(&index) || loses_etcd {
+                takes_one |= server.health.may_serve();
+            } else if server.health == Health::Serving {
+                return false;
+            }
+        }
+        takes_one
+    }
+
     fn cost_to_etcd(&self, etcd: &EtcdCluster, stopped: &[usize]) -> Option<Cost> {
-        let is_stopped = |(process, _): &(Option<usize>, Health)| process.is_some_and(|own| stopped.contains(&own));
-        let (leaving, staying): (Vec<_>, Vec<_>) = self.voters(etcd).partition(is_stopped);
+        let mut leaving = Vec::new();
+        let mut staying = Vec::new();
+        for voter in self.voters(etcd) {
+            match voter.process {
+                Some(process) if stopped.contains(&process) => leaving.push(voter.health),
+                _ => staying.push(voter.health),
+            }
+        }
         // A member that serves no client may still vote.
-        if leaving.iter().all(|(_, health)| *health == Health::Down) || self.is_quorum_lost(etcd) {
+        if leaving.iter().all(|health| *health == Health::Down) || self.is_quorum_lost(etcd) {
             return None;
         }
-        let proven = staying.iter().filter(|(_, health)| *health == Health::Serving).count();
-        let possible = staying.iter().filter(|(_, health)| health.may_serve()).count();
-        let is_proven_to_serve = leaving.iter().any(|(_, health)| *health == Health::Serving);
+        let proven = staying.iter().filter(|health| **health == Health::Serving);
+        let possible = staying.iter().filter(|health| health.may_serve());
         let voters = leaving.len() + staying.len();
         if voters == 1 {
             Some(Cost::OnlyVoter)
         } else if voters > 2 && self.is_split(etcd) {
             Some(Cost::Split)
-        } else if proven >= self.quorum(etcd) {
+        } else if proven.count() >= etcd.quorum() {
             None
-        } else if possible >= self.quorum(etcd) && !is_proven_to_serve {
+        } else if possible.count() >= etcd.quorum() && !leaving.contains(&Health::Serving) {
             Some(Cost::UnprovenQuorum)
         } else {
             Some(Cost::Quorum)

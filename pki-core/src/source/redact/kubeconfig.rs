@@ -20,13 +20,17 @@ enum Keep {
     Presence,
 }
 
-/// `keys` lead to the value, through any lists.
-fn keep(keys: &[&str]) -> Option<Keep> {
+/// `None` if the value is left out. `keys` lead to it, through any lists.
+fn what_to_keep(keys: &[&str]) -> Option<Keep> {
     Some(match keys {
         [] | ["contexts"] | ["contexts", "context"] => Keep::Entries,
         ["clusters"] | ["clusters", "cluster"] | ["users"] | ["users", "user"] => Keep::Entries,
         ["current-context"] | [_, "name"] | [_, "context", "cluster" | "user"] => Keep::Text,
-        [_, "cluster", "tls-server-name" | "insecure-skip-tls-verify" | "certificate-authority"] => Keep::Text,
+        [
+            _,
+            "cluster",
+            "tls-server-name" | "insecure-skip-tls-verify" | "certificate-authority",
+        ] => Keep::Text,
         [_, "cluster", "server"] => Keep::Address,
         [_, "cluster", "certificate-authority-data"] => Keep::Material,
         [_, "user", "client-certificate" | "client-key"] => Keep::Text,
@@ -37,27 +41,34 @@ fn keep(keys: &[&str]) -> Option<Keep> {
 }
 
 pub(super) fn public_part(document: &Yaml) -> String {
-    let mut writer = Writer { text: String::new(), line: 1 };
+    let mut writer = FlowWriter {
+        text: String::new(),
+        line: 1,
+    };
     writer.value(document, &[], Keep::Entries);
     writer.text + "\n"
 }
 
-struct Writer {
+struct FlowWriter {
     text: String,
+    /// The line that `text` ends on, counted from 1.
     line: u32,
 }
 
-impl Writer {
-    fn value(&mut self, yaml: &Yaml, keys: &[&str], how: Keep) {
-        match (how, yaml.text()) {
-            _ if yaml.is_null() => self.text += "null",
+impl FlowWriter {
+    fn value(&mut self, yaml: &Yaml, keys: &[&str], keep: Keep) {
+        if yaml.is_null() {
+            self.text += "null";
+            return;
+        }
+        match (keep, yaml.text()) {
             (Keep::Presence, _) => self.text += MASK,
             (Keep::Entries, _) if yaml.is_map() => self.map(yaml, keys),
             (Keep::Entries, _) => self.list(yaml, keys),
             (_, None) => self.string(""),
             (Keep::Text, Some(text)) => self.string(text),
             (Keep::Address, Some(text)) => self.string(&without_secrets(text)),
-            (Keep::Material, Some(text)) => self.string(&embedded(text)),
+            (Keep::Material, Some(text)) => self.string(&public_base64(text)),
         }
     }
 
@@ -65,13 +76,15 @@ impl Writer {
         self.text += "{";
         for (key, value) in yaml.entries() {
             let inner = [keys, &[key]].concat();
-            let Some(how) = keep(&inner) else { continue };
+            let Some(keep) = what_to_keep(&inner) else {
+                continue;
+            };
             while self.line < value.span.start.line {
                 self.text += "\n ";
                 self.line += 1;
             }
             self.text += &format!("{key}: ");
-            self.value(value, &inner, how);
+            self.value(value, &inner, keep);
             self.text += ", ";
         }
         self.text += "}";
@@ -91,11 +104,37 @@ impl Writer {
     }
 }
 
-fn embedded(text: &str) -> String {
-    match pem::from_base64(text.as_bytes()).map(|bytes| material::public_part(&bytes)) {
+fn public_base64(text: &str) -> String {
+    let Some(bytes) = pem::from_base64(text.as_bytes()) else {
+        // What was not base64 must not become so.
+        return format!("{MASK}!");
+    };
+    let public = material::public_part(&bytes);
+    if public.is_empty() {
         // An empty value would count as not set.
-        Some(public) if public.is_empty() => pem::to_base64(b"\n"),
-        Some(public) => pem::to_base64(&public),
-        None => format!("{MASK}!"),
+        pem::to_base64(b"\n")
+    } else {
+        pem::to_base64(&public)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::Content;
+
+    #[test]
+    fn secrets_go_and_what_is_kept_stays_on_its_line() {
+        let original = Content::new(
+            "users:\n- name: admin\n  user:\n    token: SECRET\n    note: SECRET\n    client-key: /a.key\n",
+        );
+        let text = public_part(original.yaml().unwrap());
+        assert!(!text.contains("SECRET"), "{text}");
+
+        let kept = Content::new(text);
+        let user = kept.yaml().unwrap().get("users").items()[0].get("user");
+        assert_eq!(user.get("token").text(), Some(MASK));
+        assert_eq!(user.get("client-key").text(), Some("/a.key"));
+        assert_eq!(user.get("client-key").span.start.line, 6);
     }
 }

@@ -2,17 +2,17 @@
 
 use crate::mask::MASK;
 use crate::text;
-use crate::x509::{Item, KeyFault, Material, PUBLIC_HALF, PrivateKey, WITHHELD_KEY, pem};
+use crate::x509::{FlawKind, Item, KeyFault, Material, PUBLIC_HALF, PrivateKey, WITHHELD_KEY, pem};
 
 /// Certificates and public keys as they are, each private key as its public half, and damage of the same kind.
 pub(super) fn public_part(bytes: &[u8]) -> Vec<u8> {
     let found = Material::parse(bytes);
-    let mut out = match found.damage().map(|flaw| flaw.detail) {
-        Some("encoding") => misencoded(bytes),
-        Some("cut") => b"-----BEGIN DAMAGED-----\n".to_vec(),
-        Some("layout") => b" -----BEGIN DAMAGED-----\n".to_vec(),
-        Some("corrupt") => b"-----BEGIN DAMAGED-----\n!\n-----END DAMAGED-----\n".to_vec(),
-        Some("not-pem") => MASK.into(),
+    let mut out = match found.damage().map(|flaw| flaw.kind) {
+        Some(FlawKind::Encoding) => misencoded(bytes),
+        Some(FlawKind::Cut) => b"-----BEGIN DAMAGED-----\n".to_vec(),
+        Some(FlawKind::Layout) => b" -----BEGIN DAMAGED-----\n".to_vec(),
+        Some(FlawKind::Corrupt) => b"-----BEGIN DAMAGED-----\n!\n-----END DAMAGED-----\n".to_vec(),
+        Some(FlawKind::NotPem) => MASK.into(),
         _ => Vec::new(),
     };
     for ((item, _), block) in found.items.iter().zip(pem::blocks(bytes)) {
@@ -22,8 +22,10 @@ pub(super) fn public_part(bytes: &[u8]) -> Vec<u8> {
             Item::Key(Err(KeyFault::Corrupt)) => pem::encode(PUBLIC_HALF, &[]),
             Item::Key(Err(_)) => pem::encode(WITHHELD_KEY, &[]),
             Item::Other(label) => pem::encode(label, &[]),
-            // A key under a certificate's label.
-            Item::Certificate(Err(_)) if PrivateKey::parse(&block.der).is_ok() => pem::encode(&block.label, &[]),
+            // A key under a certificate's label must not be copied.
+            Item::Certificate(Err(_)) if PrivateKey::parse(&block.der).is_ok() => {
+                pem::encode(&block.label, &[])
+            }
             _ => pem::encode(&block.label, &block.der),
         };
         out.extend(kept.bytes());
@@ -33,7 +35,7 @@ pub(super) fn public_part(bytes: &[u8]) -> Vec<u8> {
 
 /// Something public in the same wrong encoding.
 fn misencoded(bytes: &[u8]) -> Vec<u8> {
-    if text::utf16(bytes).is_some() {
+    if text::is_utf16(bytes) {
         return b"\xff\xfe".to_vec();
     }
     if bytes.starts_with(text::BOM) {
@@ -42,9 +44,31 @@ fn misencoded(bytes: &[u8]) -> Vec<u8> {
     let is_der = bytes.starts_with(&[0x30]);
     match &Material::salvage(bytes).items[..] {
         [(Item::Key(Ok(key)), _)] if is_der => key.public_key().der().to_vec(),
-        [(Item::Certificate(Ok(_)) | Item::PublicKey(_) | Item::Request(_) | Item::Crl(_), _)] if is_der => {
+        [(Item::Certificate(Ok(_)) | Item::PublicKey(_) | Item::Request(_) | Item::Crl(_), _)]
+            if is_der =>
+        {
             bytes.to_vec()
         }
         _ => pem::to_base64(b"-----BEGIN DAMAGED-----\n").into_bytes(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_an_unknown_block_only_the_label_is_kept() {
+        let original = format!("a comment\n{}", pem::encode("TOKEN", b"SECRET"));
+        assert_eq!(
+            public_part(original.as_bytes()),
+            pem::encode("TOKEN", &[]).as_bytes()
+        );
+    }
+
+    #[test]
+    fn a_cut_key_leaves_only_the_same_damage() {
+        let kept = public_part(b"-----BEGIN PRIVATE KEY-----\nU0VDUkVU\n");
+        assert_eq!(kept, b"-----BEGIN DAMAGED-----\n");
     }
 }

@@ -7,12 +7,12 @@ mod kubeconfig;
 mod material;
 mod system;
 
-use crate::config::kubeconfig::Field;
+use crate::model::Field;
 use crate::snapshot::setup::Setup;
 use crate::snapshot::{Content, File, Node};
 
-/// Among loose files, these tell a kubeconfig and a certificate, even a damaged one.
-const SIGNS: [&str; 2] = ["current-context", "BEGIN CERT"];
+/// Among loose files, these words tell a kubeconfig and a certificate, even a damaged one. So they are kept.
+const TELLING_WORDS: [&str; 2] = ["current-context", "BEGIN CERT"];
 
 pub(super) fn file(file: &File, node: &Node, setup: &Setup) -> Vec<u8> {
     if let Some(table) = system::table(file, node, setup) {
@@ -20,13 +20,15 @@ pub(super) fn file(file: &File, node: &Node, setup: &Setup) -> Vec<u8> {
     }
     let original = &file.content;
     let kept = Content::new(match original.yaml() {
-        Ok(document) if original.kubeconfig().is_ok() => kubeconfig::public_part(document).into_bytes(),
+        Ok(document) if original.kubeconfig().is_ok() => {
+            kubeconfig::public_part(document).into_bytes()
+        }
         _ => material::public_part(original.bytes()),
     });
     let mut bytes = kept.bytes().to_vec();
-    for sign in SIGNS {
-        if original.text().contains(sign) && !kept.text().contains(sign) {
-            bytes.extend(format!("\n# {sign}\n").bytes());
+    for word in TELLING_WORDS {
+        if original.text().contains(word) && !kept.text().contains(word) {
+            bytes.extend(format!("\n# {word}\n").bytes());
         }
     }
     // A damaged key that every user may read is still a finding.

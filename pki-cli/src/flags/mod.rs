@@ -1,0 +1,15 @@
+//! The flags that several commands share. Their doc comments are the text of `--help`.
+
+mod access;
+mod change;
+mod restart;
+mod source;
+mod timeout;
+mod values;
+
+pub use self::access::{AccessArgs, KubeconfigArgs};
+pub use self::change::ChangeArgs;
+pub use self::restart::RestartArgs;
+pub use self::source::{RemoteArgs, SourceArgs};
+pub use self::timeout::TimeoutArgs;
+pub use self::values::{CaName, OutputFormat, as_strs};

@@ -1,0 +1,187 @@
+//! The flags by which every command is told where the cluster is.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use pki_core::{Snapshot, Sources, SshOptions, Topology};
+
+use crate::exit::{CommandError, CommandResult, WithPath};
+use crate::input;
+use crate::output::progress;
+
+#[derive(clap::Args, Clone, Default)]
+pub struct SourceArgs {
+    /// A node's root folder, a folder of those, loose files, a tar archive, or ssh://[user@]host[:port] [default: this machine]
+    #[arg(value_name = "SOURCE", help_heading = "Sources")]
+    pub sources: Vec<PathBuf>,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
+    #[command(flatten)]
+    pub topology: TopologyArgs,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Nodes over ssh")]
+pub struct RemoteArgs {
+    /// An Ansible inventory, in INI or YAML
+    #[arg(short, long, value_name = "FILE")]
+    inventory: Vec<PathBuf>,
+    /// Only these hosts or groups of the inventory
+    #[arg(long, value_name = "PATTERN", requires = "inventory")]
+    limit: Option<String>,
+    /// Use sudo on the nodes
+    #[arg(long = "become")]
+    sudo: bool,
+    /// Read no private key from the nodes
+    #[arg(long)]
+    no_keys: bool,
+    /// How many nodes to work on at once [default: 16]
+    #[arg(long, value_name = "N")]
+    parallel: Option<usize>,
+    /// A configuration file for ssh, in place of ~/.ssh/config
+    #[arg(long, value_name = "FILE")]
+    ssh_config: Option<String>,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "A cluster that does not exist yet")]
+pub struct TopologyArgs {
+    /// An etcd member, its address, and any further names for its certificates
+    #[arg(long, value_name = "NAME=ADDRESS[,NAME…]")]
+    etcd_member: Vec<String>,
+    /// A name or address by which clients will reach the API servers; the first is the cluster's endpoint
+    #[arg(long, value_name = "NAME[:PORT]")]
+    api_name: Vec<String>,
+    /// Take members and names from a kubeadm configuration file
+    #[arg(long, value_name = "FILE")]
+    kubeadm_config: Option<PathBuf>,
+}
+
+impl SourceArgs {
+    pub fn is_empty(&self) -> bool {
+        self.sources.is_empty() && self.remote.inventory.is_empty()
+    }
+
+    /// This machine, if no source is given.
+    pub fn open(&self) -> CommandResult<Sources> {
+        let ssh = self.remote.ssh_options();
+        let mut sources = Sources::new();
+        sources.set_topology(self.topology.topology()?);
+        for source in &self.sources {
+            match source.to_str() {
+                Some(url) if url.starts_with("ssh://") => sources.add_ssh(url, &ssh)?,
+                _ => sources.add_path(source)?,
+            }
+        }
+        for file in &self.remote.inventory {
+            sources.add_inventory(file, self.remote.limit.as_deref(), &ssh)?;
+        }
+        if self.is_empty() {
+            sources.add_this_machine();
+        }
+        if let Some(nodes) = self.remote.parallel {
+            sources.set_parallel(nodes);
+        }
+        sources.on_progress(|done, total| progress::show("reading nodes", done, total));
+        Ok(sources)
+    }
+
+    pub fn read(&self) -> CommandResult<Snapshot> {
+        Ok(self.open()?.read()?)
+    }
+
+    /// `kubepki VERB` with these sources, to be pasted into a shell.
+    pub fn command(&self, verb: &str) -> String {
+        let mut line = ShellLine(format!("kubepki {verb}"));
+        for source in &self.sources {
+            line.add_word(source);
+        }
+        line.add_flag("-i", &self.remote.inventory);
+        line.add_flag("--limit", &self.remote.limit);
+        line.add_flag("--ssh-config", &self.remote.ssh_config);
+        line.add_flag("--etcd-member", &self.topology.etcd_member);
+        line.add_flag("--api-name", &self.topology.api_name);
+        line.add_flag("--kubeadm-config", &self.topology.kubeadm_config);
+        if self.remote.sudo {
+            line.add_word("--become");
+        }
+        line.0
+    }
+}
+
+impl RemoteArgs {
+    fn ssh_options(&self) -> SshOptions {
+        let mut options = SshOptions::default();
+        options.sudo = self.sudo;
+        options.no_keys = self.no_keys;
+        if let Some(file) = &self.ssh_config {
+            options.arguments = vec!["-F".into(), file.clone()];
+        }
+        options
+    }
+}
+
+impl TopologyArgs {
+    pub fn topology(&self) -> CommandResult<Topology> {
+        let mut topology = Topology::default();
+        for member in &self.etcd_member {
+            let Some((name, address)) = member.split_once('=') else {
+                return Err(CommandError(format!(
+                    "--etcd-member takes NAME=ADDRESS, not {member:?}"
+                )));
+            };
+            topology.add_etcd_member(name, address)?;
+        }
+        for name in &self.api_name {
+            topology.add_api_name(name)?;
+        }
+        if let Some(file) = &self.kubeadm_config {
+            let config = input::read(file)?;
+            topology.add_kubeadm_config(&config).with_path(file)?;
+        }
+        Ok(topology)
+    }
+}
+
+struct ShellLine(String);
+
+impl ShellLine {
+    fn add_word(&mut self, word: impl AsRef<OsStr>) {
+        let word = word.as_ref().to_string_lossy();
+        self.0.push(' ');
+        // Only a NUL byte cannot be quoted, and no argument holds one.
+        self.0 += &shlex::try_quote(&word).unwrap_or_default();
+    }
+
+    /// Once for each of its values.
+    fn add_flag(&mut self, flag: &str, values: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+        for value in values {
+            self.add_word(flag);
+            self.add_word(value);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suggested_command_repeats_the_sources_quoted() {
+        let source = SourceArgs {
+            sources: vec!["my nodes".into()],
+            remote: RemoteArgs {
+                inventory: vec!["a.ini".into(), "b.ini".into()],
+                limit: Some("cp*".into()),
+                sudo: true,
+                no_keys: true,
+                ..RemoteArgs::default()
+            },
+            topology: TopologyArgs::default(),
+        };
+        assert_eq!(
+            source.command("repair"),
+            "kubepki repair 'my nodes' -i a.ini -i b.ini --limit 'cp*' --become"
+        );
+    }
+}

@@ -1,0 +1,84 @@
+//! What a report says as a whole: its totals, and what it could not judge.
+
+use std::collections::BTreeSet;
+
+use pki_core::{Report, Severity, Verdict};
+
+use super::words::{count, file_name, first_of, relative};
+
+/// Such as "3 nodes, 40 connections: 38 ok, 2 fail."
+pub fn totals(report: &Report) -> String {
+    let mut verdicts = Vec::new();
+    for verdict in [Verdict::Ok, Verdict::Fails, Verdict::Unknown] {
+        match report.count_links(verdict) {
+            0 => {}
+            number @ 2.. if verdict == Verdict::Fails => verdicts.push(format!("{number} fail")),
+            number => verdicts.push(format!("{number} {verdict}")),
+        }
+    }
+    let nodes = count(report.nodes.len(), "node");
+    let links = count(report.links.len(), "connection");
+    if verdicts.is_empty() {
+        format!("{nodes}, {links}.")
+    } else {
+        format!("{nodes}, {links}: {}.", verdicts.join(", "))
+    }
+}
+
+/// A sentence to follow the totals, with the space before it. It is empty if nothing will expire.
+pub fn next_expiry(report: &Report) -> String {
+    match &report.next_expiry {
+        Some(next) => format!(
+            " Next expiry: {} on {}, {}.",
+            file_name(&next.path),
+            next.node,
+            relative(next.not_after, report.at)
+        ),
+        None => String::new(),
+    }
+}
+
+pub fn notes(report: &Report) -> Vec<String> {
+    let mut notes = report.assumptions.clone();
+    let empty_nodes = nodes_not_installed(report);
+    if !empty_nodes.is_empty() {
+        notes.push(format!("not installed yet: {}", first_of(empty_nodes, 6)));
+    }
+    let missing: BTreeSet<&str> = report
+        .links
+        .iter()
+        .filter_map(|link| link.missing.as_deref())
+        .collect();
+    if !missing.is_empty() {
+        notes.push(format!(
+            "to settle the unknown connections, kubepki needs {}",
+            first_of(missing, 4)
+        ));
+    }
+    if !report.complete {
+        notes.push("not everything could be read, so this is no clean bill of health".into());
+    }
+    if report.live {
+        let tried = report.links.iter().filter(|link| link.observed.is_some());
+        notes.push(format!(
+            "{} tried; the others are judged from files",
+            count(tried.count(), "connection")
+        ));
+    } else if report.count_findings(Severity::Error) == 0 {
+        notes.push("judged from files; reachability was not tested (--live does that)".into());
+    }
+    notes
+}
+
+fn nodes_not_installed(report: &Report) -> Vec<&str> {
+    // A lone node without components is a folder of certificates, and nobody expects more of it.
+    if report.nodes.len() < 2 {
+        return Vec::new();
+    }
+    report
+        .nodes
+        .iter()
+        .filter(|node| node.reachable && node.components.is_empty() && node.installer.is_none())
+        .map(|node| node.name.as_str())
+        .collect()
+}

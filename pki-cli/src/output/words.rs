@@ -1,0 +1,73 @@
+//! Small pieces of wording that the formats share.
+
+pub use pki_core::unstable::{count, first_of, relative};
+use pki_core::{Finding, Link, Restart};
+
+/// `node:path`, or the node alone.
+pub fn place(node: &str, path: Option<&str>) -> String {
+    match path {
+        Some(path) => format!("{node}:{path}"),
+        None => node.into(),
+    }
+}
+
+pub fn place_of(finding: &Finding) -> String {
+    place(&finding.node, finding.path.as_deref())
+}
+
+/// Who dials whom, and at which address. Where that is not known, the kind of link.
+pub fn describe_link(link: &Link) -> String {
+    let detail = match &link.url {
+        Some(url) => url.trim_start_matches("https://").to_string(),
+        None => link.kind.to_string(),
+    };
+    format!(
+        "{} on {} → {} on {} ({detail})",
+        link.client.name, link.client.node, link.server.name, link.server.node
+    )
+}
+
+/// Such as "etcd on cp1, cp2", for each run of restarts of one component.
+pub fn restarts_by_component(restarts: &[Restart]) -> Vec<String> {
+    let mut phrases = Vec::new();
+    for alike in restarts.chunk_by(|a, b| a.component == b.component) {
+        let nodes = first_of(alike.iter().map(|restart| &restart.node), 6);
+        phrases.push(format!("{} on {nodes}", alike[0].component));
+    }
+    phrases
+}
+
+/// Ends a list of `total` things of which only `shown` were printed. `None` if that was all.
+pub fn rest_in_json(total: usize, shown: usize, noun: &str) -> Option<String> {
+    if total <= shown {
+        return None;
+    }
+    let rest = count(total - shown, &format!("more {noun}"));
+    Some(format!("and {rest}; --format json lists them"))
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The files' names without their folders, sorted, each once.
+pub fn distinct_file_names<'p>(paths: impl Iterator<Item = &'p String>) -> Vec<&'p str> {
+    let mut names: Vec<&str> = paths.map(|path| file_name(path)).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_list_that_was_cut_has_a_rest() {
+        assert_eq!(rest_in_json(5, 5, "wave"), None);
+        assert_eq!(
+            rest_in_json(7, 5, "wave").unwrap(),
+            "and 2 more waves; --format json lists them"
+        );
+    }
+}

@@ -1,0 +1,115 @@
+//! Plans the undoing of the last change, from its journals.
+
+use super::confirm;
+use super::journal_files::{self, NodeJournal, RecordedChanges};
+use crate::check::{CheckOptions, check};
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::{Operation, Plan, RollbackInfo, Write};
+use crate::source::Sources;
+use crate::text;
+use crate::time::Time;
+
+/// Plans the undoing of the last change that has not been undone. The plan is empty if there is none.
+///
+/// ```no_run
+/// # let sources = pki_core::Sources::new();
+/// pki_core::plan_rollback(&sources)?.apply(&sources)?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+///
+/// # Errors
+/// If a journal cannot be read, one of that change's nodes is not given, something else has changed one of its
+/// files since, or it dropped an old CA.
+pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
+    let changes = journal_files::finished(sources)?;
+    let snapshot = sources.read()?;
+    let Some(journals) = last_standing(&changes) else {
+        let no_writes = Vec::new();
+        return Ok(Plan::of_writes(
+            &snapshot,
+            Operation::Rollback,
+            "",
+            no_writes,
+        ));
+    };
+    require_undoable(journals)?;
+    let writes = reversed_writes(journals)?;
+
+    let change = &journals[0].journal;
+    let why = format!("undoes {} of {}", change.title, change.time);
+    let mut plan = Plan::of_writes(&snapshot, Operation::Rollback, &why, writes);
+    plan.rollback = RollbackInfo {
+        undoes: Some(change.id.clone()),
+        is_final: false,
+    };
+    plan.remaining = match check(&plan.after, &CheckOptions::at(Time::now())) {
+        Ok(report) => report.into_errors(),
+        // Undoing a first issue leaves nothing to judge.
+        Err(_) => Vec::new(),
+    };
+    Ok(plan)
+}
+
+/// The journals of the last change that is neither a rollback nor undone by one.
+fn last_standing<'c, 's>(changes: &'c RecordedChanges<'s>) -> Option<&'c [NodeJournal<'s>]> {
+    for (id, journals) in changes.0.iter().rev() {
+        let is_rollback = journals[0].journal.rollback.undoes.is_some();
+        if !is_rollback && !changes.is_undone(id) {
+            return Some(journals);
+        }
+    }
+    None
+}
+
+fn require_undoable(journals: &[NodeJournal]) -> Result<()> {
+    let change = &journals[0].journal;
+    if change.rollback.is_final {
+        return Err(Error::refused(
+            "the last change completed a CA rotation; the old CA is not brought back",
+        ));
+    }
+    let missing = change.nodes_missing_from(journals.iter().map(|found| &found.journal));
+    if !missing.is_empty() {
+        return Err(Error::refused(format!(
+            "the last change, {}, also touched {}; give those nodes too. If a node or its journal is gone for good, {}",
+            change.title,
+            text::some_of(missing),
+            how_to_give_up(journals)
+        )));
+    }
+    Ok(())
+}
+
+/// The writes that undo the change, each confirmed against its node.
+fn reversed_writes(journals: &[NodeJournal]) -> Result<Vec<Write>> {
+    let mut all_writes = Vec::new();
+    for NodeJournal { store, journal } in journals {
+        let mut writes = journal
+            .writes(&store.name)
+            .map_err(|error| journal_files::advise_moving(error, &journal.history_path()))?;
+        writes.reverse();
+        for write in &mut writes {
+            std::mem::swap(&mut write.old, &mut write.new);
+        }
+        match confirm::written_files(store, &mut writes) {
+            Ok(()) => all_writes.extend(writes),
+            Err(error) if error.kind() == ErrorKind::Refused => {
+                return Err(error.followed_by(format!(
+                    ". Put back what kubepki wrote there, or {}",
+                    how_to_give_up(journals)
+                )));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(all_writes)
+}
+
+/// How to get past a change that cannot be undone, and at what price.
+fn how_to_give_up(journals: &[NodeJournal]) -> String {
+    format!(
+        "move {} out of its folder on {}: that change then stays for good, and rollback goes on to the one before it",
+        journals[0].journal.history_path(),
+        text::join(journals.iter().map(|found| &found.store.name), ", ")
+    )
+}

@@ -1,0 +1,30 @@
+//! What a caller can choose about a check.
+
+use super::ignore::Ignore;
+use crate::time::Time;
+
+/// How to [`check`](crate::check).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// The time for which dates are judged.
+    pub at: Time,
+    /// Warn of certificates that end within this many days.
+    pub warn_days: u32,
+    /// Findings to leave out.
+    pub ignore: Vec<Ignore>,
+    /// Do not doubt `at`, even if the files were written long after it. Set this when `at` is not the present.
+    pub trust_clock: bool,
+}
+
+impl CheckOptions {
+    /// Judges for the time `at`, and warns 30 days ahead.
+    pub fn at(at: Time) -> CheckOptions {
+        CheckOptions {
+            at,
+            warn_days: 30,
+            ignore: Vec::new(),
+            trust_clock: false,
+        }
+    }
+}

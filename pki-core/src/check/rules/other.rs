@@ -1,0 +1,43 @@
+//! Failures in a log or a live cluster that fall under no other rule.
+
+use strum::IntoStaticStr;
+
+use super::definition::RuleDefinition;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+#[cfg_attr(
+    not(feature = "live"),
+    allow(dead_code, reason = "a live check raises some")
+)]
+pub(crate) enum NotPki {
+    /// An etcd member belongs to another cluster than its peers.
+    ClusterId,
+}
+
+impl RuleDefinition for NotPki {
+    const ID: &str = "not-pki";
+    const MEANING: &str =
+        "Something failed that has nothing to do with TLS, credentials or a connection.";
+    const LOGS: &str = "the quoted line";
+    const FIX: &str = "Leave the certificates alone, and follow the quoted line.";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+#[cfg_attr(
+    not(feature = "live"),
+    allow(dead_code, reason = "a live check raises some")
+)]
+pub(crate) enum Unrecognised {
+    /// A connection fails, though the files say that it works.
+    Disagreement,
+}
+
+impl RuleDefinition for Unrecognised {
+    const ID: &str = "unrecognised";
+    const MEANING: &str =
+        "A failure about TLS, credentials or a connection that matches nothing that kubepki knows.";
+    const LOGS: &str = "the quoted line";
+    const FIX: &str = "`kubepki check` the nodes at both ends.";
+}

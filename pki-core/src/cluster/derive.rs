@@ -1,0 +1,133 @@
+//! The cluster that a snapshot shows.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::components::Redirect;
+use super::file_use::{Credential, FileUse};
+use super::link::ClusterLink;
+use super::links::{self, NodeProblem};
+use super::machine::Machine;
+use super::problem::{Problem, ProblemKind};
+use crate::model::Location;
+use crate::snapshot::{Node, Snapshot, View};
+
+/// Starting threads costs more than reading fewer nodes than this.
+const NODES_WORTH_THREADS: usize = 8;
+
+pub(crate) struct Cluster<'s> {
+    pub snapshot: &'s Snapshot,
+    /// In the order of the snapshot's nodes.
+    pub machines: Vec<Machine>,
+    pub links: Vec<ClusterLink>,
+    /// Faults that only the comparison of nodes shows.
+    pub problems: Vec<NodeProblem>,
+    pub assumptions: BTreeSet<String>,
+}
+
+impl<'s> Cluster<'s> {
+    pub fn derive(snapshot: &'s Snapshot) -> Cluster<'s> {
+        let read = |(index, node)| Machine::read(&View::new(node, None), index, &snapshot.topology);
+        let machines = if snapshot.nodes.len() < NODES_WORTH_THREADS {
+            snapshot.nodes.iter().enumerate().map(read).collect()
+        } else {
+            snapshot.nodes.par_iter().enumerate().map(read).collect()
+        };
+        Cluster::link(snapshot, machines)
+    }
+
+    /// The cluster as it would be if some settings of its first node named other files.
+    pub fn derive_redirected(snapshot: &'s Snapshot, redirects: &[Redirect]) -> Cluster<'s> {
+        let mut machines = Vec::new();
+        for (index, node) in snapshot.nodes.iter().enumerate() {
+            let redirects = if index == 0 { redirects } else { &[] };
+            let view = View::new(node, None);
+            let topology = &snapshot.topology;
+            machines.push(Machine::read_redirected(&view, index, topology, redirects));
+        }
+        Cluster::link(snapshot, machines)
+    }
+
+    fn link(snapshot: &'s Snapshot, machines: Vec<Machine>) -> Cluster<'s> {
+        let found = links::find(snapshot, &machines);
+        Cluster {
+            snapshot,
+            machines,
+            links: found.links,
+            problems: found.problems,
+            assumptions: found.assumptions,
+        }
+    }
+
+    /// What was read from the node with this index.
+    pub fn node(&self, index: usize) -> &'s Node {
+        &self.snapshot.nodes[index]
+    }
+
+    pub fn control_planes(&self) -> impl Iterator<Item = &Machine> {
+        let machines = self.machines.iter();
+        machines.filter(|machine| machine.is_control_plane())
+    }
+
+    pub fn credentials(&self) -> impl Iterator<Item = &Arc<Credential>> {
+        let machines = self.machines.iter();
+        machines.flat_map(|machine| &machine.credentials)
+    }
+
+    /// The credentials that are no CA's.
+    pub fn leaf_credentials(&self) -> impl Iterator<Item = &Arc<Credential>> {
+        self.credentials().filter(|pair| !pair.is_signer())
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Arc<FileUse>> {
+        self.machines.iter().flat_map(|machine| &machine.files)
+    }
+
+    /// Every CA file.
+    pub fn pools(&self) -> impl Iterator<Item = &Arc<FileUse>> {
+        self.machines.iter().flat_map(Machine::pools)
+    }
+
+    /// The CA files on which the cluster depends.
+    pub fn needed_pools(&self) -> impl Iterator<Item = &Arc<FileUse>> {
+        self.pools().filter(|file| !file.is_optional)
+    }
+
+    /// Whether every node and every needed file could be read.
+    pub fn is_complete(&self) -> bool {
+        let is_unread = |problem: &Problem| problem.kind == ProblemKind::Unreadable;
+        for machine in &self.machines {
+            let mut of_files = machine.files.iter().flat_map(|file| &file.problem);
+            if self.node(machine.index).facts.unreachable.is_some()
+                || machine.problems.iter().any(is_unread)
+                || of_files.any(is_unread)
+            {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The real locations of the certificates and keys of contexts that are for another cluster.
+    pub fn foreign_locations(&self) -> HashSet<Location> {
+        let mut locations = HashSet::new();
+        for link in self.links.iter().filter(|link| link.is_foreign()) {
+            if let Some(file) = link.client.trust.file() {
+                locations.insert(file.real_location());
+            }
+            if let Some(credential) = &link.client.credential {
+                locations.insert(credential.cert.real_location());
+                locations.insert(credential.key.real_location());
+            }
+        }
+        locations
+    }
+
+    /// `node:path`, as a report writes it.
+    pub fn locate(&self, location: &Location) -> String {
+        let node = self.node(location.node);
+        format!("{}:{}", node.name, node.shown(&location.path))
+    }
+}

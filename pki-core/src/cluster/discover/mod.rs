@@ -1,0 +1,40 @@
+//! Finds the programs that a node runs: from units, static pods, Compose files, processes and installers' tables.
+
+mod command;
+mod containers;
+mod discovery;
+mod etcdctl;
+mod presets;
+mod processes;
+mod resolve;
+mod unit_files;
+mod units;
+
+#[cfg(feature = "live")]
+pub(crate) use command::recognise;
+pub(super) use presets::installers;
+#[cfg(feature = "live")]
+pub(crate) use unit_files::find as find_units;
+
+use self::discovery::{Discovered, Discovery};
+use super::machine::Machine;
+use crate::snapshot::View;
+
+/// Where two places describe one program, the later one here wins. Processes and tables only fill gaps.
+pub(super) fn programs(view: &View, machine: &Machine) -> Discovered {
+    let mut discovery = Discovery {
+        view,
+        machine,
+        found: Discovered::default(),
+    };
+    discovery.read_units();
+    discovery.read_static_pods();
+    discovery.read_compose_files();
+    discovery.read_shell_profiles();
+    discovery.read_processes();
+    discovery.apply_presets();
+
+    let mut found = discovery.found;
+    found.programs.sort_by_key(|program| program.kind);
+    found
+}

@@ -1,0 +1,290 @@
+//! The cluster's CAs and keys, and which of them its nodes agree on. Each answer is worked out when first asked for.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use super::derive::Cluster;
+use super::file_use::{Credential, FileUse};
+use super::link::{ClusterLink, Importance};
+use super::machine::Machine;
+use super::trust_vote::{TRUSTED_NODE_WEIGHT, TrustDomain, TrustStore, TrustVote, count_votes};
+use crate::model::Location;
+use crate::x509::{Authority, Certificate, Material, PrivateKey, PublicKey, Usage, leads_to};
+
+/// A signing key counts for more than a verifying one: the public half can be made from it, and not the reverse.
+const SIGNING_KEY_VOTES: i64 = 3;
+const VERIFYING_KEY_VOTES: i64 = 2;
+
+pub(crate) struct TrustIndex<'a> {
+    cluster: &'a Cluster<'a>,
+    /// The node whose word settles a tie.
+    trusted_node: Option<usize>,
+    /// Files that a setting names by mistake. They have no vote.
+    misnamed: Vec<Arc<FileUse>>,
+    votes: OnceLock<BTreeMap<TrustDomain, TrustVote>>,
+    keys: OnceLock<HashMap<PublicKey, PrivateKey>>,
+    authorities: OnceLock<Vec<Certificate>>,
+}
+
+/// What the links of one domain trust and present, by real location.
+#[derive(Default)]
+struct Ballots {
+    pools: BTreeMap<Location, Arc<FileUse>>,
+    credentials: BTreeMap<Location, Arc<Credential>>,
+}
+
+impl<'a> TrustIndex<'a> {
+    pub fn new(cluster: &'a Cluster<'a>) -> TrustIndex<'a> {
+        TrustIndex::weighted(cluster, None, Vec::new())
+    }
+
+    pub fn weighted(
+        cluster: &'a Cluster<'a>,
+        trusted_node: Option<usize>,
+        misnamed: Vec<Arc<FileUse>>,
+    ) -> TrustIndex<'a> {
+        TrustIndex {
+            cluster,
+            trusted_node,
+            misnamed,
+            votes: OnceLock::new(),
+            keys: OnceLock::new(),
+            authorities: OnceLock::new(),
+        }
+    }
+
+    fn is_misnamed(&self, file: &Arc<FileUse>) -> bool {
+        self.misnamed.iter().any(|other| Arc::ptr_eq(other, file))
+    }
+
+    fn has_vote(&self, file: &Arc<FileUse>) -> bool {
+        file.problem.is_none() && !self.is_misnamed(file)
+    }
+
+    pub fn votes(&self) -> &BTreeMap<TrustDomain, TrustVote> {
+        self.votes.get_or_init(|| {
+            let mut ballots: BTreeMap<TrustDomain, Ballots> = BTreeMap::new();
+            for link in self.cluster.links.iter().filter(|link| !link.is_foreign()) {
+                for side in [Usage::Server, Usage::Client] {
+                    let domain = TrustDomain::of(link, side);
+                    self.add_ballots(link, side, ballots.entry(domain).or_default());
+                }
+            }
+            let mut votes = BTreeMap::new();
+            for (domain, Ballots { pools, credentials }) in ballots {
+                let stores = count_votes(self.cluster, self.trusted_node, pools);
+                votes.insert(
+                    domain,
+                    TrustVote {
+                        stores,
+                        credentials,
+                    },
+                );
+            }
+            votes
+        })
+    }
+
+    /// `side` is the end whose certificate is verified.
+    fn add_ballots(&self, link: &ClusterLink, side: Usage, ballots: &mut Ballots) {
+        let (pool, credential) = match side {
+            // A server that nobody verifies says nothing about who should have signed.
+            Usage::Server if !link.client.trust.verifies() => return,
+            Usage::Server => (link.client.trust.file(), link.server_credential()),
+            Usage::Client => (
+                link.server().and_then(|server| server.trust.file()),
+                link.client.credential.as_ref(),
+            ),
+        };
+        if let Some(pool) = pool
+            && self.has_vote(pool)
+            && link.importance != Importance::Optional
+        {
+            ballots.pools.insert(pool.real_location(), pool.clone());
+        }
+        if let Some(credential) = credential
+            && !self.is_misnamed(&credential.cert)
+        {
+            let location = credential.cert.real_location();
+            ballots.credentials.insert(location, credential.clone());
+        }
+    }
+
+    pub fn vote(&self, domain: TrustDomain) -> &TrustVote {
+        self.votes().get(&domain).unwrap_or(TrustVote::EMPTY)
+    }
+
+    /// The stores of all domains.
+    pub fn stores(&self) -> impl Iterator<Item = &TrustStore> {
+        self.votes().values().flat_map(|vote| &vote.stores)
+    }
+
+    /// The votes in which the CA file `pool` takes part.
+    pub fn votes_of_pool(&self, pool: &FileUse) -> Vec<&TrustVote> {
+        let mut found = Vec::new();
+        for vote in self.votes().values() {
+            let mut voters = vote.stores.iter().flat_map(|store| &store.files);
+            if voters.any(|voter| voter.is_at(pool) && voter.origin == pool.origin) {
+                found.push(vote);
+            }
+        }
+        found
+    }
+
+    /// The votes of those who verify `credential`. There are none if their nodes were not given.
+    pub fn votes_on(&self, credential: &Credential) -> Vec<&TrustVote> {
+        let location = credential.cert.real_location();
+        let votes = self.votes().values();
+        votes
+            .filter(|vote| !vote.stores.is_empty() && vote.credentials.contains_key(&location))
+            .collect()
+    }
+
+    /// Whether the verifiers of `credential` trust the CA that signed it.
+    pub fn vouches_for(&self, credential: &Credential) -> bool {
+        self.vouches_for_chain(credential, &credential.chain())
+    }
+
+    /// Whether the verifiers of `credential` would trust the CA that signed `chain`.
+    pub fn vouches_for_chain(&self, credential: &Credential, chain: &[Certificate]) -> bool {
+        let Some(top) = chain.last() else {
+            return false;
+        };
+        // An intermediate that the file leaves out still counts.
+        let mut whole = chain.to_vec();
+        whole.extend(self.issuers_of(top).cloned());
+
+        let votes = self.votes_on(credential);
+        if votes.is_empty() {
+            let mut pools = self.cluster.machines[credential.node()].pools();
+            return pools.any(|file| leads_to(&file.certificates(), &whole));
+        }
+        let is_trusted = |vote: &&TrustVote| vote.balance(|pool| leads_to(pool, &whole)).is_ge();
+        votes.iter().all(is_trusted)
+    }
+
+    /// Whether `credential` is its node's to have: no other node presents the certificate with its key, unless the
+    /// installer shares it.
+    pub fn belongs_to_its_node(&self, credential: &Credential) -> bool {
+        if self.cluster.machines[credential.node()].shares_key(credential.role) {
+            return true;
+        }
+        !self.cluster.credentials().any(|other| {
+            other.node() != credential.node()
+                && !other.has_wrong_key()
+                && other.leaf() == credential.leaf()
+        })
+    }
+
+    fn used_material(machine: &Machine) -> impl Iterator<Item = &Arc<Material>> {
+        machine.files.iter().map(|file| &file.material)
+    }
+
+    fn unused_material(&self, machine: &'a Machine) -> impl Iterator<Item = &'a Arc<Material>> {
+        let node = self.cluster.node(machine.index);
+        let paths = machine.unused_files.iter();
+        paths.filter_map(|path| Some(node.file(path)?.content.material()))
+    }
+
+    /// The private key for `public`, from any file of any node. Its secret part may have been left on the node.
+    pub fn key_for(&self, public: &PublicKey) -> Option<&PrivateKey> {
+        let keys = self.keys.get_or_init(|| {
+            let mut keys = HashMap::new();
+            for machine in &self.cluster.machines {
+                let unused = self.unused_material(machine);
+                for material in unused.chain(Self::used_material(machine)) {
+                    for key in material.keys() {
+                        keys.insert(key.public_key().clone(), key.clone());
+                    }
+                }
+            }
+            keys
+        });
+        keys.get(public)
+    }
+
+    /// The private key for `public`, if it was read whole.
+    pub fn secret_key_for(&self, public: &PublicKey) -> Option<&PrivateKey> {
+        self.key_for(public).filter(|key| key.has_secret())
+    }
+
+    /// `ca` with its key, if that was read whole.
+    pub fn signer(&self, ca: &Certificate) -> Option<Authority> {
+        let key = self.secret_key_for(ca.public_key())?;
+        Some(Authority::new(ca.clone(), key.clone()))
+    }
+
+    /// Every CA certificate on any node, used or not.
+    pub fn authorities(&self) -> &[Certificate] {
+        self.authorities.get_or_init(|| {
+            let mut found: Vec<Certificate> = Vec::new();
+            for machine in &self.cluster.machines {
+                let all = Self::used_material(machine).chain(self.unused_material(machine));
+                for cert in all.flat_map(|material| material.certificates()) {
+                    if cert.is_ca() && !is_made_by_kubelet(cert) && !found.contains(cert) {
+                        found.push(cert.clone());
+                    }
+                }
+            }
+            found
+        })
+    }
+
+    /// The CAs on any node that signed `cert`.
+    pub fn issuers_of(&self, cert: &Certificate) -> impl Iterator<Item = &Certificate> {
+        self.authorities().iter().filter(|ca| cert.is_issued_by(ca))
+    }
+
+    /// The CA whose key this is. A leaf that merely calls itself a CA is none.
+    pub fn ca_with_key(&self, key: &PublicKey) -> Option<&Certificate> {
+        let mut authorities = self.authorities().iter();
+        let ca = authorities.find(|ca| ca.public_key() == key)?;
+        if self.cluster.pools().any(|file| file.holds_authority(ca)) {
+            return Some(ca);
+        }
+        let mut is_presented = false;
+        for credential in self.cluster.leaf_credentials() {
+            if credential.leaf() == Some(ca) {
+                is_presented = true;
+            } else if credential.is_issued_by(ca) {
+                return Some(ca);
+            }
+        }
+        if is_presented { None } else { Some(ca) }
+    }
+
+    /// The key that most nodes sign service-account tokens with or accept. In a tie there are several.
+    pub fn token_majority(&self) -> Vec<PublicKey> {
+        let mut votes: HashMap<PublicKey, i64> = HashMap::new();
+        for machine in &self.cluster.machines {
+            let weight = if self.trusted_node == Some(machine.index) {
+                TRUSTED_NODE_WEIGHT
+            } else {
+                1
+            };
+            for key in self.voting_keys(machine.token_signing_keys()) {
+                *votes.entry(key).or_default() += SIGNING_KEY_VOTES * weight;
+            }
+            if let Some(api) = &machine.api {
+                for key in self.voting_keys(api.server.token_keys.iter()) {
+                    *votes.entry(key).or_default() += VERIFYING_KEY_VOTES * weight;
+                }
+            }
+        }
+        let most = votes.values().copied().max();
+        votes.retain(|_, count| Some(*count) == most);
+        let mut leaders: Vec<_> = votes.into_keys().collect();
+        leaders.sort_by(|a, b| a.der().cmp(b.der()));
+        leaders
+    }
+
+    fn voting_keys<'f>(&self, files: impl Iterator<Item = &'f Arc<FileUse>>) -> HashSet<PublicKey> {
+        let voters = files.filter(|file| self.has_vote(file));
+        voters.flat_map(|file| file.public_keys()).collect()
+    }
+}
+
+/// Each kubelet makes a CA for its own port, such as `w1-ca@1700000000`. Thousands of them would only slow searches.
+fn is_made_by_kubelet(ca: &Certificate) -> bool {
+    ca.subject().contains("-ca@")
+}

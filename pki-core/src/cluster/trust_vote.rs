@@ -1,0 +1,143 @@
+//! Which CA is the cluster's own, for one purpose. Nodes vote with the CA files that they trust.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::derive::Cluster;
+use super::file_use::{Credential, FileUse};
+use super::link::ClusterLink;
+use crate::model::{LinkKind, Location};
+use crate::x509::{Certificate, Usage, holds_authority, leads_to};
+
+/// A node's vote is shared among its files. This divides by every likely number of files, so equal shares stay equal.
+const NODE_VOTE: i64 = 720_720;
+/// The node that the operator trusts counts for this many.
+pub(super) const TRUSTED_NODE_WEIGHT: i64 = 1000;
+
+/// One purpose for which certificates are trusted, such as "clients of etcd cluster 0".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct TrustDomain {
+    pub kind: LinkKind,
+    pub etcd_cluster: usize,
+    pub side: Usage,
+}
+
+impl TrustDomain {
+    pub fn of(link: &ClusterLink, side: Usage) -> TrustDomain {
+        TrustDomain {
+            kind: link.kind,
+            etcd_cluster: link.etcd_cluster,
+            // Members verify each other with one file, whoever dials.
+            side: match link.kind {
+                LinkKind::EtcdPeer => Usage::Server,
+                _ => side,
+            },
+        }
+    }
+}
+
+/// Workers only break ties: a cluster is what its servers say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Tally {
+    of_servers: i64,
+    of_workers: i64,
+}
+
+/// One list of CAs, and the files that hold exactly that list.
+#[derive(Debug)]
+pub(crate) struct TrustStore {
+    pub pool: Vec<Certificate>,
+    pub files: Vec<Arc<FileUse>>,
+    votes: Tally,
+}
+
+/// What is trusted and what is presented in one domain.
+#[derive(Debug, Default)]
+pub(crate) struct TrustVote {
+    pub stores: Vec<TrustStore>,
+    /// By their real locations.
+    pub credentials: BTreeMap<Location, Arc<Credential>>,
+}
+
+impl TrustVote {
+    pub(super) const EMPTY: &TrustVote = &TrustVote {
+        stores: Vec::new(),
+        credentials: BTreeMap::new(),
+    };
+
+    /// Whether more of the vote is for the pools that `is_for` accepts than against them.
+    pub fn balance(&self, is_for: impl Fn(&[Certificate]) -> bool) -> Ordering {
+        let mut sum = Tally::default();
+        for store in &self.stores {
+            let sign = if is_for(&store.pool) { 1 } else { -1 };
+            sum.of_servers += sign * store.votes.of_servers;
+            sum.of_workers += sign * store.votes.of_workers;
+        }
+        sum.cmp(&Tally::default())
+    }
+
+    /// Whether most of the vote trusts `ca`.
+    pub fn accepts(&self, ca: &Certificate) -> bool {
+        self.balance(|pool| holds_authority(pool, ca)).is_gt()
+    }
+
+    /// How many nodes present a certificate that leads to `pool`.
+    pub fn presenters(&self, pool: &[Certificate]) -> usize {
+        let mut nodes = BTreeSet::new();
+        for credential in self.credentials.values() {
+            if leads_to(pool, &credential.chain()) {
+                nodes.insert(credential.node());
+            }
+        }
+        nodes.len()
+    }
+
+    /// Of the stores that accept `chain`, the first with the most votes.
+    pub fn strongest_accepting(&self, chain: &[Certificate]) -> Option<&TrustStore> {
+        let stores = self.stores.iter().rev();
+        let accepting = stores.filter(|store| leads_to(&store.pool, chain));
+        accepting.max_by_key(|store| store.votes)
+    }
+
+    /// Every CA that some store holds.
+    pub fn authorities(&self) -> impl Iterator<Item = &Certificate> {
+        self.stores.iter().flat_map(|store| &store.pool)
+    }
+}
+
+/// Groups CA files by their content, and gives each group its votes.
+pub(super) fn count_votes(
+    cluster: &Cluster,
+    trusted_node: Option<usize>,
+    voters: BTreeMap<Location, Arc<FileUse>>,
+) -> Vec<TrustStore> {
+    let mut files_on_node: HashMap<usize, i64> = HashMap::new();
+    for location in voters.keys() {
+        *files_on_node.entry(location.node).or_default() += 1;
+    }
+    let mut stores: Vec<TrustStore> = Vec::new();
+    let mut index_of_pool = HashMap::new();
+    for file in voters.into_values() {
+        let pool = file.certificates();
+        let index = *index_of_pool.entry(pool.clone()).or_insert(stores.len());
+        if index == stores.len() {
+            stores.push(TrustStore {
+                pool,
+                files: Vec::new(),
+                votes: Tally::default(),
+            });
+        }
+        let store = &mut stores[index];
+        let files = files_on_node[&file.node()];
+        if trusted_node == Some(file.node()) {
+            store.votes.of_servers += NODE_VOTE * TRUSTED_NODE_WEIGHT / files;
+        } else if cluster.machines[file.node()].is_control_plane() {
+            store.votes.of_servers += NODE_VOTE / files;
+        } else {
+            store.votes.of_workers += NODE_VOTE / files;
+        }
+        store.files.push(file);
+    }
+    stores
+}

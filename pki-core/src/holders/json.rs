@@ -1,0 +1,72 @@
+//! Reads fields of Kubernetes objects. What is missing, or of another type, reads as empty.
+
+use serde_json::Value;
+
+use crate::model::{ObjectKind, ObjectName};
+use crate::text::join;
+use crate::time::Time;
+
+/// With the object's namespace, if it has one.
+pub(crate) fn name(object: &Value) -> String {
+    let metadata = &object["metadata"];
+    let parts = [metadata["namespace"].as_str(), metadata["name"].as_str()];
+    join(parts.into_iter().flatten(), "/")
+}
+
+pub(super) fn object_name(kind: ObjectKind, object: &Value) -> ObjectName {
+    ObjectName {
+        kind,
+        namespace: text(&object["metadata"]["namespace"]).into(),
+        name: text(&object["metadata"]["name"]).into(),
+    }
+}
+
+pub(crate) fn last_change(object: &Value) -> Option<Time> {
+    let writers = items(&object["metadata"]["managedFields"]);
+    writers
+        .iter()
+        .filter_map(|writer| time(&writer["time"]))
+        .max()
+}
+
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub(super) fn time(value: &Value) -> Option<Time> {
+    value.as_str()?.parse().ok()
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_name_has_its_namespace_if_there_is_one() {
+        assert_eq!(
+            name(&json!({"metadata": {"namespace": "a", "name": "b"}})),
+            "a/b"
+        );
+        assert_eq!(name(&json!({"metadata": {"name": "b"}})), "b");
+        assert_eq!(name(&json!(7)), "");
+    }
+
+    #[test]
+    fn the_last_change_is_the_latest_of_any_writer() {
+        let latest = "2030-01-02T00:00:00Z";
+        let writers = json!([{"time": latest}, {"time": "2030-01-01T00:00:00Z"}, {}]);
+        let object = json!({"metadata": {"managedFields": writers}});
+        assert_eq!(last_change(&object), Some(latest.parse().unwrap()));
+        assert_eq!(last_change(&json!({})), None);
+    }
+}

@@ -1,0 +1,58 @@
+//! The user's choices for a rotation.
+
+use crate::live::restart::options::RestartOptions;
+use crate::model::Realm;
+use crate::plan::rotate::{RotationStep, SuppliedCa};
+use crate::x509::{Certificate, PrivateKey};
+
+/// What to rotate. A rotation that is under way keeps the choices with which it began.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RotateOptions {
+    /// The CAs to replace. The default is all three.
+    pub realms: Vec<Realm>,
+    pub(super) successors: Vec<SuppliedCa>,
+    /// Pause after this step.
+    pub until: Option<RotationStep>,
+    /// Replace the service-account key too.
+    pub service_account: bool,
+    /// Replace the service-account key and the key of every leaf under these CAs, and take identities from roles.
+    pub compromised: bool,
+    /// Go on although a node was not given, the API cannot be read, or something still needs the old CA or token key.
+    pub force: bool,
+    /// How to restart.
+    pub restart: RestartOptions,
+}
+
+impl Default for RotateOptions {
+    fn default() -> Self {
+        RotateOptions {
+            realms: vec![Realm::Etcd, Realm::Kubernetes, Realm::FrontProxy],
+            successors: Vec::new(),
+            until: None,
+            service_account: false,
+            compromised: false,
+            force: false,
+            restart: RestartOptions::default(),
+        }
+    }
+}
+
+impl RotateOptions {
+    /// Supplies the CA that is to take over `realm`. The others are made.
+    pub fn add_successor(&mut self, realm: Realm, certificate: Certificate, key: PrivateKey) {
+        self.successors.push(SuppliedCa {
+            realm,
+            cert: certificate,
+            key,
+        });
+    }
+
+    pub(super) fn pauses_before(&self, step: RotationStep) -> bool {
+        self.until.is_some_and(|last| step > last)
+    }
+
+    pub(super) fn replaces_token_key(&self) -> bool {
+        self.service_account || self.compromised
+    }
+}

@@ -1,0 +1,114 @@
+//! The files by which a later run resumes a rotation. They are a stored format.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::rotation::{CaChange, Rotation, TokenKeyChange};
+use crate::cluster::Cluster;
+use crate::config::path;
+use crate::home::ROTATION;
+use crate::model::Location;
+use crate::plan::edit::{Action, Edit, Proposal};
+use crate::snapshot::{File, Node, Snapshot};
+use crate::x509::Certificate;
+
+/// The old public key, then the new private key.
+const TOKEN_FILE: &str = "service-account.pem";
+/// Its presence says that the old keys are in hostile hands.
+const COMPROMISED_FILE: &str = "compromised.conf";
+
+impl Rotation {
+    /// The rotation that an earlier run began.
+    pub fn under_way(snapshot: &Snapshot) -> Option<Rotation> {
+        let mut rotation = Rotation::default();
+        for (name, file) in snapshot.nodes.iter().flat_map(records) {
+            let material = file.content.material();
+            let certificates: Vec<Certificate> = material.certificates().cloned().collect();
+            match (&certificates[..], material.key()) {
+                ([old, new], Ok(key)) => {
+                    if rotation.cas.iter().all(|known| known.old != *old) {
+                        rotation.cas.push(CaChange {
+                            old: old.clone(),
+                            new: new.clone(),
+                            new_key: key.clone(),
+                        });
+                    }
+                }
+                ([], Ok(key)) => {
+                    let old = material
+                        .public_keys()
+                        .unwrap_or_default()
+                        .into_iter()
+                        .next();
+                    rotation.token = old.map(|old| TokenKeyChange {
+                        old,
+                        new: key.clone(),
+                    });
+                }
+                _ => rotation.is_compromised |= path::file_name(name) == COMPROMISED_FILE,
+            }
+        }
+        if rotation.is_empty() {
+            None
+        } else {
+            Some(rotation)
+        }
+    }
+
+    /// A new key is kept only on the nodes that hold the old one.
+    pub(super) fn write_records(&self, cluster: &Cluster, why: &str, proposal: &mut Proposal) {
+        let mut record = |node, name: &str, text: String| {
+            let location = Location::file(node, path::join(ROTATION, name));
+            proposal.add(Edit::new(location, Action::set_file(text), why));
+        };
+        for change in &self.cas {
+            let CaChange { old, new, new_key } = change;
+            let name = format!("{}.pem", old.public_key().short_id().replace(':', ""));
+            let nodes: BTreeSet<_> = change
+                .key_files(cluster)
+                .iter()
+                .map(|file| file.node)
+                .collect();
+            for node in nodes {
+                record(
+                    node,
+                    &name,
+                    old.to_pem() + &new.to_pem() + &new_key.expose_pem(),
+                );
+                if self.is_compromised {
+                    record(
+                        node,
+                        COMPROMISED_FILE,
+                        "The old keys are compromised.\n".into(),
+                    );
+                }
+            }
+        }
+        if let Some(TokenKeyChange { old, new }) = &self.token {
+            for machine in cluster
+                .machines
+                .iter()
+                .filter(|machine| machine.api.is_some())
+            {
+                record(machine.index, TOKEN_FILE, old.to_pem() + &new.expose_pem());
+            }
+        }
+    }
+}
+
+pub(super) fn remove(snapshot: &Snapshot, why: &str, proposal: &mut Proposal) {
+    for (index, node) in snapshot.nodes.iter().enumerate() {
+        for (name, _) in records(node) {
+            proposal.add(Edit::new(
+                Location::file(index, name.clone()),
+                Action::Remove,
+                why,
+            ));
+        }
+    }
+}
+
+fn records(node: &Node) -> impl Iterator<Item = (&Arc<str>, &File)> {
+    node.present()
+        .filter(|(name, _)| path::parent(name) == ROTATION)
+}

@@ -1,0 +1,109 @@
+//! All that was read from one node.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Entry, File};
+use super::setup::Setup;
+use crate::config::path;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Node {
+    pub name: Arc<str>,
+    pub files: BTreeMap<Arc<str>, Entry>,
+    /// The names in each folder; those of subfolders end in a slash.
+    pub folders: BTreeMap<Arc<str>, Vec<String>>,
+    /// The folders that could not be listed, each with the reason.
+    pub unlisted: BTreeMap<Arc<str>, String>,
+    /// Where its loose files are. A node that was given as a whole has none.
+    pub mounts: Vec<PathMapping>,
+    pub facts: Facts,
+    /// In a bundle, this stands for the node's configuration, whose text is left out.
+    pub setup: Option<Arc<Setup>>,
+}
+
+/// A file or folder of a node that lies under another path on this machine, or in an archive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct PathMapping {
+    pub on_node: String,
+    pub in_tree: String,
+}
+
+/// What is known of a node apart from its files.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Facts {
+    pub host_name: Option<String>,
+    pub addresses: Vec<IpAddr>,
+    pub processes: Vec<RunningProcess>,
+    /// Seconds by which the node's clock is ahead of this machine's.
+    pub clock_offset: i64,
+    /// Why nothing could be read.
+    pub unreachable: Option<String>,
+    /// The node itself was read, not a copy, so modes and owners are the real ones.
+    pub is_live: bool,
+    /// The fingerprint of each certificate that the installer's own state would put on it, by path.
+    pub deployed: BTreeMap<String, String>,
+}
+
+/// A component as `/proc` shows it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct RunningProcess {
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub environment: Vec<String>,
+    pub working_directory: String,
+}
+
+impl Node {
+    /// Whether only some of its files were given, without the root folder above them.
+    pub fn is_loose(&self) -> bool {
+        !self.mounts.is_empty()
+    }
+
+    pub fn entry(&self, path: &str) -> &Entry {
+        self.files.get(path).unwrap_or(&Entry::Absent)
+    }
+
+    pub fn file(&self, path: &str) -> Option<&File> {
+        self.entry(path).as_file()
+    }
+
+    /// The files that exist and could be read, by path.
+    pub fn present(&self) -> impl Iterator<Item = (&Arc<str>, &File)> {
+        self.files
+            .iter()
+            .filter_map(|(path, entry)| Some((path, entry.as_file()?)))
+    }
+
+    /// The path as a report writes it: for a loose file, where the user has it.
+    pub fn shown(&self, path: &str) -> String {
+        for mount in &self.mounts {
+            if let Some(rest) = path::below(path, &mount.on_node) {
+                return format!("{}{rest}", mount.in_tree);
+            }
+        }
+        path.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loose_file_is_shown_where_the_user_has_it() {
+        let node = Node {
+            mounts: vec![PathMapping {
+                on_node: "/etc/pki".into(),
+                in_tree: "/home/me/certs".into(),
+            }],
+            ..Node::default()
+        };
+        assert_eq!(node.shown("/etc/pki/ca.crt"), "/home/me/certs/ca.crt");
+        assert_eq!(node.shown("/etc/pki2/ca.crt"), "/etc/pki2/ca.crt");
+    }
+}

@@ -1,0 +1,315 @@
+//! The list of a cluster's nodes, and reading them all.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+
+use super::given_path::{self, GivenPath};
+use super::{inventory, local, loose};
+use crate::cluster::Machine;
+use crate::config::kubeadm::Topology;
+use crate::error::{Error, Result};
+use crate::parallel;
+use crate::snapshot::{Facts, Interner, Node, Snapshot};
+use crate::store::{
+    DiskStore, DiskTree, MemoryTree, NodeStore, ReadOnlyStore, SshOptions, SshStore, SshTarget,
+};
+
+const DEFAULT_PARALLEL: usize = 16;
+/// Fewer local nodes than this are read faster than threads start.
+const FEWEST_NODES_FOR_THREADS: usize = 8;
+
+/// The nodes of a cluster, and how to reach each.
+///
+/// ```no_run
+/// let mut sources = pki_core::Sources::new();
+/// sources.add_path("./nodes")?;
+/// sources.add_ssh("root@cp3", &pki_core::SshOptions::default())?;
+/// let snapshot = sources.read()?;
+/// # Ok::<(), pki_core::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Sources {
+    pub(crate) stores: Vec<NodeStore>,
+    index_by_name: HashMap<Arc<str>, usize>,
+    /// Which nodes these files and folders make is decided only when all have been given.
+    loose_paths: Vec<String>,
+    has_state_file: bool,
+    topology: Topology,
+    parallel: Option<usize>,
+    progress: Option<Box<dyn Fn(usize, usize) + Send + Sync>>,
+}
+
+impl Sources {
+    /// No nodes yet.
+    pub fn new() -> Sources {
+        Sources::default()
+    }
+
+    /// Adds this machine, with the command lines of its running components.
+    pub fn add_this_machine(&mut self) {
+        let facts = local::facts();
+        let name = facts.host_name.clone().unwrap_or_default();
+        self.add(NodeStore::new(&name, facts, DiskStore::new("/")));
+    }
+
+    /// Adds a node's root folder, a folder of such folders, a tar archive, a bundle, an RKE1 state file or loose files.
+    ///
+    /// # Errors
+    /// If the path cannot be read, or an archive is damaged or past its limits.
+    pub fn add_path(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        match given_path::open(path.as_ref(), &self.topology)? {
+            GivenPath::ThisMachine => self.add_this_machine(),
+            GivenPath::Nodes(stores) => self.add_all(stores),
+            GivenPath::Bundle(bundle) => {
+                self.topology = bundle.topology;
+                self.add_all(bundle.stores);
+            }
+            GivenPath::State(stores) => {
+                self.has_state_file = true;
+                self.add_all(stores);
+            }
+            GivenPath::Loose(path) => self.loose_paths.push(path),
+        }
+        Ok(())
+    }
+
+    /// Adds a folder as the root of the node `name`, even if it is still empty.
+    ///
+    /// # Errors
+    /// If there is no such folder.
+    pub fn add_root_folder(&mut self, name: &str, folder: impl AsRef<Path>) -> Result<()> {
+        let store = DiskStore::new(&given_path::real_path(folder.as_ref())?);
+        self.add(NodeStore::new(name, Facts::default(), store));
+        Ok(())
+    }
+
+    /// Adds a node whose files are held in memory, each under the path that the node uses.
+    pub fn add_files<P: AsRef<str>, C: Into<Vec<u8>>>(
+        &mut self,
+        node: &str,
+        files: impl IntoIterator<Item = (P, C)>,
+    ) {
+        let mut tree = MemoryTree::default();
+        for (path, content) in files {
+            tree.add_file(path.as_ref(), content.into());
+        }
+        let store = ReadOnlyStore::of_root(Arc::new(tree), "/");
+        self.add(NodeStore::new(node, Facts::default(), store));
+    }
+
+    /// Adds a node that the system's `ssh` reaches as `[ssh://][user@]host[:port]`.
+    ///
+    /// # Errors
+    /// If the destination is not of that form.
+    pub fn add_ssh(&mut self, destination: &str, options: &SshOptions) -> Result<()> {
+        let target = SshTarget::parse(destination)?;
+        let name = target.host.clone();
+        let facts = Facts {
+            is_live: true,
+            ..Facts::default()
+        };
+        self.add(NodeStore::new(&name, facts, SshStore::new(target, options)));
+        Ok(())
+    }
+
+    /// Adds the nodes of an Ansible inventory. `limit` is a pattern as `ansible --limit` takes it.
+    ///
+    /// # Errors
+    /// If it cannot be read or parsed, selects no host, or a needed value is a template or is encrypted.
+    pub fn add_inventory(
+        &mut self,
+        path: impl AsRef<Path>,
+        limit: Option<&str>,
+        options: &SshOptions,
+    ) -> Result<()> {
+        let path = path.as_ref();
+        let stores = inventory::stores(path, limit, options)
+            .map_err(|error| error.within(path.display()))?;
+        self.add_all(stores);
+        Ok(())
+    }
+
+    /// States the members and names of a cluster that has no configuration yet.
+    pub fn set_topology(&mut self, topology: Topology) {
+        self.topology = topology;
+    }
+
+    /// Sets how many nodes are read over ssh at once. The default is 16.
+    pub fn set_parallel(&mut self, nodes: usize) {
+        self.parallel = Some(nodes.max(1));
+    }
+
+    /// Calls `progress` with the number of ssh nodes read so far and their total.
+    pub fn on_progress(&mut self, progress: impl Fn(usize, usize) + Send + Sync + 'static) {
+        self.progress = Some(Box::new(progress));
+    }
+
+    fn add_all(&mut self, stores: Vec<NodeStore>) {
+        for store in stores {
+            self.add(store);
+        }
+    }
+
+    fn add(&mut self, mut store: NodeStore) {
+        let Some(earlier) = self.counterpart_of(&store) else {
+            self.index_by_name
+                .entry(store.name.clone())
+                .or_insert(self.stores.len());
+            self.stores.push(store);
+            return;
+        };
+        // The node's own files are read, and held against what the state would deploy.
+        if is_from_state(earlier) {
+            std::mem::swap(earlier, &mut store);
+        }
+        earlier.facts.addresses.extend(store.facts.addresses);
+        earlier.facts.deployed = store.facts.deployed;
+    }
+
+    /// A node that is given both itself and through an installer's state file is one node. This finds its other half.
+    fn counterpart_of(&mut self, store: &NodeStore) -> Option<&mut NodeStore> {
+        if !self.has_state_file {
+            return None;
+        }
+        self.stores
+            .iter_mut()
+            .find(|other| other.name == store.name && is_from_state(other) != is_from_state(store))
+    }
+
+    /// Reads the files that matter from every node. A host that cannot be reached is noted in the snapshot.
+    ///
+    /// # Errors
+    /// If there are no nodes, or two have one name.
+    pub fn read(&self) -> Result<Snapshot> {
+        let loose = loose::stores(Arc::new(DiskTree), &self.loose_paths, &self.topology);
+        let stores: Vec<&NodeStore> = self.stores.iter().chain(&loose).collect();
+        if stores.is_empty() {
+            return Err(Error::usage("no source was given"));
+        }
+        let mut names = HashSet::new();
+        for store in &stores {
+            if !names.insert(&store.name) {
+                return Err(Error::usage(format!(
+                    "two sources are named {}; a node may be given only once",
+                    store.name
+                )));
+            }
+        }
+        Ok(Snapshot {
+            nodes: self.gather(&stores),
+            topology: self.topology.clone(),
+        })
+    }
+
+    fn gather(&self, stores: &[&NodeStore]) -> Vec<Node> {
+        let interner = Interner::default();
+        let remote_total = stores.iter().filter(|store| store.is_remote()).count();
+        let remote_done = AtomicUsize::new(0);
+        let gather_one = |store: &&NodeStore| {
+            // Reading the machine asks for every file that matters. What it concludes is not needed yet.
+            let node = store.gather(&interner, &|view| {
+                Machine::read(view, 0, &self.topology);
+            });
+            if store.is_remote()
+                && let Some(progress) = &self.progress
+            {
+                let done = remote_done.fetch_add(1, Ordering::Relaxed) + 1;
+                progress(done, remote_total);
+            }
+            node
+        };
+        if remote_total > 0 {
+            self.each(stores, gather_one)
+        } else if stores.len() < FEWEST_NODES_FOR_THREADS {
+            stores.iter().map(gather_one).collect()
+        } else {
+            stores.par_iter().map(gather_one).collect()
+        }
+    }
+
+    /// Maps `items` on as many threads as nodes may be busy at once.
+    pub(crate) fn each<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> R + Sync,
+    ) -> Vec<R> {
+        parallel::map(items, self.parallel.unwrap_or(DEFAULT_PARALLEL), work)
+    }
+
+    /// Like [`Sources::each`]. Every item is tried, whatever happens to the others, and the first error is returned.
+    pub(crate) fn try_each<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        self.each(items, work).into_iter().collect()
+    }
+
+    /// A node that is made of loose files has none.
+    pub(crate) fn store(&self, node: &str) -> Result<&NodeStore> {
+        match self.index_by_name.get(node) {
+            Some(index) => Ok(&self.stores[*index]),
+            None => Err(Error::refused(format!(
+                "{node} is not a node that can be changed here: give its root folder or ssh://{node}, or use --export"
+            ))),
+        }
+    }
+}
+
+fn is_from_state(store: &NodeStore) -> bool {
+    !store.facts.deployed.is_empty()
+}
+
+impl fmt::Debug for Sources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list()
+            .entries(self.stores.iter().map(|store| &store.name))
+            .entries(&self.loose_paths)
+            .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn a_node_may_be_given_only_once() {
+        let mut sources = Sources::new();
+        let refusal = |sources: &Sources| sources.read().unwrap_err().to_string();
+        assert_eq!(refusal(&sources), "no source was given");
+        sources.add_files("cp1", [("/etc/hostname", "cp1")]);
+        sources.add_files("cp1", [("/etc/hostname", "cp1")]);
+        assert_eq!(
+            refusal(&sources),
+            "two sources are named cp1; a node may be given only once"
+        );
+    }
+
+    #[test]
+    fn a_missing_path_keeps_the_systems_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let error = Sources::new()
+            .add_path(folder.path().join("missing"))
+            .unwrap_err();
+        let source: &io::Error = error.source().unwrap().downcast_ref().unwrap();
+        assert_eq!(source.kind(), io::ErrorKind::NotFound);
+    }
+
+    #[test]
+    fn an_error_that_could_quote_a_file_is_no_source() {
+        let file = tempfile::NamedTempFile::with_suffix(".tar").unwrap();
+        std::fs::write(&file, "text ".repeat(200)).unwrap();
+        let error = Sources::new().add_path(file.path()).unwrap_err();
+        assert!(error.to_string().contains("cannot read the archive"));
+        assert!(error.source().is_none());
+    }
+}

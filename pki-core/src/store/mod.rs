@@ -1,0 +1,26 @@
+//! Reads and writes a node, wherever it is: on a disk, in an archive or behind ssh.
+//!
+//! Each kind of place implements [`Store`](interface::Store). The rest of the crate uses a [`NodeStore`], which puts
+//! a node's name to one.
+
+mod disk;
+mod interface;
+mod memory;
+mod node_store;
+mod op;
+mod read_only;
+mod script;
+mod ssh;
+mod tarball;
+mod tree;
+mod tree_reader;
+
+pub(crate) use self::disk::{DiskStore, DiskTree};
+pub(crate) use self::memory::MemoryTree;
+pub(crate) use self::node_store::NodeStore;
+pub(crate) use self::op::Op;
+pub(crate) use self::read_only::{BundleStore, ReadOnlyStore};
+pub use self::ssh::SshOptions;
+pub(crate) use self::ssh::{SshStore, SshTarget};
+pub(crate) use self::tarball::{is_tarball, read_tarball};
+pub(crate) use self::tree::{PathKind, Tree};

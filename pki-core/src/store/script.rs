@@ -1,0 +1,46 @@
+//! Shell scripts on a running node, which is this machine or another.
+
+use std::process::{Command, Stdio};
+
+use crate::error::{Error, Result};
+
+/// Starts every script. sudo's `secure_path` and cron leave out the folders where installers put their programs.
+pub(super) const SEARCH_PATH: &str = "export PATH=\"$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:/snap/bin\"";
+
+pub(crate) struct ScriptOutput {
+    pub succeeded: bool,
+    /// Standard output and standard error together.
+    pub printed: String,
+}
+
+/// Runs commands on another machine.
+pub(crate) trait RemoteShell {
+    fn run(&self, script: &str) -> Result<ScriptOutput>;
+
+    /// A command that runs `script` there, with a standard input of its own.
+    #[cfg(feature = "live")]
+    fn piped(&self, script: &str) -> Command;
+
+    /// A command whose input and output are a TCP connection from there to `address`.
+    #[cfg(feature = "live")]
+    fn tunnel(&self, address: &str) -> Command;
+}
+
+/// A command that runs `script` on this machine.
+pub(super) fn local_command(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("{SEARCH_PATH}; {script}")]);
+    command.env("KUBEPKI_OWNER", std::process::id().to_string());
+    command
+}
+
+pub(super) fn run_locally(script: &str) -> Result<ScriptOutput> {
+    let output = local_command(&format!("exec 2>&1; {script}"))
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|why| Error::from_io("sh", why))?;
+    Ok(ScriptOutput {
+        succeeded: output.status.success(),
+        printed: String::from_utf8_lossy(&output.stdout).into_owned(),
+    })
+}

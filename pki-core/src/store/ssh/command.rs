@@ -1,0 +1,119 @@
+//! The `ssh` command lines for one node.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::options::{SshOptions, SshTarget};
+
+pub(super) struct SshCommand {
+    pub target: SshTarget,
+    pub options: SshOptions,
+    /// Holds the socket through which further commands share the session's connection.
+    control_folder: Option<TempDir>,
+}
+
+impl SshCommand {
+    pub fn new(target: SshTarget, options: SshOptions) -> SshCommand {
+        // Under /tmp, since a socket's path must be short.
+        let control_folder = tempfile::Builder::new()
+            .prefix("kubepki-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in("/tmp")
+            .ok();
+        SshCommand {
+            target,
+            options,
+            control_folder,
+        }
+    }
+
+    pub fn control_socket(&self) -> Option<PathBuf> {
+        Some(self.control_folder.as_ref()?.path().join("s"))
+    }
+
+    /// Opens the connection, with a shell at its far end.
+    pub fn session(&self) -> Command {
+        let mut command = self.with(&["-o", "ControlMaster=auto"]);
+        command.arg(self.shell());
+        command
+    }
+
+    #[cfg(feature = "live")]
+    pub fn tunnel(&self, address: &str) -> Command {
+        self.with(&[
+            "-o",
+            "ControlMaster=no",
+            "-o",
+            "BatchMode=yes",
+            "-W",
+            address,
+        ])
+    }
+
+    #[cfg(feature = "live")]
+    pub fn script(&self, script: &str) -> Command {
+        let mut command = self.with(&["-o", "ControlMaster=no"]);
+        let script = crate::text::shell_word(script);
+        command.arg(format!("{} -c {script}", self.shell()));
+        command
+    }
+
+    fn shell(&self) -> &'static str {
+        if self.options.sudo || self.target.sudo {
+            "sudo -n sh"
+        } else {
+            "sh"
+        }
+    }
+
+    fn with(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new("ssh");
+        // With ssh, the first value of an option wins. The keep-alives end every wait on a dead connection, so
+        // they alone come before the user's arguments.
+        command.args(["-o", "ServerAliveInterval=10"]);
+        command.args(["-o", "ServerAliveCountMax=3"]);
+        command.args(&self.options.arguments);
+        command.args(&self.target.arguments);
+        command.args(["-T", "-o", "ConnectTimeout=10", "-o", "ControlPersist=no"]);
+        if let Some(socket) = self.control_socket() {
+            command.args(["-o", &format!("ControlPath={}", socket.display())]);
+        }
+        if let Some(user) = &self.target.user {
+            command.args(["-l", user]);
+        }
+        if let Some(port) = self.target.port {
+            command.args(["-p", &port.to_string()]);
+        }
+        command.args(arguments).arg("--").arg(&self.target.host);
+        command
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_keep_alives_come_before_the_users_arguments() {
+        let ssh = SshCommand {
+            target: SshTarget::parse("me@cp1:2222").unwrap(),
+            options: SshOptions {
+                sudo: true,
+                no_keys: false,
+                arguments: vec!["-F".into(), "config".into()],
+            },
+            control_folder: None,
+        };
+        let command = ssh.session();
+        let words: Vec<_> = command.get_args().flat_map(|word| word.to_str()).collect();
+        assert_eq!(
+            words.join(" "),
+            "-o ServerAliveInterval=10 -o ServerAliveCountMax=3 -F config -T -o ConnectTimeout=10 \
+             -o ControlPersist=no -l me -p 2222 -o ControlMaster=auto -- cp1 sudo -n sh"
+        );
+    }
+}

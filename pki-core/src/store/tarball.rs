@@ -1,0 +1,156 @@
+//! Reads a tar archive into memory. Nothing is ever unpacked to disk.
+
+use std::io::{self, BufRead, Read};
+use std::path::Component;
+
+use tar::EntryType;
+
+use super::memory::MemoryTree;
+use super::tree::{MAX_PATH_BYTES, PathKind, Tree};
+use crate::config::path;
+use crate::snapshot::{MAX_FILE_BYTES, Stat};
+use crate::time::Time;
+
+/// The files that matter on 5,000 nodes come to a fifth of each limit.
+const MAX_ARCHIVE_BYTES: u64 = 1 << 30;
+const MAX_ARCHIVE_ENTRIES: usize = 1_000_000;
+const HEADER_BYTES: u64 = 512;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+
+/// Whether a file starts as a tar archive does. Anything compressed with gzip is taken for one.
+pub(crate) fn is_tarball(file: impl Read) -> io::Result<bool> {
+    let mut header = Vec::new();
+    file.take(HEADER_BYTES).read_to_end(&mut header)?;
+    Ok(header.starts_with(GZIP_MAGIC) || header.get(257..262) == Some(b"ustar"))
+}
+
+/// Reads a tar archive, compressed with gzip or not.
+pub(crate) fn read_tarball(file: impl Read) -> io::Result<MemoryTree> {
+    let mut file = io::BufReader::new(file);
+    let stream: Box<dyn Read> = if file.fill_buf()?.starts_with(GZIP_MAGIC) {
+        Box::new(flate2::bufread::MultiGzDecoder::new(file))
+    } else {
+        Box::new(file)
+    };
+    let mut archive = tar::Archive::new(stream.take(MAX_ARCHIVE_BYTES));
+    let mut tree = MemoryTree::default();
+    let mut total_bytes = 0u64;
+    for entry in archive.entries()? {
+        let entry = entry?;
+        total_bytes = total_bytes
+            .saturating_add(entry.size())
+            .saturating_add(HEADER_BYTES);
+        if total_bytes > MAX_ARCHIVE_BYTES || tree.entry_count() > MAX_ARCHIVE_ENTRIES {
+            return Err(io::Error::other(format!(
+                "unpacks to more than {} GiB or {MAX_ARCHIVE_ENTRIES} entries",
+                MAX_ARCHIVE_BYTES >> 30
+            )));
+        }
+        total_bytes += add_entry(&mut tree, entry)?;
+    }
+    Ok(tree)
+}
+
+/// Returns the memory that the entry takes beyond its stated size: its name, and for a hard link the copy.
+fn add_entry(tree: &mut MemoryTree, mut entry: tar::Entry<impl Read>) -> io::Result<u64> {
+    let path = checked_path(&entry)?;
+    let link_target = match entry.link_name()? {
+        Some(target) => target.to_string_lossy().into_owned(),
+        None => String::new(),
+    };
+    let mut content = Vec::new();
+    let mut copied_bytes = 0;
+    let kind = match entry.header().entry_type() {
+        EntryType::Directory => PathKind::Folder,
+        EntryType::Symlink => PathKind::Symlink(link_target),
+        EntryType::Link => {
+            let original = path::join("/", &link_target);
+            let Ok(kind) = tree.kind(&original) else {
+                return Ok(0);
+            };
+            content = tree.read(&original, 0)?;
+            copied_bytes = content.len() as u64;
+            kind
+        }
+        EntryType::Regular | EntryType::Continuous => {
+            let size = entry.size();
+            // A larger file is refused by its size alone, if anything names it.
+            if size <= MAX_FILE_BYTES {
+                entry.read_to_end(&mut content)?;
+            }
+            let stat = stat_of(entry.header());
+            PathKind::File { stat, size }
+        }
+        EntryType::XGlobalHeader => return Ok(0),
+        _ => PathKind::Special,
+    };
+    Ok(copied_bytes + tree.add(path, kind, content))
+}
+
+fn checked_path(entry: &tar::Entry<impl Read>) -> io::Result<String> {
+    let name = entry.path()?;
+    let leads_upward = name.components().any(|part| part == Component::ParentDir);
+    if leads_upward || name.as_os_str().len() > MAX_PATH_BYTES {
+        return Err(io::Error::other(format!(
+            "has an entry with `..` or an overlong name: {name:.200?}"
+        )));
+    }
+    Ok(path::join("/", &name.to_string_lossy()))
+}
+
+/// A field that cannot be read does not spoil the archive.
+fn stat_of(header: &tar::Header) -> Stat {
+    fn number<T: TryFrom<u64>>(field: io::Result<u64>) -> Option<T> {
+        field.ok()?.try_into().ok()
+    }
+    Stat {
+        mode: header.mode().unwrap_or(0o600) & 0o7777,
+        uid: number(header.uid()).unwrap_or(0),
+        gid: number(header.gid()).unwrap_or(0),
+        hard_link: None,
+        modified: number(header.mtime()).map(Time::from_unix),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn header(kind: EntryType, size: u64) -> tar::Header {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_size(size);
+        header.set_mode(0o640);
+        header
+    }
+
+    #[test]
+    fn a_hard_link_has_the_content_and_mode_of_its_original() {
+        let mut archive = tar::Builder::new(Vec::new());
+        archive
+            .append_data(&mut header(EntryType::Regular, 4), "etc/a", &b"text"[..])
+            .unwrap();
+        archive
+            .append_link(&mut header(EntryType::Link, 0), "etc/b", "etc/a")
+            .unwrap();
+        let bytes = archive.into_inner().unwrap();
+        assert!(is_tarball(&bytes[..]).unwrap());
+
+        let tree = read_tarball(&bytes[..]).unwrap();
+        assert_eq!(tree.read("/etc/b", 0).unwrap(), b"text");
+        let kind = tree.kind("/etc/b").unwrap();
+        assert!(matches!(kind, PathKind::File { stat, size: 4 } if stat.mode == 0o640));
+    }
+
+    #[test]
+    fn a_name_that_leads_upward_is_refused() {
+        let mut header = header(EntryType::Regular, 0);
+        header.as_old_mut().name[..4].copy_from_slice(b"../a");
+        header.set_cksum();
+        let error = read_tarball(&header.as_bytes()[..]).err().unwrap();
+        assert_eq!(
+            error.to_string(),
+            "has an entry with `..` or an overlong name: \"../a\""
+        );
+    }
+}
