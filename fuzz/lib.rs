@@ -18,7 +18,10 @@ fn node(files: &[(&str, &[u8])]) -> Sources {
 
 fn check(sources: &Sources) {
     if let Ok(snapshot) = sources.read() {
-        let _ = (pki_core::check(&snapshot, &CheckOptions::at(then())), pki_core::list(&snapshot));
+        let _ = (
+            pki_core::check(&snapshot, &CheckOptions::at(then())),
+            pki_core::list(&snapshot),
+        );
     }
 }
 
@@ -37,25 +40,42 @@ pub fn pem(data: &[u8]) {
 }
 
 pub fn unit(data: &[u8]) {
-    check(&node(&[(ETCD_UNIT, data), ("/etc/default/etcd", b"A=--cert-file /a\nETCD_KEY_FILE=/b\n")]));
+    check(&node(&[
+        (ETCD_UNIT, data),
+        ("/etc/default/etcd", b"A=--cert-file /a\nETCD_KEY_FILE=/b\n"),
+    ]));
 }
 
 /// The same text for systemd and for a shell.
 pub fn environment(data: &[u8]) {
-    let unit = b"[Service]\nEnvironmentFile=/etc/default/etcd\nExecStart=/usr/bin/etcd $A --name ${B}\n";
-    check(&node(&[(ETCD_UNIT, unit), ("/etc/default/etcd", data), ("/etc/profile.d/etcd.sh", data)]));
+    let unit =
+        b"[Service]\nEnvironmentFile=/etc/default/etcd\nExecStart=/usr/bin/etcd $A --name ${B}\n";
+    check(&node(&[
+        (ETCD_UNIT, unit),
+        ("/etc/default/etcd", data),
+        ("/etc/profile.d/etcd.sh", data),
+    ]));
 }
 
 /// The same flags for every component.
 pub fn flags(data: &[u8]) {
-    let programs = ["etcd", "kube-apiserver", "kube-controller-manager", "kubelet"];
+    let programs = [
+        "etcd",
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kubelet",
+    ];
     let units = programs.map(|name| {
         (
             format!("/etc/systemd/system/{name}.service"),
             [b"[Service]\nExecStart=", name.as_bytes(), b" ", data].concat(),
         )
     });
-    check(&node(&units.each_ref().map(|(path, text)| (path.as_str(), text.as_slice()))));
+    check(&node(
+        &units
+            .each_ref()
+            .map(|(path, text)| (path.as_str(), text.as_slice())),
+    ));
 }
 
 /// Manifests, kubeconfigs, Compose files, balancers and hosts, then a bundle of each.
@@ -71,12 +91,18 @@ pub fn settings(data: &[u8]) {
     ];
     let sources = node(&paths.map(|path| (path, data)));
     check(&sources);
-    let _ = sources.read().map(|snapshot| pki_core::collect(&snapshot, std::io::sink()));
+    let _ = sources
+        .read()
+        .map(|snapshot| pki_core::collect(&snapshot, std::io::sink()));
 }
 
 /// Only parsed: no host of it is dialled.
 pub fn inventory(data: &[u8]) {
-    let _ = Sources::new().add_inventory(on_disk(data, "").path(), Some("all:!x*"), &Default::default());
+    let _ = Sources::new().add_inventory(
+        on_disk(data, "").path(),
+        Some("all:!x*"),
+        &Default::default(),
+    );
 }
 
 pub fn log(data: &[u8]) {
@@ -92,14 +118,27 @@ pub fn journal(data: &[u8]) {
 
 /// An archive as it is; or, to get past tar's checksums, names and contents parted by form feeds.
 pub fn bundle(data: &[u8]) {
-    let (mut archive, mut parts) = (tar::Builder::new(Vec::new()), data.split(|byte| *byte == 0x0c).skip(1));
+    let (mut archive, mut parts) = (
+        tar::Builder::new(Vec::new()),
+        data.split(|byte| *byte == 0x0c).skip(1),
+    );
     while let Some((name, content)) = parts.next().zip(parts.next()) {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         let _ = archive.append_data(&mut header, &*String::from_utf8_lossy(name), content);
     }
     let packed = archive.into_inner().expect("room in memory");
-    let (mut sources, file) = (Sources::new(), on_disk(if data.starts_with(b"\x0c") { &packed } else { data }, ".tar"));
+    let (mut sources, file) = (
+        Sources::new(),
+        on_disk(
+            if data.starts_with(b"\x0c") {
+                &packed
+            } else {
+                data
+            },
+            ".tar",
+        ),
+    );
     if sources.add_path(file.path()).is_ok() {
         check(&sources);
     }

@@ -61,8 +61,8 @@ mod x509;
 
 pub use apply::{Export, HistoryEntry, Recovery, history, plan_rollback, recover};
 pub use check::{
-    CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary, Refusal, Report,
-    Rule, Setting, Verdict, check, verify_client, verify_server,
+    CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary, NotJudged,
+    Refusal, Report, Rule, Setting, Verdict, check, verify_client, verify_server,
 };
 pub use config::kubeadm::Topology;
 pub use csr::{Audit, AuditedRequest, RequestState, audit_requests};

@@ -131,6 +131,7 @@ pub fn list(snapshot: &Snapshot) -> Result<Listing> {
     let mut certificates = Vec::new();
     for (machine, node) in cluster.machines.iter().zip(&snapshot.nodes) {
         let mut files = used_files(machine);
+        files.extend(files_of_asides(machine));
         files.extend(unused_files(machine, node));
         for file in files {
             certificates.extend(file.certificates(node, trust_index.authorities()));
@@ -196,6 +197,49 @@ fn used_files(machine: &Machine) -> Vec<ListedFile<'_>> {
         listed.roles.insert(role);
     }
     files.into_values().collect()
+}
+
+/// Each entry and file once, however many contexts use it.
+fn files_of_asides(machine: &Machine) -> Vec<ListedFile<'_>> {
+    let mut seen = BTreeSet::new();
+    for file in &machine.files {
+        seen.insert((&file.real, file.location.field, kubeconfig_entry(file)));
+    }
+    let mut files = Vec::new();
+    for user in &machine.asides {
+        let client = &user.client;
+        let (Some(whole), Some(personal)) = (&client.kubeconfig, &client.personal) else {
+            continue;
+        };
+        let mut groups = whole
+            .content
+            .iter()
+            .flat_map(|content| &content.contexts().groups);
+        let Some(Ok(context)) = groups
+            .find(|group| group.names == personal.names)
+            .map(|group| &group.context)
+        else {
+            continue;
+        };
+        let pool = client
+            .trust
+            .file()
+            .map(|pool| (pool, Role::Ca, &context.cluster_name));
+        let pair = client.credential.as_ref();
+        let cert = pair.map(|pair| (&pair.cert, pair.role, &context.user_name));
+        for (file, role, entry) in pool.into_iter().chain(cert) {
+            let entry = file.is_embedded().then(|| entry.clone());
+            if seen.insert((&file.real, file.location.field, entry.clone())) {
+                files.push(ListedFile {
+                    path: file.path(),
+                    entry,
+                    material: &file.material,
+                    roles: BTreeSet::from([role]),
+                });
+            }
+        }
+    }
+    files
 }
 
 fn unused_files<'a>(machine: &'a Machine, node: &'a Node) -> Vec<ListedFile<'a>> {

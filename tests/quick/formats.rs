@@ -88,12 +88,8 @@ fn every_help_has_an_example() {
 /// A line that ends in `# cluster` needs a running one, or files that the demo lacks; it is only parsed.
 #[test]
 fn every_command_in_the_manual_works() {
-    let pages = std::fs::read_dir(format!("{PROJECT}/docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .chain([format!("{PROJECT}/README.md").into()]);
     let mut tried = 0;
-    for page in pages.filter(|page| page.extension().is_some_and(|end| end == "md")) {
+    for page in manual::pages() {
         let (text, folder) = (std::fs::read_to_string(&page).unwrap(), Folder::empty());
         folder.run("kubepki demo nodes").exits(0);
         let blocks = text
@@ -114,4 +110,15 @@ fn every_command_in_the_manual_works() {
         }
     }
     assert!(tried > 30, "{tried}");
+}
+
+#[test]
+fn the_output_in_the_manual_is_real() {
+    let mut tried = 0;
+    for page in manual::pages() {
+        let folder = Folder::empty();
+        folder.run("kubepki demo nodes").exits(0);
+        tried += manual::assert_sessions_are_real(&page, &folder, |line| folder.run(line));
+    }
+    assert!(tried > 5, "{tried}");
 }

@@ -4,18 +4,25 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod advice;
 mod bundle;
 mod check;
 mod configuration;
+mod convention;
 mod explain;
 mod formats;
 mod guard;
+mod in_hand;
 mod installers;
 mod issue;
+mod launchers;
 mod membership;
+mod not_judged;
+mod owners;
 mod probe;
 mod remote;
 mod repair;
 mod rotation;
 mod snapshots;
+mod supervisors;
 mod transaction;

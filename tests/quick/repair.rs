@@ -150,7 +150,7 @@ fn without_the_ca_key_requests_go_out_and_answers_come_back() {
     let folder = Folder::of(&cluster);
     folder
         .run("kubepki check nodes/w1")
-        .says("give a control plane too")
+        .says("It needs the CA's key")
         .says("client says Unauthorized");
     folder
         .run("kubepki repair nodes/w1 --apply")

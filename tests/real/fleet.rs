@@ -59,7 +59,8 @@ fn inventories_are_read_as_ansible_reads_them() {
     folder.write("group_vars/all/main.yml", "y: all\nansible_user: c\n");
     folder.write("group_vars/etcd.yml", "y: etcd\n");
     folder.write("host_vars/n01", "ansible_user: d\n");
-    for file in ["hosts.ini", "hosts.yaml"] {
+    folder.write("odd.ini", "; note\r\n[etcd] # note\r\nn[1:5:2].test:2200 x='a b'\r\n[storage]\r\n[fd00::1]:22\r\n[all:vars]\r\nx = y z\r\n");
+    for file in ["hosts.ini", "hosts.yaml", "odd.ini"] {
         let theirs = folder
             .run(&format!("ansible-inventory -i {file} --list"))
             .exits(0)

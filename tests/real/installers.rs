@@ -78,7 +78,7 @@ impl Node {
     }
 }
 
-// kops and Talos are left out: a test node has only its own /etc and /var.
+// A test node has only its own /etc and /var, and no containers. That leaves out kops, Talos, KubeKey and OpenShift 4.
 
 #[test]
 fn okd() {
@@ -140,4 +140,14 @@ fn microk8s() {
 #[test]
 fn k0s() {
     installers::k0s().confirm("@/server.crt", "@/front-proxy-client.crt");
+}
+
+#[test]
+fn canonical() {
+    installers::canonical().confirm("@/apiserver.crt", "@/apiserver-etcd-client.crt");
+}
+
+#[test]
+fn minikube() {
+    installers::minikube().confirm("@/apiserver.crt", "@/apiserver-etcd-client.crt");
 }

@@ -148,3 +148,20 @@ fn a_rotation_stops_for_old_pods_and_mends_the_config_maps() {
         manifest
     );
 }
+
+#[test]
+fn a_worker_alone_tries_its_own_connection() {
+    let (now, algorithm) = (pki_core::Time::now(), pki_core::KeyAlgorithm::EcdsaP256);
+    let mut cluster = Sample::kubeadm(now, algorithm, "10.88.0.", "10.88.0.11", 1, 2).unwrap();
+    cluster.estrange("w2", KUBELET_CLIENT).unwrap();
+    let running = Running::start(&cluster, "etcd kube-apiserver");
+    running.await_success(&format!("{KUBECTL} get --raw /readyz"));
+    running
+        .run(&format!("on w1 {KUBEPKI} check --live"))
+        .exits(0)
+        .says("1 ok");
+    running
+        .run(&format!("on w2 {KUBEPKI} check --live"))
+        .exits(1)
+        .says("kubelet.conf on w2");
+}

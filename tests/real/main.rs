@@ -7,6 +7,7 @@ pub mod support;
 
 mod bundle;
 mod etcd;
+pub mod fixes;
 mod fleet;
 mod formats;
 mod go;

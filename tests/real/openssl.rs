@@ -135,3 +135,62 @@ fn a_request_has_a_valid_signature() {
         .exits(0)
         .says("verify OK");
 }
+
+#[test]
+fn the_strict_warning_agrees_with_openssl() {
+    let all = [
+        "basicConstraints=critical,CA:true",
+        "keyUsage=keyCertSign",
+        "subjectKeyIdentifier=hash",
+    ];
+    let cases = [
+        (all.join("\n"), "keyid", true),
+        (all.join("\n"), "none", false),
+        (all.join("\n").replace("critical,", ""), "keyid", false),
+        (
+            all.join("\n").replace("keyUsage=keyCertSign", ""),
+            "keyid",
+            false,
+        ),
+        (all.join("\n").replace("hash", "none"), "none", false),
+    ];
+    for (of_ca, key_id, is_strict) in cases {
+        let folder = Folder::empty();
+        folder.write("ca.ext", &of_ca);
+        folder.write(
+            "leaf.ext",
+            format!("subjectAltName=IP:127.0.0.1\nauthorityKeyIdentifier={key_id}"),
+        );
+        folder.write(
+            &format!("n{ETCD_UNIT}"),
+            "[Service]\nEnvironment=ETCDCTL_CACERT=/etc/ca.crt ETCDCTL_ENDPOINTS=https://127.0.0.1:2379\n\
+             ExecStart=/usr/bin/etcd --listen-client-urls=https://127.0.0.1:2379 --advertise-client-urls=https://127.0.0.1:2379 \
+             --cert-file=/etc/leaf.crt --key-file=/etc/leaf.key\n",
+        );
+        let request = |name| {
+            format!(
+                "openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key -subj /CN={name}"
+            )
+        };
+        let sign =
+            |name| format!("openssl x509 -req -days 99 -extfile ../../{name}.ext -out {name}.crt");
+        folder
+            .run(&format!(
+                "cd n/etc && {} | {} -key ca.key && {} | {} -CA ca.crt -CAkey ca.key",
+                request("ca"),
+                sign("ca"),
+                request("leaf"),
+                sign("leaf")
+            ))
+            .exits(0);
+        let verified =
+            folder.run("openssl verify -x509_strict -CAfile n/etc/ca.crt n/etc/leaf.crt");
+        assert_eq!(verified.code == 0, is_strict, "{of_ca}: {}", verified.err);
+        let report = folder.run("kubepki check n").exits(0).out;
+        assert_eq!(
+            report.contains("[strict-verification]"),
+            !is_strict,
+            "{of_ca}: {report}"
+        );
+    }
+}

@@ -215,3 +215,15 @@ fn what_a_user_may_not_list_is_not_taken_for_empty() {
             .says("could not be read");
     }
 }
+
+#[test]
+fn a_remote_command_in_the_users_configuration_is_set_aside() {
+    let running = Running::start(&kubeadm(1, 0), "");
+    running.folder.write(
+        "ssh_config",
+        "Host *\n  RemoteCommand tmux attach\n  RequestTTY force\n",
+    );
+    running
+        .run("kubepki check -i hosts.ini --ssh-config ssh_config")
+        .exits(0);
+}

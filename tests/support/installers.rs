@@ -2,7 +2,11 @@
 
 use pki_core::{Authority, Time, Usage};
 
-use super::{PKI, Sample, kubeadm};
+use super::{API_MANIFEST, PKI, Sample, kubeadm};
+
+mod openshift;
+
+pub use openshift::{openshift, openshift_masters};
 
 const BOTH: &[Usage] = &[Usage::Server, Usage::Client];
 const CLIENT: &[Usage] = &[Usage::Client];
@@ -15,15 +19,24 @@ const NAMES: &[&str] = &[
     "kubernetes.default.svc",
 ];
 const NODE: (&str, &[&str]) = ("system:node:n1", &["system:nodes"]);
+const ADMIN: (&str, &[&str]) = ("admin", &["system:masters"]);
 const MANAGER: (&str, &[&str]) = ("system:kube-controller-manager", &[]);
 const SCHEDULER: (&str, &[&str]) = ("system:kube-scheduler", &[]);
 const ETCD_URLS: &str = "listen-client-urls=https://10.88.0.11:2379,https://127.0.0.1:2379 advertise-client-urls=https://10.88.0.11:2379 \
     listen-peer-urls=https://10.88.0.11:2380 initial-advertise-peer-urls=https://10.88.0.11:2380";
 
+pub const NONE: [&str; 0] = [];
+
+/// The places that a check leaves out.
+pub fn not_judged(cluster: &Sample) -> Vec<String> {
+    let entries = super::report(cluster).not_judged.into_iter();
+    entries.map(|entry| entry.place).collect()
+}
+
 /// Builds one installer's node.
 pub type Fixture = fn() -> Node;
 
-pub const ALL: [(&str, Fixture); 12] = [
+pub const ALL: [(&str, Fixture); 17] = [
     ("OKD 3.11", okd),
     ("k3s", k3s),
     ("RKE2", rke2),
@@ -36,12 +49,19 @@ pub const ALL: [(&str, Fixture); 12] = [
     ("k0s", k0s),
     ("kops", kops),
     ("Talos", talos),
+    ("Canonical Kubernetes", canonical),
+    ("OpenShift 4", openshift),
+    ("KubeKey", kubekey_3),
+    ("KubeKey", kubekey_4),
+    ("minikube", minikube),
 ];
 
 /// One node, `n1`. In paths and texts, `@` stands for the folder in hand.
 pub struct Node {
     pub cluster: Sample,
     pub folder: &'static str,
+    /// Those of the next server certificate.
+    names: Vec<&'static str>,
 }
 
 impl Node {
@@ -53,6 +73,7 @@ impl Node {
         let mut node = Node {
             cluster: Sample::empty(day, pki_core::KeyAlgorithm::EcdsaP256),
             folder,
+            names: NAMES.into(),
         };
         node.put("/etc/hostname", "n1\n")
             .put("/etc/hosts", "127.0.0.1 localhost\n10.88.0.11 n1\n");
@@ -68,13 +89,36 @@ impl Node {
         self
     }
 
-    fn copy(&mut self, from: &str, to: &str) -> &mut Node {
+    pub fn remove(&mut self, path: &str) -> &mut Node {
+        let path = self.at(path);
+        let removed = self.cluster.nodes.get_mut("n1").unwrap().remove(&path);
+        assert!(removed.is_some(), "{path}");
+        self
+    }
+
+    /// Moves a folder, and rewrites what names it.
+    pub fn relocate(&mut self, from: &str, to: &'static str) -> &mut Node {
+        for (path, content) in self.cluster.nodes.remove("n1").unwrap() {
+            let text = String::from_utf8(content).unwrap().replace(from, to);
+            self.cluster.put("n1", &path.replace(from, to), text);
+        }
+        self.folder = to;
+        self
+    }
+
+    /// A file with one flag on each line.
+    fn arguments(&mut self, path: &str, flags: &str) -> &mut Node {
+        let lines = flags.split_whitespace().map(|flag| format!("--{flag}\n"));
+        self.put(path, &lines.collect::<String>())
+    }
+
+    pub fn copy(&mut self, from: &str, to: &str) -> &mut Node {
         self.cluster
             .put("n1", &self.at(to), self.cluster.text("n1", &self.at(from)));
         self
     }
 
-    fn ca(&mut self, path: &str, name: &str) -> Authority {
+    pub fn ca(&mut self, path: &str, name: &str) -> Authority {
         let (ca, key) = self.cluster.new_authority(name).unwrap();
         self.cluster
             .put_pair("n1", &self.at(path), ca.certificate(), &key);
@@ -94,7 +138,7 @@ impl Node {
                 ca,
                 subject,
                 usages,
-                if usages == CLIENT { &[] } else { NAMES },
+                if usages == CLIENT { &[] } else { &self.names },
             )
             .unwrap();
         self.cluster.put_pair("n1", &self.at(path), &cert, &key);
@@ -180,16 +224,38 @@ pub fn okd() -> Node {
     node
 }
 
+pub const K3S_UNIT: &str = "/etc/systemd/system/k3s.service";
+
 pub fn k3s() -> Node {
-    rancher("/var/lib/rancher/k3s", 6444)
+    let mut node = rancher("/var/lib/rancher/k3s", 6444);
+    node.put(
+        K3S_UNIT,
+        "[Service]\nEnvironmentFile=-/etc/default/%N\nEnvironmentFile=-/etc/systemd/system/k3s.service.env\n\
+         ExecStart=/usr/local/bin/k3s \\\n    server \\\n\n",
+    );
+    node.copy(
+        "@/server/tls/service.key",
+        "@/server/tls/service.current.key",
+    );
+    node
 }
 
+/// Its archive brings the units of both roles.
 pub fn rke2() -> Node {
-    rancher("/var/lib/rancher/rke2", 6443)
+    let mut node = rancher("/var/lib/rancher/rke2", 6443);
+    for role in ["server", "agent"] {
+        node.put(
+            &format!("/usr/local/lib/systemd/system/rke2-{role}.service"),
+            &format!("[Service]\nEnvironmentFile=-/etc/default/%N\nExecStart=/usr/local/bin/rke2 {role}\n"),
+        );
+    }
+    node
 }
 
 fn rancher(folder: &'static str, port: u16) -> Node {
     let (mut node, url) = (Node::new(folder), format!("https://127.0.0.1:{port}"));
+    node.names
+        .extend(["10.43.0.1", "kubernetes", "kubernetes.default"]);
     let [server, client, header, etcd] = [
         "server-ca",
         "client-ca",
@@ -367,6 +433,7 @@ pub fn kubeadm_ha() -> Node {
     Node {
         cluster,
         folder: PKI,
+        names: NAMES.into(),
     }
 }
 
@@ -451,8 +518,263 @@ fn owning(installer: &str, mut node: Node) -> Node {
         _ => node
             .copy("@/ca.key", "@/service-account.key")
             .copy("@/ca.crt", "@/service-account.pub")
-            .copy("@/ca.crt", "/system/secrets/etcd/ca.crt")
-            .leaf("@/etcd-client.crt", &ca, ("api", &[]), CLIENT),
+            .talos_etcd(),
     };
     node
+}
+
+impl Node {
+    fn talos_etcd(&mut self) -> &mut Node {
+        let ca = self.ca("/system/secrets/etcd/ca.crt", "etcd");
+        self.copy("/system/secrets/etcd/ca.crt", "@/etcd-client-ca.crt")
+            .leaf("@/etcd-client.crt", &ca, ("kube-apiserver", &[]), CLIENT)
+            .leaf("/system/secrets/etcd/server.crt", &ca, ("n1", &[]), BOTH)
+            .leaf("/system/secrets/etcd/peer.crt", &ca, ("n1", &[]), BOTH)
+    }
+}
+
+const MICROK8S: &str = "/var/snap/microk8s/current";
+
+/// A MicroK8s node as it is before it joins another, with the settings of an etcd that it does not run.
+fn whole_microk8s(name: &'static str, address: &'static str) -> (Node, Authority) {
+    let mut node = Node::new(MICROK8S);
+    node.names = vec![name, address, "127.0.0.1", "kubernetes.default.svc"];
+    let ca = node.ca("@/certs/ca.crt", "10.152.183.1");
+    let kubelet = (&*format!("system:node:{name}"), NODE.1);
+    let url = "https://127.0.0.1:16443";
+    node.put("/etc/hostname", name)
+        .put("/etc/hosts", &format!("{address} {name}\n"))
+        .put("@/var/lock/no-etcd", "")
+        .put("@/var/kubernetes/backend/cluster.crt", "")
+        .leaf("@/certs/server.crt", &ca, ("127.0.0.1", &[]), BOTH)
+        .leaf("@/certs/kubelet.crt", &ca, kubelet, BOTH)
+        .leaf("@/certs/apiserver-kubelet-client.crt", &ca, ADMIN, CLIENT)
+        .kubeconfig("@/credentials/client.config", url, [&ca, &ca], ADMIN)
+        .kubeconfig("@/credentials/scheduler.config", url, [&ca, &ca], SCHEDULER)
+        .kubeconfig("@/credentials/kubelet.config", url, [&ca, &ca], kubelet);
+    for (program, flags) in [
+        (
+            "etcd",
+            "advertise-client-urls=https://${DEFAULT_INTERFACE_IP_ADDR}:12379 listen-client-urls=https://0.0.0.0:12379
+             client-cert-auth trusted-ca-file=%/certs/ca.crt cert-file=%/certs/server.crt key-file=%/certs/server.key",
+        ),
+        (
+            "kube-apiserver",
+            "secure-port=16443 tls-cert-file=%/certs/server.crt tls-private-key-file=%/certs/server.key
+             client-ca-file=%/certs/ca.crt kubelet-certificate-authority=%/certs/ca.crt kubelet-preferred-address-types=InternalIP
+             kubelet-client-certificate=%/certs/apiserver-kubelet-client.crt kubelet-client-key=%/certs/apiserver-kubelet-client.key",
+        ),
+        ("kube-scheduler", "kubeconfig=%/credentials/scheduler.config"),
+        (
+            "kubelet",
+            "kubeconfig=%/credentials/kubelet.config cert-dir=%/certs client-ca-file=%/certs/ca.crt anonymous-auth=false",
+        ),
+    ] {
+        node.arguments(&format!("@/args/{program}"), &flags.replace('%', "${SNAP_DATA}"));
+    }
+    (node, ca)
+}
+
+/// The control plane `n1`, and the worker `w1`, which keeps all that it had before it joined.
+pub fn microk8s_with_worker() -> Node {
+    let (mut node, ca) = whole_microk8s("n1", "10.88.0.11");
+    let (mut worker, _) = whole_microk8s("w1", "10.88.0.21");
+    let subject = ("system:node:w1", NODE.1);
+    let flags = worker.cluster.text("n1", &worker.at("@/args/kubelet"));
+    worker
+        .put("@/args/kubelet", &flags.replace("ca.crt", "ca.remote.crt"))
+        .put("@/certs/ca.remote.crt", &ca.certificate().to_pem())
+        .leaf("@/certs/kubelet.crt", &ca, subject, BOTH)
+        .kubeconfig("@/credentials/kubelet.config", "https://127.0.0.1:16443", [&ca, &ca], subject)
+        .put(
+            "@/args/traefik/provider.yaml",
+            "tcp:\n  services:\n    kube-apiserver:\n      loadBalancer:\n        servers:\n        - address: 10.88.0.11:16443\n",
+        )
+        .put("@/var/lock/clustered.lock", "")
+        .put("@/var/lock/no-k8s-dqlite", "");
+    let files = worker.cluster.nodes.remove("n1").unwrap();
+    node.cluster.nodes.insert("w1".into(), files);
+    node
+}
+
+pub const CANONICAL_ARGS: &str = "/var/snap/k8s/common/args";
+
+pub fn canonical() -> Node {
+    let mut node = Node::new(PKI);
+    let [server, client, header, etcd] = ["ca", "client-ca", "front-proxy-ca", "etcd/ca"]
+        .map(|name| node.ca(&format!("@/{name}.crt"), name));
+    node.ca("@/serviceaccount.crt", "only its key is used");
+    node.remove("@/serviceaccount.crt")
+        .remove("@/etcd/ca.key")
+        .leaf("@/apiserver.crt", &server, ("kube-apiserver", &[]), BOTH)
+        .leaf("@/kubelet.crt", &server, NODE, BOTH)
+        .leaf("@/apiserver-kubelet-client.crt", &client, ADMIN, CLIENT)
+        .leaf(
+            "@/front-proxy-client.crt",
+            &header,
+            ("front-proxy-client", &[]),
+            CLIENT,
+        )
+        .leaf("@/etcd/server.crt", &etcd, ("kube-etcd", &[]), BOTH)
+        .leaf("@/etcd/peer.crt", &etcd, ("kube-etcd-peer", &[]), BOTH)
+        .leaf(
+            "@/apiserver-etcd-client.crt",
+            &etcd,
+            ("kube-apiserver-etcd-client", &[]),
+            CLIENT,
+        );
+    for (name, subject) in [
+        ("admin", ADMIN),
+        ("controller", MANAGER),
+        ("scheduler", SCHEDULER),
+        ("kubelet", NODE),
+        ("proxy", ("system:kube-proxy", &[])),
+    ] {
+        let path = format!("/etc/kubernetes/{name}.conf");
+        node.kubeconfig(&path, "https://127.0.0.1:6443", [&server, &client], subject);
+    }
+    let etcd = format!(
+        "name=n1 {ETCD_URLS} cert-file=@/etcd/server.crt key-file=@/etcd/server.key trusted-ca-file=@/etcd/ca.crt
+         peer-cert-file=@/etcd/peer.crt peer-key-file=@/etcd/peer.key peer-trusted-ca-file=@/etcd/ca.crt client-cert-auth=true"
+    );
+    for (program, flags) in [
+        ("etcd", &*etcd),
+        (
+            "kube-apiserver",
+            "advertise-address=10.88.0.11 tls-cert-file=@/apiserver.crt tls-private-key-file=@/apiserver.key
+             client-ca-file=@/client-ca.crt kubelet-certificate-authority=@/ca.crt kubelet-preferred-address-types=InternalIP
+             kubelet-client-certificate=@/apiserver-kubelet-client.crt kubelet-client-key=@/apiserver-kubelet-client.key
+             proxy-client-cert-file=@/front-proxy-client.crt proxy-client-key-file=@/front-proxy-client.key
+             requestheader-client-ca-file=@/front-proxy-ca.crt requestheader-allowed-names=front-proxy-client
+             service-account-key-file=@/serviceaccount.key service-account-signing-key-file=@/serviceaccount.key
+             etcd-servers=https://127.0.0.1:2379 etcd-cafile=@/etcd/ca.crt
+             etcd-certfile=@/apiserver-etcd-client.crt etcd-keyfile=@/apiserver-etcd-client.key",
+        ),
+        (
+            "kube-controller-manager",
+            "kubeconfig=/etc/kubernetes/controller.conf root-ca-file=@/ca.crt service-account-private-key-file=@/serviceaccount.key
+             cluster-signing-cert-file=@/ca.crt cluster-signing-key-file=@/ca.key",
+        ),
+        ("kube-scheduler", "kubeconfig=/etc/kubernetes/scheduler.conf"),
+        ("kube-proxy", "kubeconfig=/etc/kubernetes/proxy.conf"),
+        (
+            "kubelet",
+            "kubeconfig=/etc/kubernetes/kubelet.conf client-ca-file=@/client-ca.crt anonymous-auth=false
+             tls-cert-file=@/kubelet.crt tls-private-key-file=@/kubelet.key",
+        ),
+    ] {
+        let quoted = flags.split_whitespace().map(|flag| flag.replacen('=', "=\"", 1) + "\" ");
+        node.arguments(&format!("{CANONICAL_ARGS}/{program}"), &quoted.collect::<String>());
+    }
+    node
+}
+
+/// A whole control plane of kubeadm's, whose host name is cp1.
+pub fn by_kubeadm() -> Node {
+    let mut cluster = kubeadm(1, 0);
+    let files = cluster.nodes.remove("cp1").unwrap();
+    cluster.nodes.insert("n1".into(), files);
+    let mut names = NAMES.to_vec();
+    names.push("cp1");
+    Node {
+        cluster,
+        folder: PKI,
+        names,
+    }
+}
+
+impl Node {
+    /// Mounts the folder into every static pod.
+    fn mount(&mut self, folder: &str) {
+        for (path, content) in self.cluster.nodes.get_mut("n1").unwrap() {
+            if path.contains("/manifests/") {
+                let mount = format!("volumeMounts:\n    - {{name: more, mountPath: {folder}}}\n");
+                let volume =
+                    format!("volumes:\n  - {{name: more, hostPath: {{path: {folder}}}}}\n");
+                let text = String::from_utf8_lossy(content).replace("volumeMounts:\n", &mount);
+                *content = text.replace("volumes:\n", &volume).into();
+            }
+        }
+    }
+}
+
+pub fn minikube() -> Node {
+    let mut node = by_kubeadm();
+    node.relocate(PKI, "/var/lib/minikube/certs");
+    node.mount(node.folder);
+    node
+}
+
+pub fn kubekey_3() -> Node {
+    let mut node = kubekey(
+        "initOS.sh",
+        "ca.pem",
+        ["member-cp1.pem", "member-cp1-key.pem"],
+    );
+    let ca = node.ca("/etc/ssl/etcd/ssl/ca.pem", "etcd-ca");
+    node.leaf(
+        "/etc/ssl/etcd/ssl/member-cp1.pem",
+        &ca,
+        ("etcd-member-cp1", &[]),
+        BOTH,
+    )
+    .leaf(
+        "/etc/ssl/etcd/ssl/node-cp1.pem",
+        &ca,
+        ("etcd-node-cp1", &[]),
+        BOTH,
+    )
+    .reach_etcd_with(
+        "/etc/ssl/etcd/ssl",
+        ["ca.pem", "node-cp1.pem", "node-cp1-key.pem"],
+    )
+    .mount("/etc/ssl/etcd/ssl");
+    node
+}
+
+pub fn kubekey_4() -> Node {
+    let mut node = kubekey("renew_script.sh", "ca.crt", ["server.crt", "server.key"]);
+    let ca = node.ca("/etc/ssl/etcd/ssl/ca.crt", "root");
+    node.remove("/etc/ssl/etcd/ssl/ca.key")
+        .copy("/etc/ssl/etcd/ssl/ca.crt", "@/etcd/ca.crt")
+        .leaf("/etc/ssl/etcd/ssl/server.crt", &ca, ("etcd", &[]), BOTH)
+        .leaf("@/etcd/client.crt", &ca, ("etcd", &[]), BOTH)
+        .reach_etcd_with("@/etcd", ["ca.crt", "client.crt", "client.key"]);
+    node
+}
+
+/// kubeadm's control plane, with etcd in a unit. Its files are still to be made.
+fn kubekey(script: &str, ca: &str, [cert, key]: [&str; 2]) -> Node {
+    let mut node = by_kubeadm();
+    let files = node.cluster.nodes.get_mut("n1").unwrap();
+    files.retain(|path, _| !path.contains("etcd"));
+    let ssl = "/etc/ssl/etcd/ssl";
+    node.put(&format!("/usr/local/bin/kube-scripts/{script}"), "#!/bin/bash\n")
+        .put(
+            "/etc/systemd/system/etcd.service",
+            "[Service]\nEnvironmentFile=/etc/etcd.env\nExecStart=/usr/local/bin/etcd\n",
+        )
+        .put(
+            "/etc/etcd.env",
+            &format!(
+                "ETCD_LISTEN_CLIENT_URLS=https://10.88.0.11:2379,https://127.0.0.1:2379\nETCD_CLIENT_CERT_AUTH=true\n\
+                 ETCD_TRUSTED_CA_FILE={ssl}/{ca}\nETCD_CERT_FILE={ssl}/{cert}\nETCD_KEY_FILE={ssl}/{key}\n"
+            ),
+        );
+    node
+}
+
+impl Node {
+    fn reach_etcd_with(&mut self, folder: &str, names: [&str; 3]) -> &mut Node {
+        let mut text = self.cluster.text("n1", API_MANIFEST);
+        let usual = [
+            "etcd/ca.crt",
+            "apiserver-etcd-client.crt",
+            "apiserver-etcd-client.key",
+        ];
+        for (old, new) in usual.into_iter().zip(names) {
+            text = text.replace(&format!("{PKI}/{old}"), &format!("{folder}/{new}"));
+        }
+        self.put(API_MANIFEST, &text)
+    }
 }

@@ -1,6 +1,7 @@
 //! Runs the binary, and makes clusters for it.
 
 pub mod installers;
+pub mod manual;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -294,9 +295,9 @@ impl Dice {
 pub fn collected(folder: &Folder, source: &str) -> String {
     let now = pki_core::Time::now();
     let check = |source: &str| {
-        folder
-            .run(&format!("kubepki check {source} --at {now} --format json"))
-            .json()
+        let run = folder.run(&format!("kubepki check {source} --at {now} --format json"));
+        // A fix names the source, unless that is a bundle.
+        serde_json::from_str::<Value>(&run.out.replace(&format!(" {source} --"), " --")).unwrap()
     };
     folder
         .run(&format!("kubepki collect {source} -o bundle.tar.gz"))

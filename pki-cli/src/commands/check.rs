@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pki_core::{CheckOptions, Ignore, ListedCertificate, Report, Severity, Snapshot, Time, live};
 
 use crate::exit::{CommandError, CommandResult, Exit, WithPath};
-use crate::flags::{AccessArgs, SourceArgs, TimeoutArgs, as_strs};
+use crate::flags::{AccessArgs, FixCommands, SourceArgs, TimeoutArgs, as_strs};
 use crate::input;
 use crate::output::report::Verbosity;
 use crate::output::{self, dot, html, json, junit, markdown, prometheus, sarif};
@@ -15,7 +15,7 @@ const DEFAULT_CONFIG: &str = "/etc/kubepki.toml";
 /// Judge every TLS connection of a cluster, and name the files at fault
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  kubepki check ./nodes\n  kubepki check -i hosts.yaml --become --at 2027-03-01"
+    after_help = "Examples:\n  kubepki check ./nodes\n  kubepki check -i hosts.yaml --become --at 2027-03-01\n  kubepki check ~/.kube/config\n  kubepki check --command 'etcd --cert-file a.crt --key-file a.key …'"
 )]
 pub struct CheckArgs {
     #[arg(long, value_enum, default_value_t)]
@@ -44,6 +44,15 @@ pub struct CheckArgs {
     /// Also try each connection, and ask etcd for its members
     #[arg(long)]
     live: bool,
+    /// The command line of etcd, etcdctl or kube-apiserver, with paths on this machine; it is not run
+    #[arg(
+        long,
+        value_name = "LINE",
+        help_heading = "Sources",
+        allow_hyphen_values = true,
+        conflicts_with_all = ["endpoints", "file"]
+    )]
+    command: Vec<String>,
     #[command(flatten)]
     timeout: TimeoutArgs,
     #[command(flatten)]
@@ -83,23 +92,27 @@ impl CheckArgs {
         let options = self.options()?;
         if self.access.names_servers() {
             let report = self.check_servers(&options)?;
-            return self.conclude(&report, None);
+            return self.conclude(&report, None, &self.source.command("repair"));
         }
         if self.access.names_files() {
             return Err(CommandError::new(
                 "--cacert, --cert and --key go with --live and --endpoints",
             ));
         }
-        let sources = self.source.open()?;
+        let sources = self.source.open_with_commands(&self.command)?;
         let snapshot = sources.read()?;
-        let report = if self.live {
+        let mut report = if self.live {
             live::check(&sources, &snapshot, &options, &self.timeout.options())?
         } else {
             pki_core::check(&snapshot, &options)?
         };
+        let commands = FixCommands::new(&self.source, &sources);
+        for finding in &mut report.findings {
+            commands.complete(finding);
+        }
         // Closes the ssh connections, which the output may outlast in a pager.
         drop(sources);
-        self.conclude(&report, Some(&snapshot))
+        self.conclude(&report, Some(&snapshot), &commands.repair())
     }
 
     fn options(&self) -> CommandResult<CheckOptions> {
@@ -139,8 +152,13 @@ impl CheckArgs {
         )?)
     }
 
-    fn conclude(&self, report: &Report, snapshot: Option<&Snapshot>) -> CommandResult {
-        let text = self.render(report, snapshot)?;
+    fn conclude(
+        &self,
+        report: &Report,
+        snapshot: Option<&Snapshot>,
+        repair: &str,
+    ) -> CommandResult {
+        let text = self.render(report, snapshot, repair)?;
         match &self.output {
             Some(file) => {
                 let without_colour = anstream::adapter::strip_str(&text).to_string();
@@ -162,18 +180,22 @@ impl CheckArgs {
         }
     }
 
-    fn render(&self, report: &Report, snapshot: Option<&Snapshot>) -> CommandResult<String> {
-        let repair = self.source.command("repair");
+    fn render(
+        &self,
+        report: &Report,
+        snapshot: Option<&Snapshot>,
+        repair: &str,
+    ) -> CommandResult<String> {
         let verbosity = if self.verbose {
             Verbosity::Full
         } else {
             Verbosity::Folded
         };
         Ok(match self.format {
-            ReportFormat::Text => output::report::render(report, &repair, verbosity),
+            ReportFormat::Text => output::report::render(report, repair, verbosity),
             ReportFormat::Json => json::render(report),
-            ReportFormat::Html => html::render(report, &certificates(snapshot)?, &repair),
-            ReportFormat::Markdown => markdown::render(report, &repair),
+            ReportFormat::Html => html::render(report, &certificates(snapshot)?, repair),
+            ReportFormat::Markdown => markdown::render(report, repair),
             ReportFormat::Dot => dot::render(report),
             ReportFormat::Prometheus => prometheus::render(report, &certificates(snapshot)?),
             ReportFormat::Sarif => sarif::render(report),

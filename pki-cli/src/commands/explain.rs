@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pki_core::{Explainer, Time};
 
 use crate::exit::{CommandError, CommandResult, Exit};
-use crate::flags::{OutputFormat, RemoteArgs, SourceArgs};
+use crate::flags::{FixCommands, OutputFormat, RemoteArgs, SourceArgs};
 use crate::{input, output};
 
 /// Find the failure in a log, and say what caused it
@@ -35,14 +35,23 @@ impl ExplainArgs {
             remote: self.remote,
             ..SourceArgs::default()
         };
-        let explanation = if source.is_empty() {
+        let sources = source.open()?;
+        let commands = FixCommands::new(&source, &sources);
+        let mut explanation = if source.is_empty() {
             explainer.explain()
         } else {
-            explainer.explain_with(&source.read()?, Time::now())?
+            explainer.explain_with(&sources.read()?, Time::now())?
         };
+        for finding in explanation
+            .causes
+            .iter_mut()
+            .flat_map(|cause| &mut cause.finding)
+        {
+            commands.complete(finding);
+        }
         output::print(&match self.format {
             OutputFormat::Text => {
-                let repair = source.command("repair");
+                let repair = commands.repair();
                 output::explanation::render(&explanation, &repair, self.files.len())
             }
             OutputFormat::Json => output::json::render(&explanation),

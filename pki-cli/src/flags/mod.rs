@@ -2,6 +2,7 @@
 
 mod access;
 mod change;
+mod fix_commands;
 mod restart;
 mod source;
 mod timeout;
@@ -9,6 +10,7 @@ mod values;
 
 pub use self::access::{AccessArgs, KubeconfigArgs};
 pub use self::change::ChangeArgs;
+pub use self::fix_commands::FixCommands;
 pub use self::restart::RestartArgs;
 pub use self::source::{RemoteArgs, SourceArgs};
 pub use self::timeout::TimeoutArgs;

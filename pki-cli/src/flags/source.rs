@@ -3,15 +3,16 @@
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
+use pki_core::unstable::{first_of, unrelated_hosts};
 use pki_core::{Snapshot, Sources, SshOptions, Topology};
 
 use crate::exit::{CommandError, CommandResult, WithPath};
 use crate::input;
-use crate::output::progress;
+use crate::output::{self, progress};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct SourceArgs {
-    /// A node's root folder, a folder of those, loose files, a tar archive, or ssh://[user@]host[:port] [default: this machine]
+    /// A node's root folder, a folder of those, loose files, a kubeconfig, an archive, or ssh://[user@]host[:port] [default: this machine]
     #[arg(value_name = "SOURCE", help_heading = "Sources")]
     pub sources: Vec<PathBuf>,
     #[command(flatten)]
@@ -64,6 +65,11 @@ impl SourceArgs {
 
     /// This machine, if no source is given.
     pub fn open(&self) -> CommandResult<Sources> {
+        self.open_with_commands(&[])
+    }
+
+    /// Each of `commands` is a pasted command line.
+    pub fn open_with_commands(&self, commands: &[String]) -> CommandResult<Sources> {
         let ssh = self.remote.ssh_options();
         let mut sources = Sources::new();
         sources.set_topology(self.topology.topology()?);
@@ -76,7 +82,18 @@ impl SourceArgs {
         for file in &self.remote.inventory {
             sources.add_inventory(file, self.remote.limit.as_deref(), &ssh)?;
         }
-        if self.is_empty() {
+        for line in commands {
+            sources.add_command(line)?;
+        }
+        // Only a report lists them, and not every command ends in one.
+        let unrelated = unrelated_hosts(&sources);
+        if !unrelated.is_empty() {
+            output::note(&format!(
+                "note: left out, since the inventory has them in no group of a cluster: {}; `--limit all` includes them",
+                first_of(unrelated, 6)
+            ));
+        }
+        if self.is_empty() && commands.is_empty() {
             sources.add_this_machine();
         }
         if let Some(nodes) = self.remote.parallel {

@@ -7,6 +7,8 @@ use super::words::{place_of, rest_in_json};
 
 const MOST_FAILURES: usize = 5;
 const MOST_CAUSES: usize = 8;
+/// Of the likeliest candidates.
+const MOST_FIXES: usize = 3;
 /// Of the main failure. Each further one gets a single quote.
 const MOST_QUOTES: usize = 4;
 
@@ -72,11 +74,28 @@ pub fn write_causes(page: &mut Page, causes: &[&Cause], repair: &str) {
             write_finding(page, finding, repair);
         } else if causes.len() == 1 {
             page.fact("cause", meaning);
-            page.fact("fix", cause.rule.remedy());
+            page.fact("fix", cause.fix.as_deref().unwrap_or(cause.rule.remedy()));
         } else {
-            let label = if index == 0 { "candidates" } else { "" };
+            let is_first = index == 0 || causes[index - 1].finding.is_some();
+            let label = if is_first { "candidates" } else { "" };
             let first_clause = meaning.split(['.', ':']).next().unwrap_or(meaning);
             page.fact(label, &format!("{}: {first_clause}", cause.rule));
+        }
+    }
+    if causes.len() > 1 {
+        write_possible_fixes(page, causes);
+    }
+}
+
+fn write_possible_fixes(page: &mut Page, causes: &[&Cause]) {
+    let mut written = Vec::new();
+    for cause in causes.iter().take(MOST_FIXES) {
+        if let Some(fix) = &cause.fix
+            && !written.contains(&fix)
+        {
+            let label = if written.is_empty() { "fix" } else { "" };
+            page.fact(label, &format!("If {}: {fix}", cause.rule));
+            written.push(fix);
         }
     }
 }

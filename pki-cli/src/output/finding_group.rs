@@ -1,6 +1,6 @@
 //! Alike findings, shown as one. The first is told in full, and of the others only the files.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use pki_core::{Fact, Finding, Link, Report};
 
@@ -29,11 +29,16 @@ struct FileOnNodes<'r> {
 /// The groups, in the order of their first findings.
 pub fn fold(findings: &[Finding]) -> Vec<FindingGroup<'_>> {
     let mut groups: Vec<FindingGroup> = Vec::new();
+    let mut index_by_kind = HashMap::new();
     for finding in findings {
-        match groups
-            .iter_mut()
-            .find(|group| are_alike(group.first, finding))
-        {
+        let kind = (
+            finding.severity,
+            finding.rule,
+            &finding.detail,
+            manual_fix(finding),
+        );
+        let index = *index_by_kind.entry(kind).or_insert(groups.len());
+        match groups.get_mut(index) {
             Some(group) => group.others.push(finding),
             None => groups.push(FindingGroup::single(finding)),
         }
@@ -41,11 +46,13 @@ pub fn fold(findings: &[Finding]) -> Vec<FindingGroup<'_>> {
     groups
 }
 
-fn are_alike(a: &Finding, b: &Finding) -> bool {
-    a.severity == b.severity
-        && a.rule == b.rule
-        && a.repairable == b.repairable
-        && a.detail == b.detail
+/// A group shows only its first fix, so that must hold for all its files. `None` if `repair` does the work.
+fn manual_fix(finding: &Finding) -> Option<String> {
+    match &finding.path {
+        _ if finding.repairable => None,
+        Some(path) => Some(finding.fix.replace(path, "")),
+        None => Some(finding.fix.clone()),
+    }
 }
 
 impl<'r> FindingGroup<'r> {

@@ -32,7 +32,14 @@ pub fn render(report: &Report, failing: Severity) -> String {
         };
         cases += &test_case(&link.kind.to_string(), &describe_link(link), result);
     }
-    let tests = report.findings.len() + report.links.len();
+    for entry in &report.not_judged {
+        cases += &test_case(
+            "not-judged",
+            &entry.place,
+            TestResult::Skipped(&entry.reason),
+        );
+    }
+    let tests = report.findings.len() + report.links.len() + report.not_judged.len();
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
          <testsuite name=\"kubepki\" tests=\"{tests}\" failures=\"{failures}\">\n{cases}</testsuite>\n"

@@ -46,6 +46,10 @@ const CHECK_TIME: Gauge = Gauge {
     name: "kubepki_check_timestamp_seconds",
     help: "The time that was judged, in Unix time.",
 };
+const NOT_JUDGED: Gauge = Gauge {
+    name: "kubepki_not_judged",
+    help: "Units, files, hosts, folders and contexts that were seen and left out.",
+};
 const FINDING: Gauge = Gauge {
     name: "kubepki_finding",
     help: "A root cause.",
@@ -123,6 +127,7 @@ fn add_totals(metrics: &mut Metrics, report: &Report) {
         .iter()
         .filter(|finding| is_read_error(finding));
     metrics.set(READ_ERRORS, &no_labels, read_errors.count() as i64);
+    metrics.set(NOT_JUDGED, &no_labels, report.not_judged.len() as i64);
     metrics.set(CHECK_TIME, &no_labels, report.at.unix());
     let source = Labels::default()
         .with("source_kind", "file")

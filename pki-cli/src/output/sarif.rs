@@ -1,11 +1,12 @@
 //! SARIF 2.1.0, for code-scanning tools.
 
-use pki_core::{Finding, Report, Rule, Severity};
+use pki_core::{Finding, NotJudged, Report, Rule, Severity};
 use serde_json::{Value, json};
 
 pub fn render(report: &Report) -> String {
     let rules: Vec<Value> = Rule::ALL.iter().map(rule).collect();
     let results: Vec<Value> = report.findings.iter().map(result).collect();
+    let notifications: Vec<Value> = report.not_judged.iter().map(notification).collect();
     let log = json!({
         "version": "2.1.0",
         "runs": [{
@@ -16,7 +17,10 @@ pub fn render(report: &Report) -> String {
                     "rules": rules,
                 },
             },
-            "invocations": [{"executionSuccessful": report.complete}],
+            "invocations": [{
+                "executionSuccessful": report.complete,
+                "toolExecutionNotifications": notifications,
+            }],
             "results": results,
         }],
     });
@@ -36,10 +40,7 @@ fn result(finding: &Finding) -> Value {
         Severity::Info => "note".into(),
         other => other.to_string(),
     };
-    // In a SARIF message, square brackets start a link.
-    let message = format!("{}. Fix: {}", finding.message, finding.fix)
-        .replace('[', "\\[")
-        .replace(']', "\\]");
+    let message = plain_text(&format!("{}. Fix: {}", finding.message, finding.fix));
     let path = finding.path.as_deref().unwrap_or("");
     let uri = percent_encoded(&format!("{}{path}", finding.node));
     json!({
@@ -48,6 +49,16 @@ fn result(finding: &Finding) -> Value {
         "message": {"text": message},
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}}}],
     })
+}
+
+fn notification(entry: &NotJudged) -> Value {
+    let message = plain_text(&format!("not judged: {}: {}", entry.place, entry.reason));
+    json!({"level": "note", "message": {"text": message}})
+}
+
+/// In a SARIF message, square brackets start a link.
+fn plain_text(message: &str) -> String {
+    message.replace('[', "\\[").replace(']', "\\]")
 }
 
 fn percent_encoded(path: &str) -> String {

@@ -1,10 +1,12 @@
 //! What a report says as a whole: its totals, and what it could not judge.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pki_core::{Report, Severity, Verdict};
 
-use super::words::{count, file_name, first_of, relative};
+use super::words::{count, file_name, first_of, relative, rest_in_json};
+
+const MOST_REASONS: usize = 8;
 
 /// Such as "3 nodes, 40 connections: 38 ok, 2 fail."
 pub fn totals(report: &Report) -> String {
@@ -18,11 +20,14 @@ pub fn totals(report: &Report) -> String {
     }
     let nodes = count(report.nodes.len(), "node");
     let links = count(report.links.len(), "connection");
-    if verdicts.is_empty() {
-        format!("{nodes}, {links}.")
-    } else {
-        format!("{nodes}, {links}: {}.", verdicts.join(", "))
+    let mut totals = format!("{nodes}, {links}");
+    if !verdicts.is_empty() {
+        totals += &format!(": {}", verdicts.join(", "));
     }
+    if !report.not_judged.is_empty() {
+        totals += &format!("; {} not judged", count(report.not_judged.len(), "thing"));
+    }
+    totals + "."
 }
 
 /// A sentence to follow the totals, with the space before it. It is empty if nothing will expire.
@@ -55,8 +60,9 @@ pub fn notes(report: &Report) -> Vec<String> {
             first_of(missing, 4)
         ));
     }
+    notes.extend(not_judged(report));
     if !report.complete {
-        notes.push("not everything could be read, so this is no clean bill of health".into());
+        notes.push("not everything could be judged, so this is no clean bill of health".into());
     }
     if report.live {
         let tried = report.links.iter().filter(|link| link.observed.is_some());
@@ -67,6 +73,24 @@ pub fn notes(report: &Report) -> Vec<String> {
     } else if report.count_findings(Severity::Error) == 0 {
         notes.push("judged from files; reachability was not tested (--live does that)".into());
     }
+    notes
+}
+
+/// One note for each reason, so that a fleet with the same unit on every node takes one line.
+fn not_judged(report: &Report) -> Vec<String> {
+    let mut places_by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for entry in &report.not_judged {
+        places_by_reason
+            .entry(&entry.reason)
+            .or_default()
+            .push(&entry.place);
+    }
+    let rest = rest_in_json(places_by_reason.len(), MOST_REASONS, "reason");
+    let mut notes = Vec::new();
+    for (reason, places) in places_by_reason.into_iter().take(MOST_REASONS) {
+        notes.push(format!("not judged: {}: {reason}", first_of(places, 4)));
+    }
+    notes.extend(rest);
     notes
 }
 

@@ -1,7 +1,7 @@
 //! Small pieces of wording that the formats share.
 
 pub use pki_core::unstable::{count, first_of, relative};
-use pki_core::{Finding, Link, Restart};
+use pki_core::{End, Finding, Link, Restart};
 
 /// `node:path`, or the node alone.
 pub fn place(node: &str, path: Option<&str>) -> String {
@@ -22,9 +22,18 @@ pub fn describe_link(link: &Link) -> String {
         None => link.kind.to_string(),
     };
     format!(
-        "{} on {} → {} on {} ({detail})",
-        link.client.name, link.client.node, link.server.name, link.server.node
+        "{} → {} ({detail})",
+        describe_end(&link.client),
+        describe_end(&link.server)
     )
+}
+
+/// A loose file is a node of its own, under its own name.
+fn describe_end(end: &End) -> String {
+    if end.name == end.node {
+        return end.name.clone();
+    }
+    format!("{} on {}", end.name, end.node)
 }
 
 /// Such as "etcd on cp1, cp2", for each run of restarts of one component.

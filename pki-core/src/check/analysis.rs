@@ -1,5 +1,8 @@
 //! Runs the whole check of one cluster, and keeps all that it found.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
 use super::context::{CheckContext, NodeContext};
@@ -8,16 +11,19 @@ use super::fold::Findings;
 use super::handshake::judge;
 use super::judge::{Judgement, LinkFault};
 use super::options::CheckOptions;
+use super::rules::files::FileMalformed;
 use super::rules::{self, clock, problems};
 use super::wrong_path::{PathCheck, WrongPaths};
-use crate::cluster::{Cluster, ClusterLink, Machine, TrustIndex};
+use super::{asides, by_hand, loose, not_judged, spare};
+use crate::cluster::{Cluster, ClusterLink, Importance, Machine, TrustIndex};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::Severity;
 use crate::snapshot::Node;
-use crate::text::some_of;
+use crate::text::{join, some_of};
 
 /// Starting threads costs more than judging fewer links than this.
 const LINKS_WORTH_THREADS: usize = 200;
+const MOST_REASONS: usize = 4;
 
 pub(crate) struct Analysis<'a> {
     pub context: CheckContext<'a>,
@@ -90,7 +96,12 @@ impl<'a> Analysis<'a> {
 
     fn diagnose(&self) -> Vec<Diagnostic> {
         let mut findings = Findings::default();
+        let mut aside_links = Vec::new();
         for (index, (link, judgement)) in self.links().enumerate() {
+            if link.client.is_aside() {
+                aside_links.push((index, link, judgement));
+                continue;
+            }
             for fault in &judgement.failures {
                 self.diagnose_fault(&**fault, index, link.importance.severity(), &mut findings);
             }
@@ -107,6 +118,7 @@ impl<'a> Analysis<'a> {
             for diagnostic in problems::of_node(machine)
                 .into_iter()
                 .chain(rules::check_node(&node))
+                .chain(loose::diagnose(&node))
             {
                 findings.add(self.paths().reconsider(diagnostic, &[]));
             }
@@ -117,7 +129,43 @@ impl<'a> Analysis<'a> {
         {
             findings.add(diagnostic);
         }
-        findings.finish()
+        let mut of_asides = Vec::new();
+        for links in aside_links.chunk_by(|(_, a, _), (_, b, _)| Arc::ptr_eq(&a.client, &b.client))
+        {
+            of_asides.extend(asides::diagnose(&self.context, links, &mut findings));
+        }
+        let mut diagnostics = findings.finish();
+        self.advise_on_spare_kubeconfigs(&mut diagnostics);
+        diagnostics.extend(of_asides);
+        for diagnostic in &mut diagnostics {
+            by_hand::advise(self.cluster(), diagnostic);
+        }
+        diagnostics.sort_by_key(|found| {
+            (
+                Reverse(found.severity),
+                found.location.whole_file(),
+                found.rule(),
+            )
+        });
+        diagnostics
+    }
+
+    fn advise_on_spare_kubeconfigs(&self, diagnostics: &mut [Diagnostic]) {
+        let mut spare_links: Vec<Vec<&ClusterLink>> =
+            vec![Vec::new(); self.cluster().machines.len()];
+        for link in &self.cluster().links {
+            if link.importance == Importance::Optional && !link.client.is_aside() {
+                spare_links[link.client.node].push(link);
+            }
+        }
+        for diagnostic in diagnostics.iter_mut().filter(|found| !found.is_error()) {
+            let mut links = spare_links[diagnostic.node()].iter();
+            if let Some(link) =
+                links.find(|link| spare::is_own_file(&self.context, &link.client, diagnostic))
+            {
+                spare::advise(&self.context, link, diagnostic);
+            }
+        }
     }
 
     fn diagnose_fault(
@@ -155,10 +203,11 @@ impl<'a> Analysis<'a> {
         indices.map(|index| (&self.cluster().links[*index], &self.judgements[*index]))
     }
 
+    /// Those of the cluster. A user's own broken kubeconfig is none of them.
     pub fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.diagnostics
-            .iter()
-            .filter(|diagnostic| diagnostic.is_error())
+        self.diagnostics.iter().filter(|diagnostic| {
+            diagnostic.is_error() && !diagnostic.is(FileMalformed::UsersKubeconfig)
+        })
     }
 
     /// What is known about settings that name the wrong file.
@@ -178,6 +227,16 @@ pub(crate) fn require_material(cluster: &Cluster) -> Result<()> {
             return Err(Error::new(ErrorKind::Io, format!("{}: {why}", node.name)));
         }
     }
+    let mut left_out = Vec::new();
+    for entry in not_judged::on_nodes(cluster) {
+        left_out.push(format!("{}: {}", entry.place, entry.reason));
+    }
+    for omission in &cluster.snapshot.omissions {
+        left_out.push(format!("{}: {}", omission.place, omission.reason));
+    }
+    if !left_out.is_empty() {
+        return Err(nothing_judged(left_out));
+    }
     let message = format!(
         "no certificate and no cluster component on {} (not installed yet?): give a node's root folder, a folder of \
          such folders, or a copy of /etc/kubernetes/pki; on a node, run as root",
@@ -186,13 +245,30 @@ pub(crate) fn require_material(cluster: &Cluster) -> Result<()> {
     Err(Error::new(ErrorKind::NothingFound, message))
 }
 
+/// Each of `left_out` is a place with its reason.
+pub(crate) fn nothing_judged(left_out: impl IntoIterator<Item = String>) -> Error {
+    let mut left_out = left_out.into_iter();
+    let mut message = format!(
+        "nothing could be judged: {}",
+        join(left_out.by_ref().take(MOST_REASONS), "; ")
+    );
+    if let more @ 1.. = left_out.count() {
+        message += &format!("; and {more} more");
+    }
+    Error::new(ErrorKind::NothingFound, message)
+}
+
 fn has_material(machine: &Machine, node: &Node) -> bool {
     let holds_certificate = |path: &str| {
         let file = node.file(path);
-        file.is_some_and(|file| memchr::memmem::find(file.content.bytes(), b"BEGIN CERT").is_some())
+        file.is_some_and(|file| {
+            memchr::memmem::find(file.content.bytes(), b"BEGIN CERT").is_some()
+                || node.is_given(path) && file.content.pem_damage(path).is_some()
+        })
     };
     !machine.files.is_empty()
         || !machine.problems.is_empty()
+        || !machine.asides.is_empty()
         || machine
             .etcd
             .iter()

@@ -95,7 +95,9 @@ impl<'a> NodeContext<'a> {
         };
         let mut files = Vec::new();
         for path in &self.machine.unused_files {
-            if let Some(file) = self.node.file(path) {
+            if let Some(file) = self.node.file(path)
+                && self.node.is_given(path)
+            {
                 files.push(LooseFile {
                     location: self.location(path.clone()),
                     material: file.content.material(),

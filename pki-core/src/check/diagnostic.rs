@@ -22,12 +22,26 @@ pub(crate) struct Diagnostic {
     pub evidence: Vec<Evidence>,
     pub logs: Logs,
     pub remedies: Vec<Remedy>,
+    pub mender: Mender,
     /// What a person must do, if there is more to say than the rule's `FIX`.
     pub fix: Option<String>,
+    /// The part of the advice that needs one of kubepki's changing commands. It follows `fix`, and is left out where
+    /// that command would decline.
+    pub command: Option<String>,
     /// The CAs in this file that are not the cluster's. Whatever else on its node comes from them is the same fault.
     pub stray_cas: Vec<Certificate>,
     /// Indices into the cluster's links.
     pub links: BTreeSet<usize>,
+}
+
+/// Who is to carry out the remedies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mender {
+    RepairIfError,
+    /// Even if it is a warning.
+    Repair,
+    /// A repair cannot write where the files are.
+    Person,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,7 +76,9 @@ impl Diagnostic {
             evidence: Vec::new(),
             logs: Logs::default(),
             remedies: Vec::new(),
+            mender: Mender::RepairIfError,
             fix: None,
+            command: None,
             stray_cas: Vec::new(),
             links: BTreeSet::new(),
         }
@@ -103,6 +119,16 @@ impl Diagnostic {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    /// Whether `kubepki repair`, given the same sources, would mend it.
+    pub fn is_repairable(&self) -> bool {
+        !self.remedies.is_empty()
+            && match self.mender {
+                Mender::RepairIfError => self.is_error(),
+                Mender::Repair => true,
+                Mender::Person => false,
+            }
     }
 
     pub fn node(&self) -> usize {
@@ -169,6 +195,20 @@ impl Diagnostic {
     pub fn with_fix(mut self, fix: impl Into<String>) -> Diagnostic {
         self.fix = Some(fix.into());
         self
+    }
+
+    pub fn with_command(mut self, command: impl Into<String>) -> Diagnostic {
+        self.command = Some(command.into());
+        self
+    }
+
+    /// What a person must do, where no repair will.
+    pub fn advice(&self) -> String {
+        match (&self.fix, &self.command) {
+            (Some(fix), Some(command)) => format!("{fix}; {command}"),
+            (Some(only), None) | (None, Some(only)) => only.clone(),
+            (None, None) => self.rule().by_hand().unwrap_or(self.rule().remedy()).into(),
+        }
     }
 
     pub fn with_stray_cas(mut self, cas: Vec<Certificate>) -> Diagnostic {

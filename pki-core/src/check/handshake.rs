@@ -6,6 +6,7 @@ use super::judge::{Judge, Judgement};
 use super::rejected::RejectedChain;
 use super::rules::{
     self, authority, client_auth, connection, dates, identity, keys, names, problems, revocation,
+    strict,
 };
 use crate::cluster::{ClientAuth, Cluster, ClusterLink, Credential, Server, Target, Trust};
 use crate::model::LinkKind;
@@ -172,7 +173,7 @@ impl Judge<'_> {
             .plus_seconds(self.cluster.node(end.node).facts.clock_offset);
         let mut chain = credential.chain();
         let roots = match end.trust {
-            Trust::File(pool) => pool.certificates(),
+            Trust::File(pool) => self.cluster.machines[end.node].roots_with(pool),
             // Its CAs are not known, so the leaf is judged as if it were trusted itself.
             _ => {
                 chain.truncate(1);
@@ -190,7 +191,12 @@ impl Judge<'_> {
             go: end.go,
         };
         match verifier.verify(&chain) {
-            Ok(accepted) => dates::check_ends(self, credential, end.trust, &accepted),
+            Ok(accepted) => {
+                dates::check_ends(self, credential, end.trust, &accepted);
+                if end.side == Usage::Server {
+                    strict::check(self, credential, end.trust, &accepted);
+                }
+            }
             Err(rejections) => {
                 for rejection in rejections {
                     self.weigh(RejectedChain {

@@ -5,14 +5,20 @@
 //! writes the report. `analysis` runs them in that order.
 
 mod analysis;
+mod asides;
+mod by_hand;
 mod context;
+mod coverage;
 mod diagnostic;
 mod fold;
 mod handshake;
 mod ignore;
 mod judge;
+mod loose;
+mod not_judged;
 mod options;
 mod order;
+mod owners_fix;
 mod pair;
 mod publish;
 mod rejected;
@@ -20,9 +26,10 @@ mod remedy;
 mod report;
 pub(crate) mod rules;
 pub(crate) mod several;
+mod spare;
 mod wrong_path;
 
-pub(crate) use analysis::{Analysis, require_material};
+pub(crate) use analysis::{Analysis, nothing_judged, require_material};
 pub(crate) use context::CheckContext;
 pub(crate) use diagnostic::Diagnostic;
 pub(crate) use handshake::judge;
@@ -35,7 +42,9 @@ pub(crate) use order::sort_findings;
 pub use pair::{Refusal, verify_client, verify_server};
 pub(crate) use publish::LinkWriter;
 pub(crate) use remedy::{Amendment, Remedy};
-pub use report::{End, Expiry, Fact, Finding, Link, Member, NodeSummary, Report, Setting, Verdict};
+pub use report::{
+    End, Expiry, Fact, Finding, Link, Member, NodeSummary, NotJudged, Report, Setting, Verdict,
+};
 pub use rules::Rule;
 
 use crate::error::Result;

@@ -6,14 +6,18 @@ use std::sync::Arc;
 use super::analysis::Analysis;
 use super::diagnostic::Diagnostic;
 use super::judge::Judgement;
+use super::owners_fix;
 use super::remedy::{self, Remedy};
 use super::report::{End, Expiry, Fact, Finding, Link, NodeSummary, Report, Setting, Verdict};
 #[cfg(feature = "live")]
 use crate::cluster::LinkMap;
-use crate::cluster::{Client, Cluster, ClusterLink, Credential, FileUse, Server, Target};
+use crate::cluster::{
+    Client, Cluster, ClusterLink, Credential, FileUse, Importance, Server, Target,
+};
 use crate::config::url::Url;
 use crate::layout::{Component, Role};
 use crate::model::{LinkKind, Origin};
+use crate::snapshot::StatedBy;
 use crate::text::some_of;
 use crate::time::Time;
 use crate::x509::Certificate;
@@ -45,13 +49,14 @@ impl Analysis<'_> {
         }
         Report {
             at: self.context.now,
-            complete: cluster.is_complete(),
+            complete: cluster.is_complete() && self.has_judged_anything(),
             live: false,
             findings,
             links,
             nodes: node_summaries(cluster),
             members: Vec::new(),
             assumptions: assumptions(cluster),
+            not_judged: self.not_judged(),
             next_expiry: next_expiry(cluster, self.context.now),
         }
     }
@@ -92,33 +97,41 @@ impl Analysis<'_> {
     }
 
     fn add_fix(&self, diagnostic: &Diagnostic, finding: &mut Finding) {
-        let machine = &self.cluster().machines[diagnostic.node()];
         let remedies = &diagnostic.remedies;
-        if let Some(command) = remedies
-            .iter()
-            .find_map(|remedy| remedy.installers_command(machine))
-        {
-            finding.fix = format!("the installer owns this file: {command}");
-        } else if !remedies.is_empty() && diagnostic.is_error() {
+        let mut unconfirmed = remedies.iter().filter_map(Remedy::unconfirmed_file);
+        if let Some(fix) = owners_fix::in_place_of_repair(&self.context, diagnostic) {
+            finding.fix = fix;
+        } else if let Some(file) = unconfirmed.next() {
+            finding.fix = format!(
+                "issue it again with the tool that installed this node: {} does not exist, and no setting says what is \
+                 used instead",
+                file.name()
+            );
+        } else if diagnostic.is_repairable() {
             finding.repairable = true;
             finding.fix = remedy::describe(remedies);
-            if remedies
-                .iter()
-                .any(|remedy| matches!(remedy, Remedy::Reissue(..)))
-                && self.cannot_sign()
-            {
-                finding.fix += ". It needs the CA's key: give a control plane too";
+            if remedies.iter().any(|remedy| self.lacks_ca_key(remedy)) {
+                finding.fix += ". It needs the CA's key: give a node that has it too, or have the plan's request signed";
             }
-        } else if let Some(fix) = &diagnostic.fix {
-            finding.fix = fix.clone();
+        } else {
+            finding.fix = owners_fix::in_place_of_command(&self.context, diagnostic)
+                .unwrap_or_else(|| diagnostic.advice());
         }
     }
 
-    /// Whether only workers were given, and none of them has a CA's key.
-    fn cannot_sign(&self) -> bool {
+    /// Whether it would sign, and no node has the key of a CA that the certificate's verifiers trust.
+    fn lacks_ca_key(&self, remedy: &Remedy) -> bool {
+        let Remedy::Reissue(credential, _) = remedy else {
+            return false;
+        };
         let index = &self.context.trust_index;
         let has_key = |ca: &Certificate| index.key_for(ca.public_key()).is_some();
-        self.cluster().control_planes().next().is_none() && !index.authorities().iter().any(has_key)
+        let votes = index.votes_on(credential);
+        if votes.is_empty() {
+            return !index.authorities().iter().any(has_key);
+        }
+        let stores = votes.iter().flat_map(|vote| &vote.stores);
+        !stores.flat_map(|store| &store.pool).any(has_key)
     }
 }
 
@@ -246,7 +259,12 @@ fn assumptions(cluster: &Cluster) -> Vec<String> {
     let mut assumptions: Vec<String> = cluster.assumptions.iter().cloned().collect();
     let mut unconfigured = Vec::new();
     for machine in &cluster.machines {
-        if machine.programs.iter().any(|program| program.is_assumed) {
+        if cluster.node(machine.index).facts.stated_by == Some(StatedBy::Content) {
+            assumptions.push(format!(
+                "the files of {} were given roles by their content; `check --command` states the real ones",
+                machine.name
+            ));
+        } else if machine.programs.iter().any(|program| program.is_assumed) {
             unconfigured.push(&machine.name);
         }
     }
@@ -266,7 +284,15 @@ fn next_expiry(cluster: &Cluster, now: Time) -> Option<Expiry> {
         .filter_map(|machine| machine.api.as_ref());
     let are_kubelets_verified = api_servers.any(|api| api.to_kubelets.trust.file().is_some());
     let mut ends = Vec::new();
-    for credential in cluster.credentials() {
+    // A kubeconfig that the operator named counts, and one that lies in a user's home does not.
+    let asides = cluster.machines.iter().flat_map(|machine| &machine.asides);
+    let named = asides
+        .filter(|user| user.importance == Importance::Listed)
+        .map(|user| &user.client);
+    let of_named = named
+        .clone()
+        .filter_map(|client| client.credential.as_ref());
+    for credential in cluster.credentials().chain(of_named) {
         if let Some(leaf) = credential.leaf()
             && (are_kubelets_verified || credential.role != Role::KubeletServer)
         {
@@ -274,7 +300,10 @@ fn next_expiry(cluster: &Cluster, now: Time) -> Option<Expiry> {
         }
     }
     // A CA file is of use for as long as any of its CAs is.
-    for pool in cluster.pools() {
+    for pool in cluster
+        .pools()
+        .chain(named.filter_map(|client| client.trust.file()))
+    {
         if let Some(last) = pool
             .material
             .certificates()

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::cluster::{Credential, FileUse, Identity, Machine};
+use super::rules::Rule;
+use crate::cluster::{Credential, FileUse, Identity, Machine, RotatedPair};
 use crate::layout::{Component, OwnedChange};
+use crate::model::Realm;
 use crate::text::{count, join};
 use crate::x509::{Certificate, Host, PublicKey, Usage};
 
@@ -12,6 +14,8 @@ use crate::x509::{Certificate, Host, PublicKey, Usage};
 pub(crate) enum Remedy {
     /// Issue a leaf again.
     Reissue(Arc<Credential>, Amendment),
+    /// Have a kubelet's kubeconfig name this pair in place of the embedded one.
+    UseRotatedPair(Arc<Credential>, RotatedPair),
     /// Write the file again, from a copy or from its role.
     Restore(Arc<FileUse>),
     /// Make a certificate and its key belong together again.
@@ -40,7 +44,9 @@ impl Remedy {
     /// The uses for whose sake it writes.
     pub fn files(&self) -> Vec<&Arc<FileUse>> {
         match self {
-            Remedy::Reissue(credential, _) => vec![&credential.cert],
+            Remedy::Reissue(credential, _) | Remedy::UseRotatedPair(credential, _) => {
+                vec![&credential.cert]
+            }
             Remedy::RestorePair(credential) => vec![&credential.cert, &credential.key],
             Remedy::Restore(file)
             | Remedy::AddCa(file, _)
@@ -58,7 +64,8 @@ impl Remedy {
             }
             (Remedy::Restore(a), Remedy::Restore(b))
             | (Remedy::TokenKey(a, _), Remedy::TokenKey(b, _)) => a.is_at(b) && a.kind == b.kind,
-            (Remedy::RestorePair(a), Remedy::RestorePair(b)) => a.cert.is_at(&b.cert),
+            (Remedy::RestorePair(a), Remedy::RestorePair(b))
+            | (Remedy::UseRotatedPair(a, _), Remedy::UseRotatedPair(b, _)) => a.cert.is_at(&b.cert),
             (Remedy::AddCa(a, one), Remedy::AddCa(b, two)) => a.is_at(b) && one == two,
             (Remedy::ReplaceCas(a, one), Remedy::ReplaceCas(b, two)) => a.is_at(b) && one == two,
             (Remedy::Extend(a), Remedy::Extend(b)) => a == b,
@@ -66,24 +73,61 @@ impl Remedy {
         }
     }
 
-    /// The installer's own command, if it would refuse or undo this remedy on `machine`.
-    pub fn installers_command(&self, machine: &Machine) -> Option<String> {
-        let is_of_leaf = |file: &FileUse| {
-            let mut leaves = machine.credentials.iter().filter(|pair| !pair.is_signer());
-            leaves.any(|pair| pair.cert.is_at(file) || pair.key.is_at(file))
-        };
-        machine.installers_command(match self {
-            Remedy::Reissue(..) => OwnedChange::Leaf,
-            Remedy::RestorePair(credential) if !credential.is_signer() => OwnedChange::Leaf,
-            Remedy::Restore(file) if is_of_leaf(file) => OwnedChange::Leaf,
-            Remedy::Restore(_) | Remedy::AddCa(..) | Remedy::ReplaceCas(..) => {
-                OwnedChange::StrayCopy
+    /// The installer's own command, if it makes this change on `machine` itself. `rule` is that of the fault.
+    pub fn installers_command(&self, rule: Rule, machine: &Machine) -> Option<String> {
+        let command = |change| machine.installers_command(change);
+        match self {
+            Remedy::Reissue(pair, Amendment::None) if is_about_dates(rule) => {
+                command(OwnedChange::Renewal(pair.role))
             }
-            Remedy::RestorePair(_) | Remedy::Extend(_) | Remedy::TokenKey(..) => {
-                OwnedChange::Authority
+            Remedy::Reissue(pair, _) | Remedy::UseRotatedPair(pair, _) => {
+                command(OwnedChange::Leaf(pair.role))
             }
-        })
+            Remedy::RestorePair(pair) if pair.is_signer() => {
+                command(OwnedChange::StrayCopy).or(command(OwnedChange::Ca(Realm::Kubernetes)))
+            }
+            Remedy::RestorePair(pair) => command(OwnedChange::Leaf(pair.role)),
+            Remedy::Restore(file) | Remedy::AddCa(file, _) | Remedy::ReplaceCas(file, _) => {
+                command_to_restore(file, machine)
+            }
+            Remedy::TokenKey(..) => {
+                command(OwnedChange::StrayCopy).or(command(OwnedChange::TokenKey))
+            }
+            Remedy::Extend(ca) => {
+                let realm = machine.realm_of(ca).unwrap_or(Realm::Kubernetes);
+                command(OwnedChange::Ca(realm))
+            }
+        }
     }
+
+    /// The half of its pair that it would have to make, though only convention expects it.
+    pub fn unconfirmed_file(&self) -> Option<&Arc<FileUse>> {
+        let (Remedy::Reissue(pair, _) | Remedy::RestorePair(pair)) = self else {
+            return None;
+        };
+        let mut halves = [&pair.cert, &pair.key].into_iter();
+        halves.find(|file| file.is_unconfirmed())
+    }
+}
+
+pub(super) fn is_about_dates(rule: Rule) -> bool {
+    matches!(rule, Rule::Expired | Rule::Expiring)
+}
+
+fn command_to_restore(file: &FileUse, machine: &Machine) -> Option<String> {
+    let command = |change| machine.installers_command(change);
+    let leaves = || machine.credentials.iter().filter(|pair| !pair.is_signer());
+    if let Some(pair) = leaves().find(|pair| pair.cert.is_at(file) || pair.key.is_at(file)) {
+        return command(match file.content {
+            Some(_) => OwnedChange::Leaf(pair.role),
+            None => OwnedChange::LostLeaf(pair.role),
+        });
+    }
+    // Whatever writes a kubeconfig's certificate writes the CA in it too.
+    let beside = leaves().find(|pair| file.is_embedded() && pair.cert.real == file.real);
+    beside
+        .and_then(|pair| command(OwnedChange::Leaf(pair.role)))
+        .or(command(OwnedChange::StrayCopy))
 }
 
 /// What a repair does, in words that follow "`kubepki repair`".
@@ -96,6 +140,10 @@ pub(super) fn describe(remedies: &[Remedy]) -> String {
         let (file, action) = match remedy {
             Remedy::Restore(file) => (file, "writes the file again"),
             Remedy::RestorePair(credential) => (&credential.key, "makes the pair whole"),
+            Remedy::UseRotatedPair(credential, _) => (
+                &credential.cert,
+                "names the certificate that the kubelet renews by itself",
+            ),
             Remedy::AddCa(file, _) => (file, "adds the cluster's CA"),
             Remedy::TokenKey(file, _) => (file, "restores the cluster's key"),
             Remedy::Reissue(credential, _) => {

@@ -15,7 +15,7 @@ use crate::time::Time;
 pub struct Report {
     /// The time for which dates were judged.
     pub at: Time,
-    /// Whether every node and every needed file could be read.
+    /// Whether every node and every needed file could be read, no server was left out, and anything was judged.
     pub complete: bool,
     /// Whether running servers were asked. If not, nothing is known about reachability.
     pub live: bool,
@@ -29,6 +29,8 @@ pub struct Report {
     pub members: Vec<Member>,
     /// What the files did not say, and was taken for granted.
     pub assumptions: Vec<String>,
+    /// What was seen and left out.
+    pub not_judged: Vec<NotJudged>,
     /// The certificate in use that ends next.
     pub next_expiry: Option<Expiry>,
 }
@@ -229,6 +231,17 @@ pub struct End {
     pub presents: Option<String>,
     /// The file that it trusts.
     pub trusts: Option<String>,
+}
+
+/// A unit, file, host, folder or context that was seen and left out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct NotJudged {
+    /// Where it is: `NODE:PATH`, a node, or a source.
+    pub place: String,
+    /// Why it was left out. Its wording may change.
+    pub reason: String,
 }
 
 /// What a node runs.

@@ -1,5 +1,6 @@
 //! Nodes that are not one cluster are judged apart.
 
+use super::not_judged::add_outside_clusters;
 use super::order::sort_findings;
 use super::publish::node_summaries;
 use super::report::{Fact, Finding, Report};
@@ -18,7 +19,9 @@ pub(crate) fn judge_each(
     let all = Cluster::derive(snapshot);
     let membership = Membership::of(&all);
     if membership.is_one() {
-        return judge(&all);
+        let mut report = judge(&all)?;
+        add_outside_clusters(&mut report, snapshot, &membership);
+        return Ok(report);
     }
     let judge_nodes = |nodes: &[usize]| judge(&Cluster::derive(&snapshot.only(nodes)));
     let mut report = judge_nodes(&membership.clusters[0])?;
@@ -26,6 +29,7 @@ pub(crate) fn judge_each(
         append(&mut report, judge_nodes(nodes)?);
     }
     report.nodes = node_summaries(&all);
+    add_outside_clusters(&mut report, snapshot, &membership);
     report.findings.insert(0, warning(snapshot, &membership));
     sort_findings(&mut report.findings);
     Ok(report)
@@ -41,6 +45,7 @@ fn append(report: &mut Report, other: Report) {
     report.complete &= other.complete;
     report.links.extend(other.links);
     report.members.extend(other.members);
+    report.not_judged.extend(other.not_judged);
     for assumption in other.assumptions {
         if !report.assumptions.contains(&assumption) {
             report.assumptions.push(assumption);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::file_use::{Credential, FileUse, Trust};
 use super::program::Program;
+use crate::config::kubeconfig::SignIn;
 use crate::model::{ClientKind, Origin};
 use crate::x509::{Go, Host};
 
@@ -23,8 +24,25 @@ pub(crate) struct Client {
     pub token_key: Option<Arc<FileUse>>,
     /// The kubeconfig that describes it, as a whole.
     pub kubeconfig: Option<Arc<FileUse>>,
+    /// Set if it is a context of a person's own kubeconfig.
+    pub personal: Option<Arc<PersonalContext>>,
     /// Where its settings are written.
     pub origin: Origin,
+}
+
+/// A context that only a person uses. It may be for any cluster.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PersonalContext {
+    /// Of all contexts with its cluster and user. There is none if it stands for a file that cannot be used.
+    pub names: Vec<String>,
+    pub is_current: bool,
+    /// The file holds no other login.
+    pub is_alone: bool,
+    /// The account in whose home the file lies.
+    pub account: Option<String>,
+    pub other_sign_in: Option<SignIn>,
+    /// It is one of its machine's [`asides`](super::Machine::asides).
+    pub is_aside: bool,
 }
 
 /// Who a client must turn out to be.
@@ -56,6 +74,7 @@ impl Client {
             has_token: false,
             token_key: None,
             kubeconfig: None,
+            personal: None,
             origin,
         }
     }
@@ -82,6 +101,21 @@ impl Client {
 
     pub fn name(&self) -> &str {
         self.kind.name()
+    }
+
+    pub fn is_aside(&self) -> bool {
+        self.personal
+            .as_ref()
+            .is_some_and(|context| context.is_aside)
+    }
+
+    /// Its kubeconfig, its CA file, its certificate and its key, as far as it has them.
+    pub fn files(&self) -> impl Iterator<Item = &Arc<FileUse>> {
+        let pair = self
+            .credential
+            .iter()
+            .flat_map(|pair| [&pair.cert, &pair.key]);
+        self.kubeconfig.iter().chain(self.trust.file()).chain(pair)
     }
 
     /// Its kubeconfig, if its program cannot load that.

@@ -95,12 +95,15 @@ impl<'s> Cluster<'s> {
         self.pools().filter(|file| !file.is_optional)
     }
 
-    /// Whether every node and every needed file could be read.
+    /// Whether every node and every needed file could be read, and no server was left out.
     pub fn is_complete(&self) -> bool {
         let is_unread = |problem: &Problem| problem.kind == ProblemKind::Unreadable;
         for machine in &self.machines {
             let mut of_files = machine.files.iter().flat_map(|file| &file.problem);
-            if self.node(machine.index).facts.unreachable.is_some()
+            let facts = &self.node(machine.index).facts;
+            let mut omissions = facts.omissions.iter().chain(&machine.omissions);
+            if facts.unreachable.is_some()
+                || omissions.any(|omission| omission.may_hide_server)
                 || machine.problems.iter().any(is_unread)
                 || of_files.any(is_unread)
             {
@@ -113,7 +116,11 @@ impl<'s> Cluster<'s> {
     /// The real locations of the certificates and keys of contexts that are for another cluster.
     pub fn foreign_locations(&self) -> HashSet<Location> {
         let mut locations = HashSet::new();
-        for link in self.links.iter().filter(|link| link.is_foreign()) {
+        for link in self
+            .links
+            .iter()
+            .filter(|link| link.is_foreign() && !link.client.is_aside())
+        {
             if let Some(file) = link.client.trust.file() {
                 locations.insert(file.real_location());
             }

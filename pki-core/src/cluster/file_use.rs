@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::problem::Problem;
+use super::problem::{Problem, ProblemKind};
 use super::program::Program;
 use crate::config::path;
 use crate::layout::Role;
@@ -77,6 +77,12 @@ impl FileUse {
         self.node() == other.node()
             && self.real == other.real
             && self.location.field == other.location.field
+    }
+
+    /// Whether only convention speaks for this use, on a node that does not follow it.
+    pub fn is_unconfirmed(&self) -> bool {
+        let kind = self.problem.as_ref().map(|problem| problem.kind);
+        kind == Some(ProblemKind::Unconfirmed)
     }
 
     pub fn is_pool(&self) -> bool {

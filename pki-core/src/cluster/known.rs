@@ -17,6 +17,7 @@ const SERVER_SETTINGS: &[&str] = &[
     "cert-dir",
     "cert-file",
     "client-ca-file",
+    "client-cert-allowed-cn",
     "client-cert-allowed-hostname",
     "client-cert-auth",
     "client-cert-file",
@@ -108,4 +109,18 @@ pub(super) fn is_known(kind: Component, setting: &str) -> bool {
         Component::EtcdClient => ETCD_CLIENT_SETTINGS.contains(&setting),
         _ => SERVER_SETTINGS.contains(&setting),
     }
+}
+
+/// Whether it is a server's setting that names a file or folder which kubepki reads.
+pub(super) fn names_file(setting: &str) -> bool {
+    const ENDINGS: [&str; 7] = [
+        "file",
+        "certificate",
+        "-key",
+        "authority",
+        "config",
+        "cert-dir",
+        "config-dir",
+    ];
+    ENDINGS.iter().any(|ending| setting.ends_with(ending)) && SERVER_SETTINGS.contains(&setting)
 }

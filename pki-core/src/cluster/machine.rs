@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use super::client::Client;
 use super::file_use::{Credential, FileKind, FileUse};
+use super::installer::Installer;
 use super::link::{Dial, Importance};
 use super::problem::Problem;
 use super::program::Program;
 use super::server::Server;
 use crate::config::balancer::Balancer;
 use crate::config::hosts::Hosts;
-use crate::layout::{Component, Layout, Manager, OwnedChange, Role, Subject};
-use crate::x509::Host;
+use crate::layout::{Component, Manager, OwnedChange, Role, Subject};
+use crate::model::Omission;
+use crate::x509::{Certificate, Host};
 
 /// A node, once its files are understood.
 #[derive(Debug, Default)]
@@ -35,7 +37,7 @@ pub(crate) struct Machine {
     /// Whether it asks DNS for names that its hosts file lacks.
     pub asks_dns: bool,
     /// Its installers, the most particular first.
-    pub layouts: Vec<&'static Layout>,
+    pub layouts: Vec<Installer>,
     #[cfg_attr(
         not(feature = "live"),
         allow(dead_code, reason = "only a rotation asks")
@@ -47,16 +49,23 @@ pub(crate) struct Machine {
     pub kubelet: Option<Kubelet>,
     pub etcd_clients: Vec<EtcdClient>,
     pub api_clients: Vec<ApiClient>,
+    /// The contexts that are judged and no more: those of users' homes and loose kubeconfigs, and those that are not
+    /// current. Anyone may have written them, so their files are in none of the other lists, have no vote, and are
+    /// never changed.
+    pub asides: Vec<ApiClient>,
     /// The programs that sign service-account tokens.
     pub token_signers: Vec<Arc<Client>>,
     /// The CA file that the controller manager hands to pods.
     pub pod_trust: Option<Arc<FileUse>>,
     pub balancers: Vec<Balancer>,
     pub files: Vec<Arc<FileUse>>,
+    /// The CA files of an old etcd that have a second file pooled with them.
+    pub pooled: Vec<(Arc<FileUse>, Arc<FileUse>)>,
     pub credentials: Vec<Arc<Credential>>,
     /// Files that may hold certificates or keys, and that no setting names.
     pub unused_files: Vec<Arc<str>>,
     pub problems: Vec<Problem>,
+    pub omissions: Vec<Omission>,
     /// The programs that an earlier run was to restart, and did not see healthy.
     pub due_restarts: Vec<Arc<str>>,
 }
@@ -154,6 +163,17 @@ impl Machine {
         self.files.iter().filter(|file| file.is_pool())
     }
 
+    /// The CAs that the reader of `pool` trusts.
+    pub fn roots_with(&self, pool: &Arc<FileUse>) -> Vec<Certificate> {
+        let mut roots = pool.certificates();
+        for (first, second) in &self.pooled {
+            if Arc::ptr_eq(first, pool) {
+                roots.extend(second.certificates());
+            }
+        }
+        roots
+    }
+
     /// The files with whose keys it signs service-account tokens.
     pub fn token_signing_keys(&self) -> impl Iterator<Item = &Arc<FileUse>> {
         let signers = self.token_signers.iter();
@@ -164,6 +184,13 @@ impl Machine {
     pub fn kubeconfigs(&self) -> impl Iterator<Item = &Arc<FileUse>> {
         let users = self.api_clients.iter();
         users.filter_map(|user| user.client.kubeconfig.as_ref())
+    }
+
+    /// The same, and those that are only judged.
+    pub fn every_kubeconfig(&self) -> impl Iterator<Item = &Arc<FileUse>> {
+        let asides = self.asides.iter();
+        let of_asides = asides.filter_map(|user| user.client.kubeconfig.as_ref());
+        self.kubeconfigs().chain(of_asides)
     }
 
     /// Whether `path` is a kubeconfig that is used in this role.

@@ -33,12 +33,18 @@ pub(crate) enum ProblemKind {
     Unreadable,
     /// It is not among the loose files that were given.
     NotGiven,
+    /// Only convention says that the file serves here, and the node does not bear that out.
+    Unconfirmed,
     /// systemd ignores a line of an environment file.
     IgnoredLine,
     /// Two manifests define one pod.
     DuplicatePod,
     /// etcd is given a setting both as a variable and as a flag.
     ShadowedVariable,
+    /// The program does not start with a flag, variable or key as it is written.
+    RefusedSetting,
+    /// The program's release has no such variable or key, and passes over it.
+    IgnoredSetting,
     /// A certificate is named without its key, or a key without its certificate.
     HalfPair,
     /// etcd does not read a list of allowed names as it was meant.
@@ -54,9 +60,12 @@ pub(crate) enum ProblemKind {
 impl ProblemKind {
     fn usual_severity(self) -> Severity {
         match self {
-            ProblemKind::Undecided(_) | ProblemKind::NotGiven => Severity::Info,
+            ProblemKind::Undecided(_) | ProblemKind::NotGiven | ProblemKind::Unconfirmed => {
+                Severity::Info
+            }
             ProblemKind::Unreadable
             | ProblemKind::IgnoredLine
+            | ProblemKind::IgnoredSetting
             | ProblemKind::DuplicatePod
             | ProblemKind::StaleFlags
             | ProblemKind::PeerPort
@@ -69,7 +78,11 @@ impl ProblemKind {
     pub fn has_sentence(self) -> bool {
         matches!(
             self,
-            ProblemKind::StaleFlags | ProblemKind::ShadowedVariable | ProblemKind::IgnoredLine
+            ProblemKind::StaleFlags
+                | ProblemKind::ShadowedVariable
+                | ProblemKind::IgnoredLine
+                | ProblemKind::RefusedSetting
+                | ProblemKind::IgnoredSetting
         )
     }
 }

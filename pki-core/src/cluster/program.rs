@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::known::is_known;
-use crate::config::container::PodName;
+use crate::config::container::{self, PodName};
 use crate::config::path;
 use crate::config::settings::Settings;
 use crate::layout::Component;
@@ -60,21 +60,10 @@ impl Program {
     /// Where the host keeps the file that this program calls `inside`. `None` if no mount leads there.
     pub fn host_path(&self, inside: &str) -> Option<String> {
         let inside = path::join(&self.working_directory, inside);
-        let Some(mounts) = &self.mounts else {
-            return Some(inside);
-        };
-        // The deepest mount hides those above it.
-        let mut found = None;
-        let mut depth = 0;
-        for (mount, source) in mounts {
-            if mount.len() >= depth
-                && let Some(rest) = path::below(&inside, mount)
-            {
-                depth = mount.len();
-                found = Some(path::join("/", &format!("{source}{rest}")));
-            }
+        match &self.mounts {
+            Some(mounts) => container::host_path(mounts, &inside),
+            None => Some(inside),
         }
-        found
     }
 
     /// What this program would call the host's file `outside`. `None` if no mount leads there.

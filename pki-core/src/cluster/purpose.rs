@@ -6,6 +6,7 @@ use super::file_use::{FileKind, FileUse};
 use super::machine::Machine;
 use crate::layout::Role;
 use crate::model::Realm;
+use crate::x509::Certificate;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Purpose {
@@ -50,6 +51,19 @@ impl FileUse {
 }
 
 impl Machine {
+    /// What the node trusts `ca` for. A CA that serves everything counts as that of Kubernetes.
+    pub fn realm_of(&self, ca: &Certificate) -> Option<Realm> {
+        let mut found = None;
+        for pool in self.pools().filter(|pool| pool.holds_authority(ca)) {
+            if let Purpose::Authority(realm) = self.purpose_of(pool)
+                && found != Some(Realm::Kubernetes)
+            {
+                found = Some(realm);
+            }
+        }
+        found
+    }
+
     pub fn purpose_of(&self, file: &FileUse) -> Purpose {
         if let FileKind::Kubeconfig(role) = file.kind {
             return Purpose::Kubeconfig(role);

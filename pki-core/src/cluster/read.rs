@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use super::components::{Opener, Redirect};
 use super::discover;
+use super::installer::Installer;
 use super::links::is_localhost;
 use super::machine::Machine;
+use super::people;
 use super::problem::Problem;
 use crate::config::kubeadm::Topology;
-use crate::config::settings::ConfigValue;
 use crate::config::{balancer, hosts, path};
 use crate::home::{DUE, HOME, PENDING_JOURNAL};
-use crate::layout::{BalancerKind, LAYOUTS, MANAGERS, Manager, Role};
+use crate::layout::{BalancerKind, LAYOUTS, MANAGERS, Manager};
 use crate::model::{Field, Origin};
 use crate::snapshot::{Node, View};
 use crate::x509::Host;
@@ -35,20 +36,23 @@ impl Machine {
         if view.node.facts.unreachable.is_some() {
             return machine;
         }
-        view.entry(PENDING_JOURNAL);
-        machine.due_restarts = view.list(DUE).into_iter().map(Arc::from).collect();
+        if view.node.facts.stated_by.is_none() {
+            view.entry(PENDING_JOURNAL);
+            machine.due_restarts = view.list(DUE).into_iter().map(Arc::from).collect();
+        }
         machine.read_setup(view);
 
         let mut opener = Opener::new(view, index, redirects);
         for program in machine.programs.clone() {
             machine.add_program(&program, &mut opener);
         }
-        machine.unused_files = super::scan::unused_files(view, &machine.layouts, &opener.files);
-        machine.add_known_kubeconfigs(view, &mut opener);
+        machine.find_unused_files(view, &opener.files);
+        machine.add_peoples_kubeconfigs(view, &mut opener);
         machine.files = opener.files;
         machine.credentials = opener.credentials;
 
         machine.read_unused_kubeconfigs(view);
+        machine.note_unjudged_loose_files(view);
         machine.learn_addresses();
         machine.problems.extend(unlisted_folders(view.node));
         let mut programs = machine.programs.iter();
@@ -83,6 +87,14 @@ impl Machine {
         names.extend(planned_address.clone());
 
         let name_services = view.content("/etc/nsswitch.conf");
+        // A command line's files lie on this machine, whose own installer has nothing to do with it.
+        let is_stated = node.facts.stated_by.is_some();
+        let layouts = if is_stated {
+            let general = LAYOUTS.iter().filter(|layout| layout.markers.is_empty());
+            general.copied().map(Installer::new).collect()
+        } else {
+            discover::installers(view)
+        };
         Machine {
             index,
             name: node.name.clone(),
@@ -90,8 +102,8 @@ impl Machine {
             node_name: host_name.map_or_else(|| node.name.clone(), Arc::from),
             planned_address,
             asks_dns: name_services.is_none_or(|content| hosts::asks_dns(&content.text())),
-            layouts: discover::installers(view),
-            manager: manager(view),
+            layouts,
+            manager: if is_stated { None } else { manager(view) },
             hosts,
             names,
             ..Machine::default()
@@ -107,9 +119,13 @@ impl Machine {
         }
         let found = discover::programs(view, self);
         self.problems = found.problems;
+        self.omissions = found.omissions;
         self.floating = found.floating;
         self.programs = found.programs.into_iter().map(Arc::new).collect();
-        self.add_balancers(view);
+        if view.node.facts.stated_by.is_none() {
+            self.add_balancers(view);
+        }
+        self.omissions.extend(people::homes_past_limit(view));
     }
 
     /// A balancer's node often bears no other mark of its installer, so every installer's files are tried.
@@ -126,41 +142,11 @@ impl Machine {
                     Ok(document) => balancer::envoy(document, &name),
                     Err(_) => Vec::new(),
                 },
+                BalancerKind::AddressList { key, port } => match content.yaml() {
+                    Ok(document) => balancer::address_list(document.at(key), *port, &name),
+                    Err(_) => Vec::new(),
+                },
             });
-        }
-    }
-
-    /// The kubeconfigs that no flag names: those that an installer makes for people, and any among loose files.
-    fn add_known_kubeconfigs(&mut self, view: &View, opener: &mut Opener) {
-        let is_loose = view.node.is_loose();
-        let mut kubeconfigs = Vec::new();
-        for layout in &self.layouts {
-            for (file, role) in layout.kubeconfigs {
-                kubeconfigs.push((layout.expand(file), *role));
-            }
-        }
-        for file in &self.unused_files {
-            if is_loose
-                && let Some(content) = view.content(file)
-                && content.text().contains("current-context")
-            {
-                kubeconfigs.push((file.to_string(), Role::User));
-            }
-        }
-        for (file, role) in kubeconfigs {
-            let mut users = self.api_clients.iter();
-            if users.any(|user| user.client.origin.is_in(&file)) || !view.exists(&file) {
-                continue;
-            }
-            // On a worker, a control plane's kubeconfig is a copy that nothing needs.
-            let is_leftover = self.api.is_none() && role != Role::Proxy;
-            opener.is_optional = !is_loose && (role == Role::User || is_leftover);
-            self.unused_files.retain(|unused| **unused != *file);
-            let name = ConfigValue {
-                text: file,
-                origin: Origin::Found,
-            };
-            self.add_kubeconfig(None, &name, role, opener);
         }
     }
 
@@ -222,7 +208,10 @@ fn unlisted_folders(node: &Node) -> Vec<Problem> {
     for (folder, why) in &node.unlisted {
         let is_within = |outer: &str| path::below(folder, outer).is_some();
         let is_reported = problems.iter().any(|problem| is_within(&problem.path));
-        if !is_reported && !CLOSED_BY_DESIGN.into_iter().any(is_within) {
+        if !is_reported
+            && !CLOSED_BY_DESIGN.into_iter().any(is_within)
+            && !people::is_kube_folder(folder)
+        {
             problems.push(Problem::unreadable(folder, why, &Origin::Found));
         }
     }

@@ -4,9 +4,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::file_use::{Credential, FileUse, Trust};
+use super::problem::{Problem, ProblemKind};
 use super::program::Program;
 use crate::config::settings::ConfigValue;
 use crate::config::url::Url;
+use crate::layout::Component;
 use crate::model::Origin;
 use crate::x509::{Go, Host};
 
@@ -104,6 +106,31 @@ impl Server {
             return Some(&named.credential);
         }
         self.credential.as_ref()
+    }
+
+    /// The names in one of its allow lists, as it reads them. etcd parts them only since 3.5.15, and keeps spaces.
+    pub fn names_in<'a>(&self, list: &'a ConfigValue) -> Vec<&'a str> {
+        if self.program.kind == Component::Etcd && !self.program.is_at_least((3, 5, 15)) {
+            return vec![&list.text];
+        }
+        list.text.split(',').collect()
+    }
+
+    /// The fault of an allow list that it does not read as it was meant.
+    pub fn misreading(&self, list: &ConfigValue) -> Option<Problem> {
+        let names = self.names_in(list);
+        let message = if names.iter().any(|name| name.contains(',')) {
+            "lists several allowed names, and etcd before 3.5.15 takes them for one, so it refuses them all"
+        } else if names.iter().any(|name| name.trim() != *name) {
+            "has a space beside an allowed name, which etcd takes for a part of that name"
+        } else {
+            return None;
+        };
+        Some(Problem::in_setting(
+            ProblemKind::AllowedNames,
+            &list.origin,
+            message,
+        ))
     }
 
     pub fn listens_on_port(&self, port: u16) -> bool {

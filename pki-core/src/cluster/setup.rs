@@ -25,7 +25,7 @@ const MALFORMED: &str = "file-malformed";
 const UNREADABLE: &str = "file-unreadable";
 
 /// The rule and the detail under which a bundle stores each kind of problem. A flaw's detail is the flaw's own name.
-const STORED_KINDS: [(ProblemKind, &str, &str); 15] = [
+const STORED_KINDS: [(ProblemKind, &str, &str); 17] = [
     (ProblemKind::Missing, "file-missing", "missing"),
     (ProblemKind::DanglingSymlink, "file-missing", "dangling"),
     (ProblemKind::NotMounted, "file-missing", "not-mounted"),
@@ -43,6 +43,16 @@ const STORED_KINDS: [(ProblemKind, &str, &str); 15] = [
         ProblemKind::ShadowedVariable,
         "config-conflict",
         "shadowed-variable",
+    ),
+    (
+        ProblemKind::RefusedSetting,
+        "config-conflict",
+        "refused-setting",
+    ),
+    (
+        ProblemKind::IgnoredSetting,
+        "config-conflict",
+        "ignored-setting",
     ),
     (ProblemKind::HalfPair, "config-conflict", "half-pair"),
     (
@@ -78,8 +88,17 @@ pub(crate) fn record(node: &Node, topology: &Topology) -> Setup {
             .iter()
             .map(|host| without_secrets(&host.to_string()))
             .collect(),
+        omissions: machine.omissions.clone(),
         ..Setup::default()
     };
+    for installer in &machine.layouts {
+        for (variable, value) in &installer.values {
+            let values = setup.installer_values.entry(installer.name.into());
+            values
+                .or_default()
+                .insert(variable.clone(), without_secrets(value));
+        }
+    }
     let mut groups = Vec::new();
     for balancer in &machine.balancers {
         let known = groups
@@ -208,6 +227,7 @@ impl Machine {
         for problem in &setup.problems {
             self.problems.push(restore_problem(problem)?);
         }
+        self.omissions = setup.omissions.clone();
         self.floating = setup
             .floating
             .iter()

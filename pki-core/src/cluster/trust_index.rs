@@ -64,7 +64,12 @@ impl<'a> TrustIndex<'a> {
     pub fn votes(&self) -> &BTreeMap<TrustDomain, TrustVote> {
         self.votes.get_or_init(|| {
             let mut ballots: BTreeMap<TrustDomain, Ballots> = BTreeMap::new();
-            for link in self.cluster.links.iter().filter(|link| !link.is_foreign()) {
+            for link in self
+                .cluster
+                .links
+                .iter()
+                .filter(|link| !link.is_foreign() && !link.client.is_aside())
+            {
                 for side in [Usage::Server, Usage::Client] {
                     let domain = TrustDomain::of(link, side);
                     self.add_ballots(link, side, ballots.entry(domain).or_default());

@@ -1,5 +1,43 @@
 //! A user, from `/etc/passwd` and `/etc/group`.
 
+use std::collections::HashSet;
+
+use super::path;
+
+/// Where an account keeps its files.
+pub(crate) struct Home {
+    pub account: String,
+    pub folder: String,
+    pub can_log_in: bool,
+}
+
+impl Home {
+    /// kubectl's own folder.
+    pub fn kube_folder(&self) -> String {
+        path::join(&self.folder, ".kube")
+    }
+}
+
+/// A home that several accounts share belongs to the first.
+pub(crate) fn homes(passwd: &str) -> Vec<Home> {
+    let mut homes = Vec::new();
+    let mut seen = HashSet::new();
+    for line in passwd.lines() {
+        if let [name, _, _, _, _, folder, shell] = fields(line)[..]
+            && folder.starts_with('/')
+            && !name.starts_with('#')
+            && seen.insert(path::join("/", folder))
+        {
+            homes.push(Home {
+                account: name.into(),
+                folder: path::join("/", folder),
+                can_log_in: !matches!(path::file_name(shell), "nologin" | "false"),
+            });
+        }
+    }
+    homes
+}
+
 pub(crate) struct Account {
     uid: u32,
     groups: Vec<u32>,

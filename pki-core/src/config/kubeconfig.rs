@@ -1,14 +1,27 @@
 //! Kubeconfigs, as client-go reads them.
 
+mod load;
+mod recognise;
+mod sign_in;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use zeroize::Zeroizing;
+
+pub(crate) use self::load::check_loads;
+pub(crate) use self::recognise::{
+    count_entries, has_several_entries, is_kubeconfig, resembles_kubeconfig,
+};
+pub(crate) use self::sign_in::{OTHER_CREDENTIALS, SignIn};
+use super::url::Url;
 use super::yaml::Yaml;
 use crate::model::Field;
 use crate::x509::{Flaw, FlawKind, Material, pem};
 
-/// The keys by which a user signs in without a certificate.
-pub(crate) const OTHER_CREDENTIALS: [&str; 5] =
-    ["token", "tokenFile", "password", "exec", "auth-provider"];
+/// Contexts that differ only in their namespace count once.
+pub(crate) const MAX_CONTEXTS: usize = 500;
 
 /// The cluster and user of one context.
 #[derive(Debug)]
@@ -23,8 +36,57 @@ pub(crate) struct Context {
     embedded_key: Option<Arc<Material>>,
 }
 
+/// The contexts of a file that name one cluster and one user. They make the same connection.
+#[derive(Debug)]
+pub(crate) struct ContextGroup {
+    pub names: Vec<String>,
+    pub is_current: bool,
+    pub context: Result<Context, Flaw>,
+}
+
+/// Every context of a file.
+#[derive(Debug, Default)]
+pub(crate) struct Contexts {
+    pub groups: Vec<ContextGroup>,
+    /// How many lie past the limit.
+    pub left_out: usize,
+}
+
+/// Embedded values by their key and the name of their entry. Many contexts may share one.
+type Decoded<'a> = HashMap<(Field, &'a str), Arc<Material>>;
+
+impl Contexts {
+    pub fn of(document: &Yaml) -> Contexts {
+        let current = document.get("current-context").text().unwrap_or("");
+        let mut contexts = Contexts::default();
+        let mut group_of = HashMap::new();
+        let mut decoded = Decoded::new();
+        for item in document.get("contexts").items() {
+            let name = item.get("name").text().unwrap_or("");
+            let entry = item.get("context");
+            let ends = (entry.get("cluster").text(), entry.get("user").text());
+            if let Entry::Vacant(unseen) = group_of.entry(ends) {
+                if contexts.groups.len() >= MAX_CONTEXTS && name != current {
+                    contexts.left_out += 1;
+                    continue;
+                }
+                unseen.insert(contexts.groups.len());
+                contexts.groups.push(ContextGroup {
+                    names: Vec::new(),
+                    is_current: false,
+                    context: Context::of_entry(document, entry, &mut decoded),
+                });
+            }
+            let group = &mut contexts.groups[group_of[&ends]];
+            group.names.push(name.into());
+            group.is_current |= name == current;
+        }
+        contexts
+    }
+}
+
 impl Context {
-    /// The context called `name`, or else the current one. Errors say why client-go would refuse the file.
+    /// The context called `name`, or else the current one. Errors say why client-go would refuse it.
     pub fn select(document: &Yaml, name: Option<&str>) -> Result<Context, Flaw> {
         let entry = match name.or(document.get("current-context").text()) {
             Some(name) => named_entry(document, "context", name)?,
@@ -32,6 +94,14 @@ impl Context {
             None => named_entry(document, "context", "")
                 .map_err(|_| invalid("sets no current-context"))?,
         };
+        Context::of_entry(document, entry, &mut Decoded::new())
+    }
+
+    fn of_entry<'a>(
+        document: &'a Yaml,
+        entry: &'a Yaml,
+        decoded: &mut Decoded<'a>,
+    ) -> Result<Context, Flaw> {
         let cluster_name = entry.get("cluster").text().unwrap_or("");
         let user_name = entry.get("user").text().unwrap_or("");
         let cluster = named_entry(document, "cluster", cluster_name)?.clone();
@@ -42,9 +112,9 @@ impl Context {
         let context = Context {
             cluster_name: cluster_name.into(),
             user_name: user_name.into(),
-            embedded_authority: decode_embedded(&cluster, Field::Authority)?,
-            embedded_certificate: decode_embedded(&user, Field::Certificate)?,
-            embedded_key: decode_embedded(&user, Field::Key)?,
+            embedded_authority: decode_embedded(&cluster, cluster_name, Field::Authority, decoded)?,
+            embedded_certificate: decode_embedded(&user, user_name, Field::Certificate, decoded)?,
+            embedded_key: decode_embedded(&user, user_name, Field::Key, decoded)?,
             cluster,
             user,
         };
@@ -53,12 +123,41 @@ impl Context {
     }
 
     fn validate(&self) -> Result<(), Flaw> {
-        if self.cluster.get("server").text().is_none() {
-            let name = &self.cluster_name;
-            return Err(invalid(format!("names no server for cluster {name:?}")));
+        // Without a certificate, client-go does not look at the key.
+        let ambiguous = Field::ALL.into_iter().find(|field| {
+            self.embedded(*field).is_some()
+                && self.path(*field).text().is_some()
+                && (*field != Field::Key || self.has(Field::Certificate))
+        });
+        if let Some(field) = ambiguous {
+            let message = format!("sets both {} and {}", field.path_key(), field.data_key());
+            return Err(Flaw::new(FlawKind::Ambiguous, message));
         }
+        self.validate_cluster()?;
         if self.has(Field::Certificate) && !self.has(Field::Key) {
             return Err(invalid("has a client certificate and no key"));
+        }
+        match sign_in::refusal(&self.user) {
+            Some(what) => Err(invalid(format!("has a user with {what}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn validate_cluster(&self) -> Result<(), Flaw> {
+        let name = &self.cluster_name;
+        let Some(server) = self.cluster.get("server").text() else {
+            return Err(invalid(format!("names no server for cluster {name:?}")));
+        };
+        if server.trim() != server || Url::parse(server).is_none() {
+            return Err(invalid(format!(
+                "has no URL as the server of cluster {name:?}"
+            )));
+        }
+        if let Some(proxy) = self.cluster.get("proxy-url").text() {
+            let scheme = proxy.split(':').next().unwrap_or("").to_ascii_lowercase();
+            if !matches!(scheme.as_str(), "http" | "https" | "socks5") {
+                return Err(invalid("has a proxy-url that is not http, https or socks5"));
+            }
         }
         if self.has(Field::Authority) && self.skips_verification() {
             let message = "sets both a CA and insecure-skip-tls-verify";
@@ -67,7 +166,14 @@ impl Context {
         Ok(())
     }
 
-    fn has(&self, field: Field) -> bool {
+    /// What kubectl refuses, though an older component would take it.
+    pub fn flaw_for_kubectl(&self) -> Option<Flaw> {
+        let message = "has a user with an exec of version v1alpha1, which kubectl dropped in 1.24";
+        sign_in::has_alpha_plugin(&self.user).then(|| invalid(message))
+    }
+
+    /// Whether it embeds the field, or names a file for it.
+    pub fn has(&self, field: Field) -> bool {
         self.embedded(field).is_some() || self.path(field).text().is_some()
     }
 
@@ -102,9 +208,11 @@ impl Context {
 
     /// Whether the user can sign in by something other than a certificate.
     pub fn has_other_credentials(&self) -> bool {
-        OTHER_CREDENTIALS
-            .iter()
-            .any(|key| !self.user.get(key).is_null())
+        self.other_sign_in().is_some()
+    }
+
+    pub fn other_sign_in(&self) -> Option<SignIn> {
+        SignIn::of(&self.user)
     }
 }
 
@@ -122,24 +230,33 @@ fn named_entry<'a>(document: &'a Yaml, kind: &str, name: &str) -> Result<&'a Yam
     Err(invalid(format!("has no {kind} named {name:?}")))
 }
 
-fn decode_embedded(entry: &Yaml, field: Field) -> Result<Option<Arc<Material>>, Flaw> {
-    let data_key = field.data_key();
-    let path_key = field.path_key();
-    let Some(data) = entry.get(data_key).text() else {
+fn decode_embedded<'a>(
+    entry: &Yaml,
+    entry_name: &'a str,
+    field: Field,
+    decoded: &mut Decoded<'a>,
+) -> Result<Option<Arc<Material>>, Flaw> {
+    let Some(data) = entry.get(field.data_key()).text() else {
         return Ok(None);
     };
-    if entry.get(path_key).text().is_some() {
-        let message = format!("sets both {path_key} and {data_key}");
-        return Err(Flaw::new(FlawKind::Ambiguous, message));
+    if let Some(material) = decoded.get(&(field, entry_name)) {
+        return Ok(Some(material.clone()));
     }
-    match pem::from_base64(data.as_bytes()) {
-        // Go's decoder skips line ends, but not spaces.
-        Some(decoded) if !data.contains(' ') => Ok(Some(Arc::new(Material::parse(&decoded)))),
-        _ => {
-            let message = format!("has a {data_key} that is not base64");
-            Err(Flaw::new(FlawKind::Corrupt, message))
-        }
+    let Some(bytes) = decode_base64(data) else {
+        let message = format!("has a {} that is not base64", field.data_key());
+        return Err(Flaw::new(FlawKind::Corrupt, message));
+    };
+    let material = Arc::new(Material::parse(&bytes));
+    decoded.insert((field, entry_name), material.clone());
+    Ok(Some(material))
+}
+
+/// Go's decoder skips line ends, but no other white space.
+fn decode_base64(text: &str) -> Option<Zeroizing<Vec<u8>>> {
+    if text.contains([' ', '\t', '\x0c']) {
+        return None;
     }
+    pem::from_base64(text.as_bytes())
 }
 
 /// Every embedded value of every cluster and user, with the name of its entry.
@@ -264,7 +381,7 @@ users: [{{name: u, user: {{{user}}}}}]"
             ),
             (
                 "server: s",
-                "client-key: /a, client-key-data: AA==",
+                "client-certificate: /a, client-key: /a, client-key-data: AA==",
                 "sets both client-key and client-key-data",
             ),
             (
@@ -292,9 +409,28 @@ users: [{{name: u, user: {{{user}}}}}]"
     }
 
     #[test]
+    fn contexts_with_one_cluster_and_user_are_one_group() {
+        let document = yaml::document(
+            "
+current-context: b
+clusters: [{name: c, cluster: {server: s}}]
+contexts:
+- {name: a, context: {cluster: c}}
+- {name: lost, context: {cluster: gone}}
+- {name: b, context: {cluster: c, namespace: other}}",
+        );
+        let [first, second] = &Contexts::of(&document).groups[..] else {
+            panic!("there are not two groups");
+        };
+        assert_eq!(first.names, ["a", "b"]);
+        assert!(first.is_current && first.context.is_ok());
+        assert!(!second.is_current && second.context.is_err());
+    }
+
+    #[test]
     fn a_plugin_is_another_credential() {
         assert!(
-            select("server: s", "exec: {command: a}")
+            select("server: s", "auth-provider: {name: oidc}")
                 .unwrap()
                 .has_other_credentials()
         );

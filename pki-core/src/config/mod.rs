@@ -4,6 +4,7 @@ pub(crate) mod accounts;
 pub(crate) mod balancer;
 pub(crate) mod container;
 pub(crate) mod environment;
+pub(crate) mod flags;
 pub(crate) mod hosts;
 pub(crate) mod kubeadm;
 pub(crate) mod kubeconfig;

@@ -20,6 +20,19 @@ pub(crate) fn join(base: &str, path: &str) -> String {
     joined
 }
 
+/// An absolute path without `..`, as Go cleans one: by its text alone.
+pub(crate) fn cleaned(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/').filter(|part| is_name(part)) {
+        if part == ".." {
+            parts.pop();
+        } else {
+            parts.push(part);
+        }
+    }
+    format!("/{}", parts.join("/"))
+}
+
 fn is_name(part: &str) -> bool {
     !matches!(part, "" | ".")
 }

@@ -1,7 +1,9 @@
 //! A program's settings under their flag names, each with the place where it was written.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::flags::Slip;
 use super::path;
 use super::url::Url;
 use super::yaml::Yaml;
@@ -33,19 +35,14 @@ impl ConfigValue {
         }
     }
 
-    /// `None` unless it is a scalar with some text. `name` is what a report calls the setting.
-    pub(super) fn from_yaml(scalar: &Yaml, file: &Arc<str>, name: &str) -> Option<ConfigValue> {
-        Some(ConfigValue::new(
-            scalar.text()?,
-            Origin::written(file, scalar.span, name),
-        ))
-    }
-
-    /// The scalars of a list.
+    /// The scalars of a list, empty ones too.
     pub(super) fn from_yaml_list(list: &Yaml, file: &Arc<str>) -> Vec<ConfigValue> {
         list.items()
             .iter()
-            .filter_map(|item| ConfigValue::from_yaml(item, file, ""))
+            .map(|item| {
+                let origin = Origin::written(file, item.span, "");
+                ConfigValue::new(item.text().unwrap_or(""), origin)
+            })
             .collect()
     }
 
@@ -69,39 +66,17 @@ impl ConfigValue {
 
 /// Flags or variables by name. Later entries override earlier ones, as with Go's flag packages.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Settings(Vec<(String, ConfigValue)>);
+pub(crate) struct Settings {
+    entries: Vec<(String, ConfigValue)>,
+    /// What the flag package would refuse in the command line that these come from.
+    pub slips: Vec<Slip>,
+}
 
 /// Pairs of a dotted YAML key and the flag that it stands for. A list becomes one value with commas, unless the flag
 /// is followed by `*`: then the flag is repeated for each item.
 pub(crate) type KeyMap = &'static [(&'static str, &'static str)];
 
 impl Settings {
-    /// Takes `--name=value`, `--name value`, `--switch`, and the same with one dash.
-    pub fn from_flags(words: &[ConfigValue]) -> Settings {
-        let mut settings = Settings::default();
-        let mut words = words.iter().peekable();
-        while let Some(word) = words.next() {
-            let Some(flag) = word.text.strip_prefix("--").or(word.text.strip_prefix('-')) else {
-                continue;
-            };
-            let (name, attached_value) = match flag.split_once('=') {
-                Some((name, value)) => (name, Some(value)),
-                None => (flag, None),
-            };
-            let mut origin = word.origin.named(format!("--{name}"));
-            let value = if let Some(value) = attached_value {
-                value
-            } else if let Some(next) = words.next_if(|next| !next.text.starts_with('-')) {
-                origin.extend_to(&next.origin);
-                &next.text
-            } else {
-                "true"
-            };
-            settings.push(name.replace('_', "-"), ConfigValue::new(value, origin));
-        }
-        settings
-    }
-
     /// The variables that start with `prefix`, under the flag names that they stand for. Empty ones set nothing.
     pub fn from_variables(variables: &Settings, prefix: &str) -> Settings {
         let mut settings = Settings::default();
@@ -152,24 +127,39 @@ impl Settings {
     }
 
     pub fn push(&mut self, name: impl Into<String>, value: ConfigValue) {
-        self.0.push((name.into(), value));
+        self.entries.push((name.into(), value));
     }
 
     /// Adds a word of the form `NAME=value`, and passes over any other.
-    pub(super) fn push_assignment(&mut self, word: &ConfigValue) {
+    pub fn push_assignment(&mut self, word: &ConfigValue) {
         if let Some((name, value)) = word.text.split_once('=') {
             self.push(name, ConfigValue::new(value, word.origin.named(name)));
         }
     }
 
+    pub fn retain(&mut self, mut is_kept: impl FnMut(&str, &ConfigValue) -> bool) {
+        self.entries.retain(|(name, value)| is_kept(name, value));
+    }
+
     /// `self`, overridden by `later`.
     pub fn then(mut self, later: Settings) -> Settings {
-        self.0.extend(later.0);
+        self.entries.extend(later.entries);
+        self.slips.extend(later.slips);
         self
     }
 
+    /// `self` without any value of the names that `later` sets, and then `later`.
+    pub fn replaced_by(mut self, later: Settings) -> Settings {
+        let names: HashSet<&str> = later.iter().map(|(name, _)| name).collect();
+        self.entries
+            .retain(|(name, _)| !names.contains(name.as_str()));
+        self.then(later)
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &ConfigValue)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value))
+        self.entries
+            .iter()
+            .map(|(name, value)| (name.as_str(), value))
     }
 
     /// The value in force, unless it is empty.
@@ -192,7 +182,10 @@ impl Settings {
     /// `None` if it is not set.
     pub fn switch(&self, name: &str) -> Option<bool> {
         let text = self.text(name)?.to_ascii_lowercase();
-        Some(matches!(text.as_str(), "1" | "t" | "true" | "yes" | "on"))
+        Some(matches!(
+            text.as_str(),
+            "1" | "t" | "true" | "y" | "yes" | "on"
+        ))
     }
 
     pub fn is_on(&self, name: &str) -> bool {
@@ -245,15 +238,6 @@ pub(super) fn texts(values: &[ConfigValue]) -> Vec<&str> {
 mod tests {
     use super::*;
     use crate::config::yaml;
-
-    #[test]
-    fn a_flag_has_its_value_attached_or_next_or_is_a_switch() {
-        let flags = Settings::from_flags(&words("etcd --a=1=2 -b 2 --c --d_e=3 stray --f"));
-        assert_eq!(
-            flags.assignments(),
-            ["a=1=2", "b=2", "c=true", "d-e=3", "f=true"]
-        );
-    }
 
     #[test]
     fn the_last_value_wins_even_if_it_is_empty() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::environment::{Budget, is_name, substitute};
 use super::settings::{ConfigValue, Settings};
 use crate::model::{Origin, Position, Span};
+use crate::text::join;
 
 /// Before the program's path, these change how systemd runs it.
 const COMMAND_PREFIXES: [char; 5] = ['-', '@', '+', '!', ':'];
@@ -17,6 +18,8 @@ pub(crate) struct Service {
     pub environment_files: Vec<ConfigValue>,
     pub working_directory: Option<String>,
     pub user: Option<String>,
+    is_oneshot: bool,
+    remains_after_exit: bool,
 }
 
 /// A character, and the place in the file that it came from.
@@ -70,8 +73,17 @@ impl Service {
                 self.working_directory = Some(text.trim_start_matches('-').into())
             }
             "User" => self.user = Some(text),
+            "Type" => self.is_oneshot = text == "oneshot",
+            "RemainAfterExit" => {
+                self.remains_after_exit = matches!(&*text, "1" | "yes" | "true" | "on")
+            }
             _ => {}
         }
+    }
+
+    /// Whether it does one job and ends, as a backup does.
+    pub fn is_job(&self) -> bool {
+        self.is_oneshot && !self.remains_after_exit
     }
 
     /// The command line: `$NAME` alone splits into words, `${NAME}` never does.
@@ -83,13 +95,21 @@ impl Service {
             }
             budget.spend(variables.text(name).unwrap_or(""))
         };
+        let program = self.command.first().map_or("", |word| &word.text);
+        let prefixes =
+            &program[..program.len() - program.trim_start_matches(COMMAND_PREFIXES).len()];
         let mut expanded = Vec::new();
         for (index, word) in self.command.iter().enumerate() {
             let mut text = word.text.as_str();
             if index == 0 {
                 text = text.trim_start_matches(COMMAND_PREFIXES);
             }
+            // After `@`, the second word is only the name that the process shows.
+            if index == 1 && prefixes.contains('@') {
+                continue;
+            }
             match text.strip_prefix('$') {
+                _ if prefixes.contains(':') => expanded.push(word.with_text(text)),
                 Some(name) if is_name(name) => {
                     if let Some(value) = variables.get(name)
                         && budget.spend(&value.text).is_some()
@@ -98,8 +118,9 @@ impl Service {
                     }
                 }
                 _ => {
-                    let text = substitute(text, "${", '}', lookup).replace("$$", "$");
-                    expanded.push(word.with_text(text));
+                    let parts = text.split("$$");
+                    let parts = parts.map(|part| substitute(part, "${", '}', lookup));
+                    expanded.push(word.with_text(join(parts, "$")));
                 }
             }
         }
@@ -235,7 +256,12 @@ fn split_words(text: &[SpannedChar]) -> Vec<SpannedWord> {
             _ if open_quote == Some(c) => open_quote = None,
             '\\' => {
                 if let Some(escaped) = rest.next() {
-                    word.text.push(escaped.c);
+                    word.text.push(match escaped.c {
+                        'n' => '\n',
+                        's' => ' ',
+                        't' => '\t',
+                        other => other,
+                    });
                     word.span.end = escaped.span.end;
                 }
             }
@@ -301,6 +327,13 @@ mod tests {
         ]);
         let command = service.expanded_command(&service.environment);
         assert_eq!(texts(&command), ["/etcd", "a", "b", "a b", "x$A", "x", "$"]);
+    }
+
+    #[test]
+    fn a_process_name_is_no_argument_and_two_dollars_hide_a_variable() {
+        let service = read(&["[Service]\nExecStart=-@/bin/sh name -c 'a $${B}\\nc'"]);
+        let command = service.expanded_command(&Settings::default());
+        assert_eq!(texts(&command), ["/bin/sh", "-c", "a ${B}\nc"]);
     }
 
     #[test]

@@ -27,8 +27,18 @@ pub(super) static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
 /// Words that only a server writes, about a connection that it accepted.
 pub(super) static SERVER_SIDE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        "rejected connection|handshake error from|Unable to authenticate|verify client('s)? certificate|client didn't provide|client SSL certificate",
+        "rejected connection|handshake error from|Unable to authenticate|verify client('s)? certificate|client didn't provide|client SSL certificate|subject with cn",
     )
+});
+/// Words that only a client writes, about a connection that it opened.
+pub(super) static CLIENT_SIDE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?:Get|Post|Put|Patch|Head|Delete) "?https?:|handshake failed|server preface|rpc error|connection error|[Ee]rror #|dial|connect to"#,
+    )
+});
+/// The host and port, as Python's urllib3 and curl write them.
+static HOST_THEN_PORT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:host='|connect to )([A-Za-z0-9][A-Za-z0-9._-]*)(?:', port=| port )([0-9]{2,5})")
 });
 /// The verifier's time, `after` or `before`, and the certificate's limit.
 pub(super) static DATES: LazyLock<Regex> = LazyLock::new(|| {
@@ -47,7 +57,7 @@ pub(super) static PATH: LazyLock<Regex> = LazyLock::new(|| {
 /// A path of a certificate, a key or a kubeconfig, or of a folder of them.
 pub(super) static PKI_PATH: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)\.(?:pem|crt|cer|cert|key|pub|crl|kubeconfig)$|kubernetes/[a-z-]+\.conf$|kubeconfig$|\.kube/config$|/(?:k3s|rke2)\.yaml$|/(?:pki|ssl|certs|tls)(?:/etcd)?/?$",
+        r"(?i)\.(?:pem|crt|cer|cert|key|pub|crl|kubeconfig)$|kubernetes/[a-z-]+\.conf$|kubeconfig$|\.kube/config$|/(?:k3s|rke2)\.yaml$|/(?:pki|ssl|certs|tls)(?:/etcd)?/?$|/(?:pki|certs|tls)/[a-z_-]+$",
     )
 });
 /// The user that an API server turned away.
@@ -102,6 +112,9 @@ pub(super) fn first_group<'t>(pattern: &Regex, text: &'t str) -> Option<&'t str>
 
 /// The address that was dialled, from the text on either side of a message.
 pub(super) fn endpoint(before: &str, after: &str) -> Option<Url> {
+    if let Some(found) = HOST_THEN_PORT.captures(before) {
+        return Url::parse(&format!("{}:{}", &found[1], &found[2]));
+    }
     let found = grpc_target(before)
         .or_else(|| nearby_url(before))
         .or_else(|| ENDPOINT.find_iter(before).last())

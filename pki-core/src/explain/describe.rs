@@ -2,20 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use super::clients::LoggedClient;
 use super::context::LogContext;
 use super::event::{LogEvent, LoggedValue};
 use super::explanation::LoggedFailure;
+use super::servers::LoggedServer;
 use super::signatures::Direction;
 use crate::check::{Fact, Rule};
 use crate::config::path::file_name;
 use crate::config::url::Url;
 use crate::text::{shell_word, some_of};
 use crate::time::Time;
-use crate::x509::{Certificate, Host, Usage};
+use crate::x509::{Certificate, Usage};
 
 pub(super) fn describe(event: &LogEvent, context: &LogContext) -> LoggedFailure {
     LoggedFailure {
         summary: summary(event, context),
+        client: event.client.map(|client| client.name().into()),
+        server: event.server.map(|server| server.name().into()),
         count: event.count,
         quotes: event.quotes.clone(),
         facts: facts(event, context),
@@ -25,22 +29,28 @@ pub(super) fn describe(event: &LogEvent, context: &LogContext) -> LoggedFailure 
 }
 
 fn server_name(event: &LogEvent) -> String {
-    let Some(url) = &event.endpoint else {
-        return "the server".into();
+    let unnamed = if event.by_server {
+        "this server"
+    } else {
+        "the server"
     };
-    let program = match url.port {
-        2379 | 2380 | 4001 => "etcd",
-        6443 | 6444 | 8443 | 16443 => "the API server",
-        10250 => "the kubelet",
-        _ => "the server",
-    };
-    format!("{program} at {}", url.address())
+    let name = event.server.map_or(unnamed, LoggedServer::name);
+    match &event.endpoint {
+        // The address in the line is the one behind the proxy.
+        Some(url) if event.server != Some(LoggedServer::Proxy) => {
+            format!("{name} at {}", url.address())
+        }
+        _ => name.into(),
+    }
 }
 
 fn client_name(event: &LogEvent) -> String {
-    match &event.source {
-        Some(source) => format!("the client at {source}"),
-        None => "a client".into(),
+    let name = event.client.map(LoggedClient::name);
+    match (name, &event.source) {
+        (name, Some(source)) => format!("{} at {source}", name.unwrap_or("the client")),
+        (Some(name), None) => name.into(),
+        (None, None) if event.by_server && event.endpoint.is_none() => "a client".into(),
+        (None, None) => "the client".into(),
     }
 }
 
@@ -48,23 +58,24 @@ fn summary(event: &LogEvent, context: &LogContext) -> String {
     let server = server_name(event);
     let client = client_name(event);
     match event.faulty_side() {
+        _ if event.by_either => "the other end refused this end's certificate".into(),
+        _ if event.causes[0] == Rule::TokenRejected => {
+            format!("{server} did not accept the token of {client}")
+        }
         Some(_) if event.is_only(Rule::NoClientCert) => {
             format!("{server} demands a client certificate, and got none")
         }
         Some(Usage::Client) if event.by_server => {
-            format!("this server refused the certificate of {client}")
+            format!("{server} refused the certificate of {client}")
         }
         Some(Usage::Client) => match &context.cert {
             Some(path) => {
                 let file = file_name(path);
-                format!("{server} refused the certificate that the client presented, {file}")
+                format!("{server} refused the certificate that {client} presented, {file}")
             }
-            None => format!("{server} refused the client's certificate"),
+            None => format!("{server} refused the certificate of {client}"),
         },
-        Some(Usage::Server) if event.by_server => {
-            format!("{client} refused this server's certificate")
-        }
-        Some(Usage::Server) => format!("the client refused the certificate of {server}"),
+        Some(Usage::Server) => format!("{client} refused the certificate of {server}"),
         None => summary_without_refusal(event),
     }
 }
@@ -80,6 +91,19 @@ fn summary_without_refusal(event: &LogEvent) -> String {
             format!("the connection to {server} was cut, with no certificate error")
         }
         Rule::Unreachable => format!("{server} did not answer"),
+        Rule::CsrPending if event.server == Some(LoggedServer::Kubelet) => {
+            format!("{server} has no certificate to serve")
+        }
+        Rule::Unrecognised => {
+            "something failed in TLS or in signing in, in words that kubepki does not know".into()
+        }
+        Rule::NotPki | Rule::WrongIdentity if event.user.is_some() => {
+            let user = event.user.as_deref().unwrap_or_default();
+            format!("{server} knows the client as {user}, who may not do this")
+        }
+        Rule::Expired if event.server == Some(LoggedServer::Rancher) => {
+            "Rancher's probe of a component does not pass".into()
+        }
         Rule::NotPki => "something failed that has nothing to do with certificates".into(),
         Rule::CsrMissing => "some nodes never submitted a certificate request".into(),
         rule => first_sentence(rule.meaning()).into(),
@@ -96,9 +120,8 @@ fn facts(event: &LogEvent, context: &LogContext) -> Vec<Fact> {
     if let Some(path) = &event.path {
         facts.push(Fact::new("file", path));
     }
-    let is_from_loopback = event.source.as_ref().is_some_and(Host::is_loopback);
     match event.causes[0] {
-        Rule::EkuMissing | Rule::UnknownAuthority | Rule::Expired if is_from_loopback => {
+        Rule::EkuMissing | Rule::UnknownAuthority | Rule::Expired if event.is_from_loopback() => {
             let hint = "in etcd's log this is often its own gRPC gateway, \
                         which dials with the server certificate (--cert-file)";
             facts.push(Fact::new("from loopback", hint));
@@ -112,7 +135,9 @@ fn facts(event: &LogEvent, context: &LogContext) -> Vec<Fact> {
         _ => {}
     }
     if event.causes.len() > 1 && event.direction == Direction::Refused {
-        let refuser = if event.by_server {
+        let refuser = if event.by_either {
+            "the other end".into()
+        } else if event.by_server {
             client_name(event)
         } else {
             server_name(event)
@@ -175,11 +200,27 @@ fn next_command(event: &LogEvent, context: &LogContext) -> Option<String> {
     let command = match event.causes[0] {
         Rule::NotPki | Rule::ClockSkew => return None,
         Rule::ConnectionClosed if event.by_server => return None,
-        Rule::BootstrapToken => "kubeadm token list".into(),
+        Rule::TokenRejected | Rule::BootstrapToken if event.causes.len() == 1 => return None,
         Rule::CsrPending => "kubepki csr".into(),
         Rule::CsrMissing => csr_command(event),
         _ => match &event.endpoint {
+            // Only pods can reach these addresses.
+            _ if matches!(
+                event.server,
+                Some(LoggedServer::Webhook | LoggedServer::AggregatedApi)
+            ) =>
+            {
+                return None;
+            }
+            _ if event.client == Some(LoggedClient::Kubectl) => {
+                let file = context.kubeconfig.as_deref().map(shell_word);
+                format!(
+                    "kubepki probe --kubeconfig {}",
+                    file.as_deref().unwrap_or("~/.kube/config")
+                )
+            }
             Some(url) if event.path.is_none() => probe_command(url, context),
+            _ if event.leaves_the_nodes() => return None,
             _ => "kubepki check".into(),
         },
     };
@@ -241,7 +282,7 @@ mod tests {
         let of_server = described("rejected connection from 192.0.2.9:5123: tls: bad certificate");
         assert_eq!(
             of_server.summary,
-            "the client at 192.0.2.9 refused this server's certificate"
+            "the client at 192.0.2.9 refused the certificate of etcd"
         );
     }
 

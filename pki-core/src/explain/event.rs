@@ -1,6 +1,8 @@
 //! One failure that a log tells of, with the values that it gives.
 
+use super::clients::LoggedClient;
 use super::explanation::Quote;
+use super::servers::LoggedServer;
 use super::signatures::{Direction, Tier};
 use crate::check::Rule;
 use crate::config::url::Url;
@@ -16,6 +18,14 @@ pub(super) struct LogEvent {
     pub causes: Vec<Rule>,
     /// A server wrote it, about a connection that it accepted.
     pub by_server: bool,
+    /// Nothing on the line says whether a client or a server wrote it.
+    pub by_either: bool,
+    pub client: Option<LoggedClient>,
+    pub server: Option<LoggedServer>,
+    /// The first line that told of it. It is not masked, so it is only ever searched.
+    pub line: String,
+    /// Whom the server turned away.
+    pub user: Option<String>,
     /// What the client dialled.
     pub endpoint: Option<Url>,
     /// Where the client connected from.
@@ -62,6 +72,11 @@ impl LogEvent {
             direction,
             causes: causes.into(),
             by_server: false,
+            by_either: false,
+            client: None,
+            server: None,
+            line: String::new(),
+            user: None,
             endpoint: None,
             source: None,
             path: None,
@@ -80,9 +95,39 @@ impl LogEvent {
         self.causes == [rule]
     }
 
+    pub fn is_from_loopback(&self) -> bool {
+        self.source.as_ref().is_some_and(Host::is_loopback)
+    }
+
+    /// Whether the log shows an end whose files are on no node, such as a registry or a library.
+    pub fn leaves_the_nodes(&self) -> bool {
+        self.server.is_some_and(|server| !server.is_on_node())
+            || self.client.is_some_and(|client| !client.is_on_node())
+    }
+
+    /// Whether both could be about one server.
+    pub fn may_share_server(&self, other: &LogEvent) -> bool {
+        self.server.is_none() || other.server.is_none() || self.server == other.server
+    }
+
+    /// Takes what it lacks of the two ends from another line about the same failure.
+    pub fn learn_ends(&mut self, other: &LogEvent) {
+        self.client = self.client.or(other.client);
+        self.server = self.server.or(other.server);
+        if self.endpoint.is_none() {
+            self.endpoint = other.endpoint.clone();
+        }
+    }
+
     /// The part that the certificate at fault plays, if one was refused.
     pub fn faulty_side(&self) -> Option<Usage> {
+        // Only a client is ever at fault in these ways, whoever passes the message on.
+        if let [Rule::NoClientCert | Rule::NameNotAllowed | Rule::PeerIpNotInSan] = self.causes[..]
+        {
+            return Some(Usage::Client);
+        }
         match self.direction {
+            _ if self.by_either => None,
             Direction::Neither => None,
             Direction::Refusing if self.by_server => Some(Usage::Client),
             Direction::Refusing => Some(Usage::Server),

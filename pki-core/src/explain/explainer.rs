@@ -5,11 +5,11 @@ use std::io::Read;
 use super::describe::describe;
 use super::event::LogEvent;
 use super::explanation::{Cause, Explanation, LoggedFailure};
-use super::join::{self, FileEvidence};
 use super::rank::rank;
 use super::scan::LogScanner;
 use super::signatures::Tier;
 use super::stream::{self, InputKind};
+use super::{advice, join};
 use crate::check::{Analysis, CheckOptions, Fact, Rule};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
@@ -126,31 +126,54 @@ impl Explainer {
         failure: &mut LoggedFailure,
     ) -> Vec<Cause> {
         let certificate_was_refused = event.tier >= Tier::Vague && event.faulty_side().is_some();
-        match join::evidence(analysis, event, &self.scanner.context) {
-            FileEvidence::Findings(diagnostics) => diagnostics
-                .into_iter()
+        let evidence = join::evidence(analysis, event, &self.scanner.context);
+        let mut note = |text: &str| failure.facts.push(Fact::new("files", text));
+        if !evidence.findings.is_empty() {
+            let findings = evidence.findings.iter();
+            let mut causes: Vec<Cause> = findings
                 .map(|diagnostic| Cause::from_finding(analysis.finding(diagnostic)))
-                .collect(),
-            FileEvidence::LinksWork if certificate_was_refused => {
-                let note = "this connection works by the files: a process may still hold an older certificate or CA, \
-                            or the files were mended since";
-                failure.facts.push(Fact::new("files", note));
-                failure.next = Some("kubepki check --live".into());
-                let mut causes = vec![Cause::new(Rule::StaleCert)];
-                causes.extend(event.causes.iter().copied().map(Cause::new));
-                causes
+                .collect();
+            if !evidence.is_pinned {
+                note(
+                    "they have a fault that fits, but the log does not show that it is about that connection",
+                );
+                causes.extend(causes_in_log(event));
             }
-            FileEvidence::LinksWork | FileEvidence::Nothing => causes_in_log(event),
+            return causes;
         }
+        if evidence.links_work && evidence.is_pinned && certificate_was_refused {
+            note(
+                "this connection works by the files: a process may still hold an older certificate or CA, \
+                  or the files were mended since",
+            );
+            failure.next = Some("kubepki check --live".into());
+            let mut causes = vec![Cause::new(Rule::StaleCert)];
+            causes.extend(event.causes.iter().copied().map(Cause::new));
+            return causes;
+        }
+        if event.leaves_the_nodes() {
+            note("they do not explain this: one end of the connection may lie outside them");
+        } else if !event.is_only(Rule::NotPki) {
+            note("they do not explain this");
+        }
+        causes_in_log(event)
     }
 }
 
 fn causes_in_log(event: &LogEvent) -> Vec<Cause> {
-    let cause = |rule: &Rule| Cause {
-        path: event.path.clone(),
-        ..Cause::new(*rule)
-    };
-    event.causes.iter().map(cause).collect()
+    let mut causes = Vec::new();
+    for &rule in &event.causes {
+        let fix = match event.causes.len() {
+            1 => Some(advice::fix(event, rule)),
+            _ => advice::particular_fix(event, rule),
+        };
+        causes.push(Cause {
+            path: event.path.clone(),
+            fix,
+            ..Cause::new(rule)
+        });
+    }
+    causes
 }
 
 fn has_leaf_issued_between(cluster: &Cluster, after: Time, until: Time) -> bool {

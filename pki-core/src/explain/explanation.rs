@@ -31,6 +31,10 @@ pub struct Cause {
     pub node: Option<String>,
     /// The file at fault, if known.
     pub path: Option<String>,
+    /// What to do about it, given who dialled whom. There is none if `finding` says, or for a mere candidate about
+    /// which there is only [`Rule::remedy`] to say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
     /// All that the cluster's files say about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finding: Option<Finding>,
@@ -43,6 +47,7 @@ impl Cause {
             failure: None,
             node: None,
             path: None,
+            fix: None,
             finding: None,
         }
     }
@@ -53,6 +58,7 @@ impl Cause {
             failure: None,
             node: Some(finding.node.clone()),
             path: finding.path.clone(),
+            fix: None,
             finding: Some(finding),
         }
     }
@@ -65,6 +71,10 @@ impl Cause {
 pub struct LoggedFailure {
     /// Who refused whom, or what else happened. Its wording may change.
     pub summary: String,
+    /// The program that dialled, if the log shows it. Its wording may change.
+    pub client: Option<String>,
+    /// The kind of server that it dialled, likewise.
+    pub server: Option<String>,
     /// How many lines tell of it.
     pub count: u64,
     /// A few of those lines.

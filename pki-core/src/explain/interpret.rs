@@ -3,12 +3,28 @@
 use std::ops::Range;
 
 use super::block::{CONTEXT_BYTES, LogBlock};
+use super::clients::LoggedClient;
 use super::clues::{self, first_group};
 use super::event::{LogEvent, LoggedValue};
 use super::matcher::SignatureMatch;
-use super::signatures::{CLIENT_FAULTS, LogSignature, Reading, SERVER_FAULTS, Tier};
+use super::narrow::narrow;
+use super::servers::LoggedServer;
+use super::signatures::{LogSignature, Reading, Tier};
 use crate::check::Rule;
 use crate::x509::Host;
+
+/// Installers give these names to certificates that are never meant to be turned away.
+const PRIVILEGED_USERS: [&str; 9] = [
+    "kubernetes-admin",
+    "kubernetes",
+    "kube-apiserver",
+    "kube-apiserver-kubelet-client",
+    "apiserver",
+    "kubelet-bootstrap",
+    "front-proxy-client",
+    "aggregator",
+    "system:auth-proxy",
+];
 
 /// The text around a wording.
 struct MessageText<'a> {
@@ -41,6 +57,14 @@ impl<'a> MessageText<'a> {
         &self.block[self.wording.start..self.block.floor_char_boundary(end)]
     }
 
+    /// The lines just before and after, such as those of a stack trace.
+    fn around(&self) -> &'a str {
+        let end = self
+            .block
+            .floor_char_boundary(self.wording.end + CONTEXT_BYTES);
+        &self.block[self.offset_back(CONTEXT_BYTES)..end]
+    }
+
     /// The offset that lies `bytes` before the wording, on whichever line.
     fn offset_back(&self, bytes: usize) -> usize {
         self.block
@@ -71,9 +95,14 @@ pub(super) fn interpret(block: &LogBlock, found: &SignatureMatch) -> Option<LogE
         }
         Reading::Path => read_path(&mut event, &text),
         Reading::User => read_user(&mut event, first_group(&clues::USER, text.onward())?),
-        Reading::Plain | Reading::BareEof | Reading::UnexpectedEof | Reading::HttpStatus => {}
+        Reading::Plain
+        | Reading::BareForbidden
+        | Reading::BareEof
+        | Reading::UnexpectedEof
+        | Reading::HttpStatus => {}
     }
     adjust_causes(&mut event, signature, &text);
+    narrow(&mut event, signature)?;
     let line_index = block.line_at(found.span.start);
     event.quotes = vec![block.quote(line_index, text.line, text.wording)];
     Some(event)
@@ -87,6 +116,16 @@ fn is_false_alarm(reading: Reading, text: &MessageText) -> bool {
             let is_upper_case = !text.wording().contains(char::is_lowercase);
             let follows_words = before.trim_end_matches('"').ends_with([':', '(', ' ', '=']);
             !is_upper_case || !follows_words || before.contains("<<")
+        }
+        Reading::BareForbidden => {
+            let follows_request = before.trim_end().ends_with(':')
+                && (before.contains(" https://")
+                    || before.contains("\"https://")
+                    || before.ends_with("connect to the server: "));
+            !follows_request
+                || !text.wording().starts_with('F')
+                || after.starts_with([':', ')'])
+                || after.starts_with(" (")
         }
         Reading::UnexpectedEof => after.starts_with(" while looking") || before.contains("tar:"),
         Reading::HttpStatus => {
@@ -102,10 +141,24 @@ fn is_false_alarm(reading: Reading, text: &MessageText) -> bool {
 /// Who wrote the line, when, and about which connection.
 fn read_connection(event: &mut LogEvent, text: &MessageText) {
     let line = text.line();
-    event.by_server = clues::SERVER_SIDE.is_match(line);
+    event.line = line.into();
+    // A server may say that it could not authenticate someone because its own request to another server failed.
+    let is_of_request = text.before().contains("Get http") || text.before().contains("Get \"http");
+    event.by_server = clues::SERVER_SIDE.is_match(line) && !is_of_request;
     event.source = first_group(&clues::SOURCE, line).map(Host::parse);
-    if !event.by_server {
+    if event.by_server {
+        event.server = LoggedServer::writing(line, text.around());
+        let is_of_peer = line.contains("peer endpoint");
+        event.client = is_of_peer.then_some(LoggedClient::EtcdPeer);
+    } else {
         event.endpoint = clues::endpoint(text.before(), text.after());
+        let endpoint = event.endpoint.as_ref();
+        event.server = LoggedServer::dialled(line, endpoint)
+            .or_else(|| LoggedServer::printed_in(text.around()));
+        event.client = LoggedClient::writing(line, text.around(), event.server, endpoint);
+        if event.client == Some(LoggedClient::Pod) {
+            event.server.get_or_insert(LoggedServer::ApiServer);
+        }
     }
     event.writer = first_group(&clues::WRITER, line).map(String::from);
     event.time = clues::time(line);
@@ -167,6 +220,7 @@ fn read_names(event: &mut LogEvent, text: &str) {
 }
 
 fn read_user(event: &mut LogEvent, user: &str) {
+    event.user = Some(user.into());
     if user == "system:anonymous" {
         event.causes = vec![
             Rule::NoClientCert,
@@ -175,6 +229,8 @@ fn read_user(event: &mut LogEvent, user: &str) {
         ];
     } else if user.starts_with("system:node:") {
         event.tier = Tier::Wrapper;
+        event.causes = vec![Rule::WrongIdentity, Rule::NotPki];
+    } else if PRIVILEGED_USERS.contains(&user) || user.starts_with("system:bootstrap:") {
         event.causes = vec![Rule::WrongIdentity, Rule::NotPki];
     } else {
         // What any other user may do is a matter of RBAC.
@@ -237,8 +293,6 @@ fn path_beside<'a>(text: &MessageText<'a>) -> Option<&'a str> {
 /// What follows for every signature with certain causes, whatever its wording.
 fn adjust_causes(event: &mut LogEvent, signature: &LogSignature, text: &MessageText) {
     match signature.causes {
-        // A server that is refused is refused by a client.
-        CLIENT_FAULTS if event.by_server => event.causes = SERVER_FAULTS.into(),
         // Health checks open a port and close it again.
         [Rule::ConnectionClosed] if event.by_server => event.tier = Tier::Noise,
         [Rule::ConnectionClosed] if event.tier == Tier::Noise && event.endpoint.is_some() => {

@@ -1,20 +1,30 @@
 //! Joins a log with a cluster's files: the log selects the link, and the link's verdict names the file.
 
+use super::clients::LoggedClient;
 use super::context::LogContext;
 use super::event::LogEvent;
+use super::servers::LoggedServer;
 use crate::check::{Analysis, Diagnostic, LinkFault, Rule, Verdict};
-use crate::cluster::{Cluster, ClusterLink};
+use crate::cluster::{Cluster, ClusterLink, FileKind};
 use crate::config::url::Url;
-use crate::model::{LinkKind, Severity};
+use crate::layout::{Component, Role};
+use crate::model::{ClientKind, LinkKind, Severity};
 use crate::x509::Host;
 
 /// What a cluster's files say about a logged failure.
-pub(super) enum FileEvidence<'a> {
-    /// At least one.
-    Findings(Vec<&'a Diagnostic>),
-    /// Every link that the log could mean works.
-    LinksWork,
-    Nothing,
+pub(super) struct FileEvidence<'a> {
+    /// Those that would cause it.
+    pub findings: Vec<&'a Diagnostic>,
+    /// The log could mean some links, and they all work.
+    pub links_work: bool,
+    /// The log names a file, a node or an address, so it is not about some other connection of the same kind.
+    pub is_pinned: bool,
+}
+
+struct CandidateLinks {
+    /// In ascending order.
+    indices: Vec<usize>,
+    is_pinned: bool,
 }
 
 pub(super) fn evidence<'a>(
@@ -22,7 +32,8 @@ pub(super) fn evidence<'a>(
     event: &LogEvent,
     context: &LogContext,
 ) -> FileEvidence<'a> {
-    let links = candidate_links(analysis.context.cluster, event, context);
+    let candidates = candidate_links(analysis.context.cluster, event, context);
+    let links = &candidates.indices;
     let fails_as_logged = |link: &usize| {
         links.binary_search(link).is_ok()
             && analysis.judgements[*link]
@@ -44,31 +55,38 @@ pub(super) fn evidence<'a>(
         }
     }
     let works = |link: &usize| analysis.judgements[*link].verdict() == Verdict::Ok;
-    if !findings.is_empty() {
-        FileEvidence::Findings(findings)
-    } else if !links.is_empty() && links.iter().all(works) {
-        FileEvidence::LinksWork
-    } else {
-        FileEvidence::Nothing
+    FileEvidence {
+        findings,
+        links_work: !links.is_empty() && links.iter().all(works),
+        is_pinned: candidates.is_pinned || event.path.is_some(),
     }
 }
 
-/// The indices of the links that the event could be about, in ascending order.
-fn candidate_links(cluster: &Cluster, event: &LogEvent, context: &LogContext) -> Vec<usize> {
-    let mut links: Vec<usize> = (0..cluster.links.len()).collect();
-    links.retain(|index| fits_addresses(cluster, &cluster.links[*index], event));
+/// The links that the event could be about.
+fn candidate_links(cluster: &Cluster, event: &LogEvent, context: &LogContext) -> CandidateLinks {
+    let mut indices: Vec<usize> = (0..cluster.links.len()).collect();
+    indices.retain(|index| {
+        let link = &cluster.links[*index];
+        fits_addresses(cluster, link, event) && fits_programs(link, event)
+    });
+    // An address says which server was dialled, and not that kubectl or a library ran on one of these nodes.
+    let has_address =
+        event.endpoint.is_some() || event.source.is_some() || event.missing_name.is_some();
+    let mut is_pinned = has_address && !event.leaves_the_nodes();
     // These clues may come from another part of the log, so one that fits no link is passed over.
     let mut prefer = |fits: &dyn Fn(&ClusterLink) -> bool| {
-        if links.iter().any(|index| fits(&cluster.links[*index])) {
-            links.retain(|index| fits(&cluster.links[*index]));
+        if indices.iter().any(|index| fits(&cluster.links[*index])) {
+            indices.retain(|index| fits(&cluster.links[*index]));
+            is_pinned = true;
         }
     };
     if !event.by_server {
         if let Some(path) = &context.cert {
             prefer(&|link| presents_file(link, path));
         }
-        let kubeconfig = context.kubeconfig.as_deref();
-        prefer(&|link| link.client.origin.path().map(|path| &**path) == kubeconfig);
+        if let Some(kubeconfig) = &context.kubeconfig {
+            prefer(&|link| link.client.origin.is_in(kubeconfig));
+        }
     }
     if let Some(writer) = event.writer.as_ref().or(context.writer.as_ref()) {
         let writer = Host::parse(writer);
@@ -79,7 +97,45 @@ fn candidate_links(cluster: &Cluster, event: &LogEvent, context: &LogContext) ->
             prefer(&|link| is_writer(link.client.node));
         }
     }
-    links
+    CandidateLinks { indices, is_pinned }
+}
+
+fn fits_programs(link: &ClusterLink, event: &LogEvent) -> bool {
+    let fits_server = match event.server {
+        None => true,
+        Some(LoggedServer::Etcd) => link.kind.is_etcd(),
+        Some(LoggedServer::ApiServer) => matches!(
+            link.kind,
+            LinkKind::ApiserverClient | LinkKind::ServiceAccount | LinkKind::FrontProxy
+        ),
+        Some(LoggedServer::Kubelet) => link.kind == LinkKind::Kubelet,
+        Some(LoggedServer::AggregatedApi) => link.kind == LinkKind::FrontProxy,
+        Some(_) => false,
+    };
+    fits_server
+        && event
+            .client
+            .is_none_or(|client| is_dialled_by(link, client))
+}
+
+fn is_dialled_by(link: &ClusterLink, client: LoggedClient) -> bool {
+    let kubeconfig = link.client.kubeconfig.as_ref().map(|file| file.kind);
+    let has_role = |role| kubeconfig == Some(FileKind::Kubeconfig(role));
+    let is_of_person = has_role(Role::Admin) || has_role(Role::SuperAdmin) || has_role(Role::User);
+    match client {
+        LoggedClient::EtcdPeer => link.kind == LinkKind::EtcdPeer,
+        LoggedClient::Etcdctl => link.kind == LinkKind::EtcdClient,
+        LoggedClient::ApiServer => link.client.name() == Component::ApiServer.name(),
+        LoggedClient::Kubelet => has_role(Role::Kubelet),
+        LoggedClient::ControllerManager => has_role(Role::ControllerManager),
+        LoggedClient::Scheduler => has_role(Role::Scheduler),
+        LoggedClient::Kubeadm => true,
+        LoggedClient::Pod | LoggedClient::NetworkPlugin => {
+            link.kind == LinkKind::ServiceAccount || link.client.kind == ClientKind::Pods
+        }
+        // The others may read a person's kubeconfig, or dial any name that a server advertises.
+        _ => is_of_person || link.client.kind == ClientKind::Anyone,
+    }
 }
 
 fn presents_file(link: &ClusterLink, path: &str) -> bool {

@@ -72,7 +72,7 @@ fn explains(better: &LogEvent, other: &LogEvent) -> bool {
         other.causes.contains(rule)
             || (*rule == Rule::WeakAlgorithm && other.causes.contains(&Rule::UnknownAuthority))
     };
-    let is_compatible = better.causes.iter().all(other_allows);
+    let is_compatible = better.may_share_server(other) && better.causes.iter().all(other_allows);
     let is_narrower = better.causes.len() < other.causes.len();
     let has_same_causes = better.causes == other.causes;
     match other.tier {
@@ -80,7 +80,7 @@ fn explains(better: &LogEvent, other: &LogEvent) -> bool {
             let is_other_end = better.direction != other.direction;
             better.path == other.path && is_compatible && (is_narrower || is_other_end)
         }
-        Tier::Vague => has_same_causes || (is_compatible && is_narrower),
+        Tier::Vague => is_compatible && (has_same_causes || is_narrower),
         Tier::Elsewhere => false,
         Tier::Wrapper => better.tier > Tier::Wrapper,
         Tier::Transport | Tier::Noise | Tier::Unknown => has_same_causes,
@@ -93,9 +93,7 @@ fn absorb(better: &mut LogEvent, other: LogEvent) {
     if other.tier < Tier::Vague {
         return;
     }
-    if better.endpoint.is_none() {
-        better.endpoint = other.endpoint;
-    }
+    better.learn_ends(&other);
     if better.quotes.len() < MAX_MERGED_QUOTES {
         better.quotes.extend(other.quotes.into_iter().next());
     }

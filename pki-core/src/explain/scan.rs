@@ -100,6 +100,7 @@ fn is_same_failure(a: &LogEvent, b: &LogEvent) -> bool {
     a.tier == b.tier
         && a.direction == b.direction
         && a.by_server == b.by_server
+        && a.may_share_server(b)
         && a.causes == b.causes
         && a.path == b.path
         && is_from_loopback(a) == is_from_loopback(b)
@@ -108,6 +109,7 @@ fn is_same_failure(a: &LogEvent, b: &LogEvent) -> bool {
 fn add_repeat(event: &mut LogEvent, repeat: LogEvent) {
     event.count += 1;
     let has_other_ends = event.endpoint != repeat.endpoint || event.source != repeat.source;
+    event.learn_ends(&repeat);
     for quote in repeat.quotes {
         let tells_more =
             has_other_ends || (event.tier == Tier::Unknown && has_new_shape(&quote, &event.quotes));
@@ -122,9 +124,6 @@ fn add_repeat(event: &mut LogEvent, repeat: LogEvent) {
         if is_further_name && event.values.len() < MAX_VALUES {
             event.values.push(value);
         }
-    }
-    if event.endpoint.is_none() {
-        event.endpoint = repeat.endpoint;
     }
 }
 

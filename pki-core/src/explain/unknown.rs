@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::block::LogBlock;
+use super::clients::LoggedClient;
 use super::clues;
 use super::event::LogEvent;
+use super::servers::LoggedServer;
 use super::signatures::{Direction, Tier};
 use crate::check::Rule;
 use crate::mask::pattern;
@@ -24,6 +26,14 @@ static EXPLICIT_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
         r#"FAILED!|UNREACHABLE!|(?:^|[ \]])[EF][01][0-9]{3} [0-9:]{8}|[0-9] [CE] \| |level"?[:=] ?"?(?:error|fatal|panic)|\[(?:ERROR|FATAL)|FATA\["#,
         r#"|(?i:(?:^|[\]:] )(?:error|fatal|panic|failed)(?:[:!]| to | execution| from | while )|: failed|^unable to |^cannot |^could not )"#,
         r"|Exception(?::| in)|^Traceback|^[A-Za-z.]+Error:|^curl: \([0-9]+\)|Failed with result|Job for .* failed|Failed to start|CrashLoopBackOff"
+    ))
+});
+/// Many programs log these as warnings, or as information.
+static TLS_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r#"(?:: |")(?:x509|tls): [a-z]{2,} |SSL routines"#,
+        r"|(?i-u:(?:^|[ :])(?:certificate|handshake|tls|ssl)(?: [a-z]+){0,2} (?:failed|failure|error|mismatch|rejected|invalid|untrusted)\b)",
+        r"|(?i-u:\b(?:invalid|untrusted|rejected|(?:failed|unable) to (?:verify|validate))(?: [a-z]+){0,2} certificate\b)",
     ))
 });
 static ABOUT_TLS: LazyLock<Regex> = LazyLock::new(|| {
@@ -49,7 +59,12 @@ pub(super) fn unknown_failures(
 
 fn unknown_failure(block: &LogBlock, index: usize, known: &[KnownLine]) -> Option<LogEvent> {
     let line = block.line(index);
-    if !EXPLICIT_FAILURE.is_match(line) || clues::HARMLESS.is_match(line) {
+    let is_error = EXPLICIT_FAILURE.is_match(line) && !clues::HARMLESS.is_match(line);
+    // An Ansible task's title or command may speak of failed certificates, and nothing has failed.
+    let is_of_ansible = line.contains("FAILED - RETRYING")
+        || line.starts_with("TASK [")
+        || line.contains(": [") && line.contains("=>");
+    if !is_error && (is_of_ansible || !TLS_FAILURE.is_match(line)) {
         return None;
     }
     let ansible_ignores_it = block.line(index + 1).starts_with("...ignoring");
@@ -111,6 +126,12 @@ fn event_of_line(block: &LogBlock, index: usize) -> LogEvent {
         offset + start..offset + end,
     )];
     event.time = clues::time(line);
+    if rule == Rule::Unrecognised {
+        event.endpoint = clues::endpoint(message, "");
+        let endpoint = event.endpoint.as_ref();
+        event.server = LoggedServer::dialled(message, endpoint);
+        event.client = LoggedClient::writing(message, "", event.server, endpoint);
+    }
     event
 }
 
@@ -153,6 +174,23 @@ mod tests {
         let block = LogBlock::new("log", 1, log);
         let event = unknown_failures(&block, &[]).next().unwrap();
         assert_eq!(event.quotes[0].line, 3);
+    }
+
+    #[test]
+    fn a_failure_of_tls_counts_at_any_level_and_no_other_warning_does() {
+        assert_eq!(
+            causes("level=warn msg=peer certificate pin mismatch", &[]),
+            [Rule::Unrecognised]
+        );
+        assert_eq!(
+            causes("I0101 10:00:00 dial: tls: something new", &[]),
+            [Rule::Unrecognised]
+        );
+        assert_eq!(causes("level=warn error: disk is slow", &[]), []);
+        assert_eq!(
+            causes("level=info loaded the TLS certificate, errors: 0", &[]),
+            []
+        );
     }
 
     #[test]

@@ -6,6 +6,15 @@ use super::role::Role;
 use super::table::{BalancerKind, EMPTY, Layout};
 use crate::home;
 
+/// A kubelet or an etcd member makes these when it first starts, whoever installed it.
+pub(crate) const SIGNS_OF_RUNNING: &[&str] = &[
+    "/var/lib/kubelet/pods",
+    "/var/lib/kubelet/cpu_manager_state",
+    "/var/lib/kubelet/pki/kubelet-client-current.pem",
+    "/var/log/pods",
+    "/var/lib/etcd/member",
+];
+
 /// Applies to every node, after any installer's own table.
 pub(super) static LAYOUT: Layout = Layout {
     name: "by hand",

@@ -1,9 +1,10 @@
 //! k0s, whose flags exist only in its code.
 
 use super::component::Component;
+use super::owner::{NO_OWNER, Owner, Scope};
 use super::preset::Preset;
 use super::role::Role;
-use super::table::{EMPTY, Layout, NO_OWNER, Owner};
+use super::table::{EMPTY, Layout};
 
 const CONTROLLER: &[&str] = &["{pki}/server.crt"];
 
@@ -49,10 +50,20 @@ pub(super) static LAYOUT: Layout = Layout {
     kubeconfigs: &[("{pki}/admin.conf", Role::Admin)],
     loose: &[("ccm.conf", "{pki}")],
     owner: Owner {
-        renews_with: Some("systemctl restart k0scontroller, which issues every leaf again"),
-        rotates_with: Some(
-            "k0s's procedure for replacing a CA: stop all nodes, delete ca.* and sa.*, start one controller, rejoin",
-        ),
+        procedures: &[
+            (
+                Scope::Leaves(&[Role::Kubelet, Role::KubeletServer]),
+                "the kubelet requests it; if it cannot sign in, delete /var/lib/k0s/kubelet.conf and join again with a \
+                 token from k0s token create --role worker",
+            ),
+            (Scope::Leaves(&[Role::User]), "k0s kubeconfig admin, on a controller, prints a new kubeconfig"),
+            (Scope::AllLeaves, "systemctl restart k0scontroller, which issues every leaf again"),
+            (Scope::StrayCopies, "copy it from a sound controller, and restart k0scontroller or k0sworker"),
+            (
+                Scope::AllAuthorities,
+                "k0s's procedure for replacing a CA: stop all nodes, delete ca.* and sa.*, start one controller, rejoin",
+            ),
+        ],
         api_names_in: Some("spec.api.sans in k0s.yaml"),
         ..NO_OWNER
     },

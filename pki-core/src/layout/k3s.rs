@@ -1,19 +1,30 @@
 //! k3s and RKE2. k3s runs every component in one process, with flags that exist only in its code.
 
 use super::component::Component;
-use super::preset::{Preset, SettingsSyntax};
+use super::kubekey;
+use super::owner::{NO_OWNER, Owner, Scope};
+use super::preset::Preset;
 use super::role::Role;
-use super::table::{EMPTY, Layout, NO_OWNER, Owner};
+use super::supervisor::Supervisor;
+use super::table::{EMPTY, Layout};
+use super::unjudged::Unjudged;
 
 const SERVER: &[&str] = &["{tls}/server-ca.crt"];
+const ETCD_CONFIG: &[&str] = &["{data}/server/db/etcd/config"];
+const RESTART: &str = "systemctl restart {unit}";
 
 const PRESETS: &[Preset] = &[
-    Preset::new(Component::Etcd, &["{data}/server/db/etcd/config"], "config-file={data}/server/db/etcd/config")
-        .restarted_by("systemctl restart {server-unit}"),
+    Preset::new(Component::Etcd, ETCD_CONFIG, "config-file={data}/server/db/etcd/config").restarted_by(RESTART),
+    // Newer releases sign with a copy of the first key in service.key.
+    Preset::new(
+        Component::ApiServer,
+        &["{tls}/service.current.key"],
+        "service-account-signing-key-file={tls}/service.current.key",
+    ),
     Preset::new(
         Component::ApiServer,
         SERVER,
-        "bind-address={bound} secure-port={port}
+        "bind-address={bound} secure-port={port} kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname
          tls-cert-file={tls}/serving-kube-apiserver.crt tls-private-key-file={tls}/serving-kube-apiserver.key
          client-ca-file={tls}/client-ca.crt kubelet-certificate-authority={tls}/server-ca.crt
          kubelet-client-certificate={tls}/client-kube-apiserver.crt kubelet-client-key={tls}/client-kube-apiserver.key
@@ -21,45 +32,54 @@ const PRESETS: &[Preset] = &[
          requestheader-client-ca-file={tls}/request-header-ca.crt requestheader-allowed-names=system:auth-proxy
          service-account-key-file={tls}/service.key service-account-signing-key-file={tls}/service.key",
     )
-    .restarted_by("systemctl restart {server-unit}"),
-    Preset::new(
-        Component::ApiServer,
-        &["{data}/server/db/etcd/config"],
-        "etcd-servers=https://127.0.0.1:2379 etcd-cafile={tls}/etcd/server-ca.crt
-         etcd-certfile={tls}/etcd/client.crt etcd-keyfile={tls}/etcd/client.key",
-    ),
-    Preset::new(Component::ApiServer, &["/etc/rancher/{product}/config.yaml#tls-san"], "")
-        .reading(SettingsSyntax::Yaml(&[("tls-san", "tls-san")])),
+    .restarted_by(RESTART),
+    Preset::new(Component::ApiServer, ETCD_CONFIG, TO_ETCD),
+    Preset::new(Component::ApiServer, SERVER, TO_ETCD).with_option("disable-etcd"),
     Preset::new(
         Component::ControllerManager,
         SERVER,
         "kubeconfig={data}/server/cred/controller.kubeconfig root-ca-file={tls}/server-ca.crt",
     )
-    .restarted_by("systemctl restart {server-unit}"),
+    .restarted_by(RESTART),
     Preset::new(Component::Scheduler, SERVER, "kubeconfig={data}/server/cred/scheduler.kubeconfig")
-        .restarted_by("systemctl restart {server-unit}"),
+        .restarted_by(RESTART),
     Preset::new(
         Component::Kubelet,
         &["{data}/agent/kubelet.kubeconfig"],
         "kubeconfig={data}/agent/kubelet.kubeconfig client-ca-file={data}/agent/client-ca.crt anonymous-auth=false
          tls-cert-file={data}/agent/serving-kubelet.crt tls-private-key-file={data}/agent/serving-kubelet.key",
     )
-    .restarted_by("systemctl restart {product}-agent"),
-    Preset::new(Component::Kubelet, &["/etc/rancher/{product}/config.yaml#node-name"], "")
-        .reading(SettingsSyntax::Yaml(&[("node-name", "hostname-override")])),
-    Preset::new(Component::Kubelet, SERVER, "").restarted_by("systemctl restart {server-unit}"),
+    .restarted_by(RESTART),
 ];
+
+const TO_ETCD: &str = "etcd-servers={etcd} etcd-cafile={tls}/etcd/server-ca.crt
+    etcd-certfile={tls}/etcd/client.crt etcd-keyfile={tls}/etcd/client.key";
+
+const UNJUDGED: &[Unjudged] = &[
+    Unjudged::new(
+        "{tls}/dynamic-cert.json",
+        "it caches the supervisor's certificate, which the supervisor keeps in a Secret and renews itself",
+    ),
+    Unjudged::new("/etc/init.d/{product}", OPENRC),
+    Unjudged::new("/etc/init.d/{product}-agent", OPENRC),
+];
+const OPENRC: &str = "the flags in an OpenRC service are not read";
+
+/// KubeKey installs k3s too, and its commands then do not apply.
+static RULED_OUT: [&Layout; 2] = [&kubekey::VERSION_3, &kubekey::VERSION_4];
 
 const fn layout(name: &'static str, variables: &'static [(&'static str, &'static str)]) -> Layout {
     Layout {
         name,
         markers: &["{tls}/server-ca.crt", "{data}/agent/kubelet.kubeconfig"],
+        rules_out: &RULED_OUT,
         variables,
         folders: &["{tls}"],
         presets: PRESETS,
+        unjudged: UNJUDGED,
         kubeconfigs: &[
             ("{data}/server/cred/admin.kubeconfig", Role::Admin),
-            ("/etc/rancher/{product}/{product}.yaml", Role::Admin),
+            ("{kubeconfig}", Role::Admin),
             ("{data}/agent/kubeproxy.kubeconfig", Role::Proxy),
         ],
         subjects: &[
@@ -77,11 +97,25 @@ const fn layout(name: &'static str, variables: &'static [(&'static str, &'static
         ],
         shared_keys: &[Role::Kubelet, Role::KubeletServer, Role::Proxy],
         owner: Owner {
-            rotates_with: Some(
-                "{product} certificate rotate-ca --path DIR; to drop a stray CA file, move it away and restart, and the \
-                 datastore's copy returns",
-            ),
-            guards_copies: true,
+            procedures: &[
+                (
+                    Scope::Leaves(&[Role::Kubelet, Role::KubeletServer, Role::Proxy]),
+                    "systemctl restart {unit}, which fetches the node's certificates again",
+                ),
+                (
+                    Scope::LostLeaves,
+                    "systemctl restart {unit}, which issues a lost certificate again",
+                ),
+                (
+                    Scope::StrayCopies,
+                    "move it away and run systemctl restart {unit}, which brings back the cluster's copy; to change \
+                     that one, {product} certificate rotate-ca --path DIR",
+                ),
+                (
+                    Scope::AllAuthorities,
+                    "{product} certificate rotate-ca --path DIR, on a server",
+                ),
+            ],
             api_names_in: Some("tls-san in /etc/rancher/{product}/config.yaml"),
             ..NO_OWNER
         },
@@ -92,13 +126,21 @@ const fn layout(name: &'static str, variables: &'static [(&'static str, &'static
 
 pub(super) static K3S: Layout = Layout {
     loose: &[("serving-kube-apiserver.crt", "{tls}")],
+    supervisor: Some(Supervisor {
+        program: "k3s",
+        variable_prefix: "K3S_",
+        config_file: "/etc/rancher/k3s/config.yaml",
+        server_marker: SERVER[0],
+        agent_unit: "k3s-agent",
+    }),
     ..layout(
         "k3s",
         &[
             ("{tls}", "{data}/server/tls"),
             ("{data}", "/var/lib/rancher/k3s"),
             ("{product}", "k3s"),
-            ("{server-unit}", "k3s"),
+            ("{kubeconfig}", "/etc/rancher/k3s/k3s.yaml"),
+            ("{unit}", "k3s"),
             ("{port}", "6444"),
             ("{bound}", "127.0.0.1"),
         ],
@@ -108,13 +150,21 @@ pub(super) static K3S: Layout = Layout {
 pub(super) static RKE2: Layout = Layout {
     manifest_folders: &["{data}/agent/pod-manifests"],
     supervises: true,
+    supervisor: Some(Supervisor {
+        program: "rke2",
+        variable_prefix: "RKE2_",
+        config_file: "/etc/rancher/rke2/config.yaml",
+        server_marker: SERVER[0],
+        agent_unit: "rke2-agent",
+    }),
     ..layout(
         "RKE2",
         &[
             ("{tls}", "{data}/server/tls"),
             ("{data}", "/var/lib/rancher/rke2"),
             ("{product}", "rke2"),
-            ("{server-unit}", "rke2-server"),
+            ("{kubeconfig}", "/etc/rancher/rke2/rke2.yaml"),
+            ("{unit}", "rke2-server"),
             ("{port}", "6443"),
             ("{bound}", "0.0.0.0"),
         ],

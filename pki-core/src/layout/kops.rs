@@ -1,7 +1,13 @@
 //! kops. Manifests and the kubelet's unit carry the flags; etcd-manager keeps etcd's own leaves.
 
+use super::component::Component;
+use super::owner::{NO_OWNER, Owner, Scope};
 use super::role::Role;
-use super::table::{EMPTY, Layout, NO_OWNER, Owner};
+use super::table::{EMPTY, Layout};
+use super::unjudged::Unjudged;
+
+const ETCD_MANAGER: &str = "etcd-manager issues etcd's certificates from these CAs, and starts etcd with flags that no file shows";
+const NEW_MACHINES: &str = "kops rolling-update cluster --force --yes";
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kops",
@@ -11,11 +17,25 @@ pub(super) static LAYOUT: Layout = Layout {
     ],
     folders: &["/srv/kubernetes"],
     shared_keys: Role::ALL,
+    unjudged: &[
+        Unjudged::new("/etc/kubernetes/pki/etcd-manager-main", ETCD_MANAGER)
+            .of_server(Component::Etcd),
+        Unjudged::new("/etc/kubernetes/pki/etcd-manager-events", ETCD_MANAGER)
+            .of_server(Component::Etcd),
+    ],
     owner: Owner {
-        renews_with: Some("kops rolling-update cluster --force --yes"),
-        rotates_with: Some(
-            "kops create keypair all, then promote and distrust, each followed by an update and a rolling update",
-        ),
+        procedures: &[
+            (
+                Scope::Leaves(&[Role::User]),
+                "kops export kubeconfig --admin",
+            ),
+            (Scope::AllLeaves, NEW_MACHINES),
+            (Scope::StrayCopies, NEW_MACHINES),
+            (
+                Scope::AllAuthorities,
+                "kops create keypair all, then promote and distrust, each followed by an update and a rolling update",
+            ),
+        ],
         api_names_in: Some("spec.api.additionalSANs of the kops cluster"),
         ..NO_OWNER
     },

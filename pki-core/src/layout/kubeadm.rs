@@ -2,10 +2,64 @@
 
 use super::blueprint::{Blueprint, NewAuthority, NewLeaf};
 use super::component::Component;
+use super::owner::{NO_OWNER, Owner};
 use super::preset::Preset;
 use super::role::Role;
-use super::table::{EMPTY, Layout, NO_OWNER, Owner};
+use super::table::{EMPTY, Layout};
 use crate::model::Realm;
+
+pub(super) const PRESETS: &[Preset] = &[
+    Preset::fallback(
+        Component::Etcd,
+        &["{pki}/etcd/server.crt", "{pki}/etcd/peer.crt"],
+        "cert-file={pki}/etcd/server.crt key-file={pki}/etcd/server.key trusted-ca-file={pki}/etcd/ca.crt
+         peer-cert-file={pki}/etcd/peer.crt peer-key-file={pki}/etcd/peer.key peer-trusted-ca-file={pki}/etcd/ca.crt
+         listen-client-urls=https://0.0.0.0:2379 advertise-client-urls=https://{address}:2379
+         listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
+    ),
+    Preset::fallback(
+        Component::ApiServer,
+        &["{pki}/apiserver.crt"],
+        "tls-cert-file={pki}/apiserver.crt tls-private-key-file={pki}/apiserver.key client-ca-file={pki}/ca.crt
+         kubelet-client-certificate={pki}/apiserver-kubelet-client.crt
+         kubelet-client-key={pki}/apiserver-kubelet-client.key advertise-address={address}
+         proxy-client-cert-file={pki}/front-proxy-client.crt proxy-client-key-file={pki}/front-proxy-client.key
+         requestheader-client-ca-file={pki}/front-proxy-ca.crt requestheader-allowed-names=front-proxy-client
+         service-account-key-file={pki}/sa.pub service-account-signing-key-file={pki}/sa.key",
+    ),
+    Preset::fallback(
+        Component::ApiServer,
+        &["{pki}/apiserver-etcd-client.crt"],
+        "etcd-servers={etcd} etcd-cafile={pki}/etcd/ca.crt
+         etcd-certfile={pki}/apiserver-etcd-client.crt etcd-keyfile={pki}/apiserver-etcd-client.key",
+    ),
+    Preset::fallback(Component::ControllerManager, &["{pki}/apiserver.crt"], "root-ca-file={pki}/ca.crt"),
+    Preset::fallback(
+        Component::Kubelet,
+        &["/etc/kubernetes/kubelet.conf"],
+        "kubeconfig=/etc/kubernetes/kubelet.conf client-ca-file={pki}/ca.crt",
+    ),
+    Preset::new(
+        Component::EtcdClient,
+        &[
+            "{etcd-folder}/healthcheck-client.crt",
+            "{etcd-folder}/healthcheck-client.key",
+            "/etc/kubernetes/manifests/etcd.yaml#kubeadm.kubernetes.io/",
+        ],
+        "endpoints={etcd} cacert={etcd-folder}/ca.crt
+         cert={etcd-folder}/healthcheck-client.crt key={etcd-folder}/healthcheck-client.key",
+    ),
+];
+
+pub(super) const KUBECONFIGS: &[(&str, Role)] = &[
+    ("/etc/kubernetes/admin.conf", Role::Admin),
+    ("/etc/kubernetes/super-admin.conf", Role::SuperAdmin),
+    (
+        "/etc/kubernetes/controller-manager.conf",
+        Role::ControllerManager,
+    ),
+    ("/etc/kubernetes/scheduler.conf", Role::Scheduler),
+];
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubeadm",
@@ -19,54 +73,8 @@ pub(super) static LAYOUT: Layout = Layout {
         "/etc/kubernetes/ssl/apiserver.crt",
     ],
     variables: &[("{pki}", "/etc/kubernetes/pki")],
-    presets: &[
-        Preset::fallback(
-            Component::Etcd,
-            &["{pki}/etcd/server.crt", "{pki}/etcd/peer.crt"],
-            "cert-file={pki}/etcd/server.crt key-file={pki}/etcd/server.key trusted-ca-file={pki}/etcd/ca.crt
-             peer-cert-file={pki}/etcd/peer.crt peer-key-file={pki}/etcd/peer.key peer-trusted-ca-file={pki}/etcd/ca.crt
-             listen-client-urls=https://0.0.0.0:2379 advertise-client-urls=https://{address}:2379
-             listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
-        ),
-        Preset::fallback(
-            Component::ApiServer,
-            &["{pki}/apiserver.crt"],
-            "tls-cert-file={pki}/apiserver.crt tls-private-key-file={pki}/apiserver.key client-ca-file={pki}/ca.crt
-             kubelet-client-certificate={pki}/apiserver-kubelet-client.crt
-             kubelet-client-key={pki}/apiserver-kubelet-client.key advertise-address={address}
-             proxy-client-cert-file={pki}/front-proxy-client.crt proxy-client-key-file={pki}/front-proxy-client.key
-             requestheader-client-ca-file={pki}/front-proxy-ca.crt requestheader-allowed-names=front-proxy-client
-             service-account-key-file={pki}/sa.pub service-account-signing-key-file={pki}/sa.key",
-        ),
-        Preset::fallback(
-            Component::ApiServer,
-            &["{pki}/apiserver-etcd-client.crt"],
-            "etcd-servers={etcd} etcd-cafile={pki}/etcd/ca.crt
-             etcd-certfile={pki}/apiserver-etcd-client.crt etcd-keyfile={pki}/apiserver-etcd-client.key",
-        ),
-        Preset::fallback(Component::ControllerManager, &["{pki}/apiserver.crt"], "root-ca-file={pki}/ca.crt"),
-        Preset::fallback(
-            Component::Kubelet,
-            &["/etc/kubernetes/kubelet.conf"],
-            "kubeconfig=/etc/kubernetes/kubelet.conf client-ca-file={pki}/ca.crt",
-        ),
-        Preset::new(
-            Component::EtcdClient,
-            &[
-                "{etcd-folder}/healthcheck-client.crt",
-                "{etcd-folder}/healthcheck-client.key",
-                "/etc/kubernetes/manifests/etcd.yaml#kubeadm.kubernetes.io/",
-            ],
-            "endpoints={etcd} cacert={etcd-folder}/ca.crt
-             cert={etcd-folder}/healthcheck-client.crt key={etcd-folder}/healthcheck-client.key",
-        ),
-    ],
-    kubeconfigs: &[
-        ("/etc/kubernetes/admin.conf", Role::Admin),
-        ("/etc/kubernetes/super-admin.conf", Role::SuperAdmin),
-        ("/etc/kubernetes/controller-manager.conf", Role::ControllerManager),
-        ("/etc/kubernetes/scheduler.conf", Role::Scheduler),
-    ],
+    presets: PRESETS,
+    kubeconfigs: KUBECONFIGS,
     loose: &[
         ("pki/ca.crt", "/etc/kubernetes"),
         ("admin.conf", "/etc/kubernetes"),

@@ -1,7 +1,8 @@
 //! TimeBye/kubeadm-ha, which fills kubeadm's paths with OpenSSL.
 
+use super::owner::{NO_OWNER, Owner};
 use super::role::Role;
-use super::table::{BalancerKind, EMPTY, Layout, NO_OWNER, Owner};
+use super::table::{BalancerKind, EMPTY, Layout};
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubeadm-ha",

@@ -1,7 +1,8 @@
 //! kubeasz. Its units carry every flag.
 
+use super::owner::{NO_OWNER, Owner, Scope};
 use super::role::Role;
-use super::table::{BalancerKind, EMPTY, Layout, NO_OWNER, Owner};
+use super::table::{BalancerKind, EMPTY, Layout};
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubeasz",
@@ -21,7 +22,10 @@ pub(super) static LAYOUT: Layout = Layout {
     shared_keys: Role::ALL,
     has_one_ca: true,
     owner: Owner {
-        rotates_with: Some("ezctl kca-renew CLUSTER, on the deploy host"),
+        procedures: &[(
+            Scope::AllAuthorities,
+            "ezctl kca-renew CLUSTER, on the deploy host",
+        )],
         later_run: Some(
             "kubeasz's next run issues the leaves again from the deploy host's CA and its inventory",
         ),

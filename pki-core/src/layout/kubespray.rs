@@ -1,9 +1,32 @@
 //! kubespray. Its Kubernetes half is kubeadm's.
 
 use super::component::Component;
+use super::owner::{NO_OWNER, Owner};
 use super::preset::{Preset, SettingsSyntax};
 use super::role::Role;
-use super::table::{EMPTY, Layout, NO_OWNER, Owner};
+use super::table::{EMPTY, Layout};
+
+pub(super) const MEMBER: Preset = Preset::fallback(
+    Component::Etcd,
+    &["{ssl}/member-{id}.pem"],
+    "cert-file={ssl}/member-{id}.pem key-file={ssl}/member-{id}-key.pem trusted-ca-file={ssl}/ca.pem
+     peer-cert-file={ssl}/member-{id}.pem peer-key-file={ssl}/member-{id}-key.pem peer-trusted-ca-file={ssl}/ca.pem
+     listen-client-urls=https://0.0.0.0:2379 advertise-client-urls=https://{address}:2379
+     listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
+);
+
+pub(super) const ADMIN: Preset = Preset::fallback(
+    Component::EtcdClient,
+    &["{ssl}/admin-{id}.pem"],
+    "endpoints={etcd} cacert={ssl}/ca.pem cert={ssl}/admin-{id}.pem key={ssl}/admin-{id}-key.pem",
+);
+
+pub(super) const SUBJECTS: &[(Role, &str, &[&str])] = &[
+    (Role::EtcdServer, "etcd-member-{node}", &[]),
+    (Role::EtcdPeer, "etcd-member-{node}", &[]),
+    (Role::EtcdClient, "etcd-admin-{node}", &[]),
+    (Role::ApiEtcdClient, "etcd-node-{node}", &[]),
+];
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubespray",
@@ -11,19 +34,8 @@ pub(super) static LAYOUT: Layout = Layout {
     variables: &[("{ssl}", "/etc/ssl/etcd/ssl")],
     folders: &["{ssl}", "/etc/calico/certs", "/etc/cilium/certs"],
     presets: &[
-        Preset::fallback(
-            Component::Etcd,
-            &["{ssl}/member-{id}.pem"],
-            "cert-file={ssl}/member-{id}.pem key-file={ssl}/member-{id}-key.pem trusted-ca-file={ssl}/ca.pem
-             peer-cert-file={ssl}/member-{id}.pem peer-key-file={ssl}/member-{id}-key.pem peer-trusted-ca-file={ssl}/ca.pem
-             listen-client-urls=https://0.0.0.0:2379 advertise-client-urls=https://{address}:2379
-             listen-peer-urls=https://0.0.0.0:2380 initial-advertise-peer-urls=https://{address}:2380",
-        ),
-        Preset::fallback(
-            Component::EtcdClient,
-            &["{ssl}/admin-{id}.pem"],
-            "endpoints={etcd} cacert={ssl}/ca.pem cert={ssl}/admin-{id}.pem key={ssl}/admin-{id}-key.pem",
-        ),
+        MEMBER,
+        ADMIN,
         Preset::new(Component::EtcdClient, &["/usr/local/bin/calicoctl.sh#ETCD_ENDPOINTS"], "").named("calico").reading(
             SettingsSyntax::Variables(&[
                 ("ETCD_ENDPOINTS", "endpoints"),
@@ -49,12 +61,7 @@ pub(super) static LAYOUT: Layout = Layout {
     shared_folder: Some("/etc/ssl/etcd/ssl"),
     usual_files: &["/etc/etcd.env"],
     loose: &[("member-{id}.pem", "{ssl}"), ("ssl/member-{id}.pem", "/etc/ssl/etcd")],
-    subjects: &[
-        (Role::EtcdServer, "etcd-member-{node}", &[]),
-        (Role::EtcdPeer, "etcd-member-{node}", &[]),
-        (Role::EtcdClient, "etcd-admin-{node}", &[]),
-        (Role::ApiEtcdClient, "etcd-node-{node}", &[]),
-    ],
+    subjects: SUBJECTS,
     shared_keys: &[Role::EtcdServer, Role::EtcdPeer, Role::EtcdClient, Role::ApiEtcdClient],
     owner: Owner {
         later_run: Some(

@@ -3,45 +3,61 @@
 mod blueprint;
 mod component;
 mod managers;
+mod owner;
 mod preset;
 mod role;
+mod supervisor;
 mod table;
+mod unjudged;
 
 mod by_hand;
+mod canonical;
 mod k0s;
 mod k3s;
 mod kops;
 mod kubeadm;
 mod kubeadm_ha;
 mod kubeasz;
+mod kubekey;
 mod kubespray;
 mod microk8s;
+mod minikube;
 mod okd;
+mod openshift;
 mod rke1;
 mod talos;
 
 pub(crate) use blueprint::{LeafFile, NewLeaf};
+pub(crate) use by_hand::SIGNS_OF_RUNNING;
 pub(crate) use component::Component;
 pub(crate) use kubeadm::NEW_CLUSTER;
 pub(crate) use managers::{MANAGERS, Manager};
-pub(crate) use preset::{EVERY_MEMBER, Preset, SettingsSyntax};
+pub(crate) use owner::OwnedChange;
+pub(crate) use preset::{EVERY_MEMBER, Preset, SettingsFile, SettingsSyntax};
 pub use role::Role;
 pub(crate) use role::{ADMIN_GROUPS, MASTERS_GROUP, NODES_GROUP, Subject};
-pub(crate) use table::{BalancerKind, Layout, OwnedChange, StateFile};
+pub(crate) use supervisor::{Invocation, Options, Supervisor};
+pub(crate) use table::{BalancerKind, Layout, StateFile};
 
 /// The registry of installers. The more particular one comes before the one that it builds on.
 pub(crate) static LAYOUTS: &[&Layout] = &[
+    &openshift::LAYOUT,
     &okd::LAYOUT,
     &k3s::K3S,
     &k3s::RKE2,
     &rke1::LAYOUT,
+    &microk8s::WORKER,
     &microk8s::LAYOUT,
+    &canonical::LAYOUT,
+    &minikube::LAYOUT,
     &k0s::LAYOUT,
     &kops::LAYOUT,
     &talos::LAYOUT,
     &kubeasz::LAYOUT,
     &by_hand::HARD_WAY,
     &kubeadm_ha::LAYOUT,
+    &kubekey::VERSION_4,
+    &kubekey::VERSION_3,
     &kubespray::LAYOUT,
     &kubeadm::LAYOUT,
     &by_hand::LAYOUT,
@@ -56,16 +72,36 @@ pub(crate) fn usual_files() -> Vec<String> {
     patterns
 }
 
+/// Whether a unit of this name may start an installer's [`Supervisor`].
+pub(crate) fn is_supervisor_unit(name: &str) -> bool {
+    let mut supervisors = LAYOUTS.iter().flat_map(|layout| &layout.supervisor);
+    supervisors.any(|supervisor| name.starts_with(supervisor.program))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn an_installer_that_owns_the_leaves_owns_the_rotation_too() {
+    fn an_installer_that_owns_a_leaf_owns_its_ca_too() {
         for layout in LAYOUTS {
-            if layout.command_for(OwnedChange::Leaf).is_some() {
-                let command = layout.command_for(OwnedChange::Authority);
-                assert!(command.is_some(), "{} lacks `rotates_with`", layout.name);
+            let owns = |change| layout.owner.procedure(change).is_some();
+            for role in Role::ALL.iter().copied() {
+                let is_unguarded = !owns(OwnedChange::Ca(role.realm()));
+                assert!(
+                    !(owns(OwnedChange::Leaf(role)) && is_unguarded),
+                    "{}: {role}",
+                    layout.name
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_procedure_holds_no_unknown_variable() {
+        for layout in LAYOUTS {
+            for (_, procedure) in layout.owner.procedures {
+                assert!(!layout.expand(procedure).contains('{'), "{procedure}");
             }
         }
     }

@@ -1,9 +1,11 @@
 //! OKD and OpenShift 3.11. Its pods hold no TLS flags: all is in two YAML files and `etcd.conf`.
 
 use super::component::Component;
+use super::owner::{NO_OWNER, Owner, Scope};
 use super::preset::{Preset, SettingsSyntax};
 use super::role::Role;
-use super::table::{EMPTY, Layout, NO_OWNER, Owner};
+use super::table::{EMPTY, Layout};
+use crate::model::Realm;
 
 const MASTER: &[&str] = &["/etc/origin/master/master-config.yaml"];
 const KUBERNETES: Option<(u32, u32, u32)> = Some((1, 11, 0));
@@ -151,9 +153,16 @@ pub(super) static LAYOUT: Layout = Layout {
     ],
     shared_keys: &[Role::Admin, Role::ApiKubeletClient, Role::FrontProxyClient],
     owner: Owner {
-        rotates_with: Some(
-            "ansible-playbook playbooks/openshift-master/redeploy-openshift-ca.yml, or playbooks/openshift-etcd/redeploy-ca.yml",
-        ),
+        procedures: &[
+            (
+                Scope::Ca(Realm::Etcd),
+                "ansible-playbook playbooks/openshift-etcd/redeploy-ca.yml",
+            ),
+            (
+                Scope::AllAuthorities,
+                "ansible-playbook playbooks/openshift-master/redeploy-openshift-ca.yml",
+            ),
+        ],
         api_names_in: Some(
             "openshift_master_cluster_hostname or openshift_master_cluster_public_hostname in the inventory",
         ),

@@ -6,13 +6,17 @@ use crate::config::settings::KeyMap;
 /// In place of a client's endpoints, this stands for every etcd member.
 pub(crate) const EVERY_MEMBER: &str = "*";
 
-/// A program that no unit or manifest describes. Presets of one name add up.
+/// A program that no unit or manifest describes. Presets of one name add up, and the earlier one wins.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Preset {
     pub kind: Component,
     pub name: &'static str,
-    /// It applies if any of these exists, as with a layout's markers.
+    /// It applies if any of these files exists. `path#text` must also hold that text.
     pub when: &'static [&'static str],
+    /// It does not apply if any of these exists.
+    pub unless: &'static [&'static str],
+    /// It applies only if the supervisor has this option on.
+    pub option: Option<&'static str>,
     /// Only a guess from file names, for a node that has no configuration at all.
     pub is_fallback: bool,
     /// `name=value`, parted by white space. Give each file, and each URL at which the program listens or is dialled.
@@ -36,6 +40,16 @@ pub(crate) enum SettingsSyntax {
     Yaml(KeyMap),
 }
 
+/// A YAML file that holds a program's settings, and that one of its flags names.
+#[derive(Debug)]
+pub(crate) struct SettingsFile {
+    pub kind: Component,
+    pub flag: &'static str,
+    pub keys: KeyMap,
+    /// A file that does not give this flag is of a form that kubepki does not know.
+    pub needs: &'static str,
+}
+
 impl Preset {
     pub(super) const fn new(
         kind: Component,
@@ -46,6 +60,8 @@ impl Preset {
             kind,
             name: kind.name(),
             when,
+            unless: &[],
+            option: None,
             is_fallback: false,
             flags,
             syntax: None,
@@ -62,6 +78,25 @@ impl Preset {
         Preset {
             is_fallback: true,
             ..Preset::new(kind, when, flags)
+        }
+    }
+
+    /// A program all of whose flags are in `file`.
+    pub(super) const fn from_arguments(kind: Component, file: &'static [&'static str]) -> Preset {
+        Preset::new(kind, file, "").reading(SettingsSyntax::Arguments)
+    }
+
+    pub(super) const fn unless(self, markers: &'static [&'static str]) -> Preset {
+        Preset {
+            unless: markers,
+            ..self
+        }
+    }
+
+    pub(super) const fn with_option(self, option: &'static str) -> Preset {
+        Preset {
+            option: Some(option),
+            ..self
         }
     }
 

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::component::Component;
+use super::owner::{NO_OWNER, Owner, Scope};
 use super::preset::Preset;
 use super::role::Role;
-use super::table::{DeployedNode, EMPTY, Layout, NO_OWNER, Owner, StateFile};
+use super::table::{DeployedNode, EMPTY, Layout, StateFile};
 use crate::snapshot::Facts;
 use crate::x509::{Certificate, Host};
 
@@ -75,8 +76,11 @@ pub(super) static LAYOUT: Layout = Layout {
         read: read_state,
     }),
     owner: Owner {
-        renews_with: Some("rke cert rotate, beside cluster.rkestate"),
-        rotates_with: Some("rke cert rotate --rotate-ca, beside cluster.rkestate"),
+        procedures: &[
+            (Scope::AllLeaves, "rke cert rotate, beside cluster.rkestate"),
+            (Scope::StrayCopies, "move it away, and run rke up, which deploys the copy in cluster.rkestate"),
+            (Scope::AllAuthorities, "rke cert rotate --rotate-ca, beside cluster.rkestate"),
+        ],
         api_names_in: Some("authentication.sans in cluster.yml"),
         ..NO_OWNER
     },

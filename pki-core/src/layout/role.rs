@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::Serialize;
 
 use crate::error::Error;
+use crate::model::Realm;
 use crate::text;
 use crate::x509::Usage;
 
@@ -126,6 +127,17 @@ impl Role {
             Role::SuperAdmin => Subject::new("kubernetes-super-admin", &[MASTERS_GROUP]),
             Role::EtcdClient | Role::ComponentServer | Role::User | Role::Ca => return None,
         })
+    }
+
+    /// Which CA signs it.
+    pub(crate) fn realm(self) -> Realm {
+        match self {
+            Role::EtcdServer | Role::EtcdPeer | Role::EtcdClient | Role::ApiEtcdClient => {
+                Realm::Etcd
+            }
+            Role::FrontProxyClient => Realm::FrontProxy,
+            _ => Realm::Kubernetes,
+        }
     }
 
     /// Whether it is one of the two certificates of an etcd member.

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::preset::Preset;
+use super::owner::{NO_OWNER, Owner};
+use super::preset::{Preset, SettingsFile};
 use super::role::{Role, Subject};
+use super::supervisor::Supervisor;
+use super::unjudged::Unjudged;
 use crate::snapshot::Facts;
 
 /// One installer. Start from [`EMPTY`], and fill in what applies.
@@ -19,8 +22,12 @@ use crate::snapshot::Facts;
 #[derive(Debug)]
 pub(crate) struct Layout {
     pub name: &'static str,
-    /// Any one of these files shows the installer. `path#text` must also hold that text.
+    /// Any one of these files or folders shows the installer.
     pub markers: &'static [&'static str],
+    /// The markers count only on a node that has this too.
+    pub requires: Option<&'static str>,
+    /// Installers whose marks its nodes may bear, and whose tables would be wrong there.
+    pub rules_out: &'static [&'static Layout],
     /// Each placeholder, such as `{pki}`, and what it stands for.
     pub variables: &'static [(&'static str, &'static str)],
     /// Searched for CA keys, copies and unused certificates.
@@ -34,6 +41,10 @@ pub(crate) struct Layout {
     /// Where static pods are, if no kubelet's settings say.
     pub manifest_folders: &'static [&'static str],
     pub presets: &'static [Preset],
+    pub settings_files: &'static [SettingsFile],
+    /// The program whose options amend the presets, and move the files.
+    pub supervisor: Option<Supervisor>,
+    pub unjudged: &'static [Unjudged],
     /// Kubeconfigs that people and scripts use. Those of components are found through their flags.
     pub kubeconfigs: &'static [(&'static str, Role)],
     /// The configuration files of its balancers. They are looked for on every node.
@@ -63,6 +74,11 @@ pub(crate) enum BalancerKind {
     Haproxy,
     Nginx,
     Envoy,
+    /// YAML or JSON that lists only the backends, under `key`. The balancer listens on `port`.
+    AddressList {
+        key: &'static str,
+        port: u16,
+    },
 }
 
 /// A file, kept away from the nodes, from which the installer deploys their certificates.
@@ -85,51 +101,19 @@ pub(crate) struct DeployedNode {
     pub files: BTreeMap<String, Vec<u8>>,
 }
 
-/// What the installer does about files that change behind its back.
-#[derive(Debug)]
-pub(crate) struct Owner {
-    /// It would undo new leaves: run this instead. A rotation makes new leaves too, so set `rotates_with` as well.
-    pub renews_with: Option<&'static str>,
-    /// It would refuse or undo a change to a CA or service-account key: run this instead.
-    pub rotates_with: Option<&'static str>,
-    /// That holds even for bringing one node's stray copy back in line.
-    pub guards_copies: bool,
-    /// What a later run of the installer does to a repair, and how to prevent that.
-    pub later_run: Option<&'static str>,
-    /// Where the API server's extra names must be written, so that its next run keeps them.
-    pub api_names_in: Option<&'static str>,
-    /// Where etcd's extra names must be written, so that its next run keeps them.
-    pub etcd_names_in: Option<&'static str>,
-}
-
-/// The kinds of change that an installer may want to make itself.
-#[derive(Clone, Copy)]
-pub(crate) enum OwnedChange {
-    Leaf,
-    /// A CA or the service-account key.
-    Authority,
-    /// One node's copy of a CA or of that key is brought back in line with the others.
-    StrayCopy,
-}
-
-/// An installer that leaves changed files alone.
-pub(super) const NO_OWNER: Owner = Owner {
-    renews_with: None,
-    rotates_with: None,
-    guards_copies: false,
-    later_run: None,
-    api_names_in: None,
-    etcd_names_in: None,
-};
-
 pub(super) const EMPTY: Layout = Layout {
     name: "",
     markers: &[],
+    requires: None,
+    rules_out: &[],
     variables: &[],
     folders: &[],
     shared_folder: None,
     manifest_folders: &[],
     presets: &[],
+    settings_files: &[],
+    supervisor: None,
+    unjudged: &[],
     kubeconfigs: &[],
     balancers: &[],
     usual_files: &[],
@@ -147,26 +131,18 @@ pub(super) const EMPTY: Layout = Layout {
 impl Layout {
     /// Fills in the layout's own variables.
     pub fn expand(&self, text: &str) -> String {
+        self.expand_with(text, &BTreeMap::new())
+    }
+
+    /// The same on a node whose settings give some of the variables other `values`.
+    pub fn expand_with(&self, text: &str, values: &BTreeMap<String, String>) -> String {
         let mut text = text.to_string();
-        for (name, value) in self.variables {
+        for (name, usual) in self.variables {
             if text.contains(name) {
-                text = text.replace(name, value);
+                text = text.replace(name, values.get(*name).map_or(usual, String::as_str));
             }
         }
         text
-    }
-
-    /// The command to run instead, if the installer would refuse or undo such a change.
-    pub fn command_for(&self, change: OwnedChange) -> Option<String> {
-        let owner = &self.owner;
-        let command = match change {
-            OwnedChange::Leaf => owner.renews_with?,
-            OwnedChange::StrayCopy if owner.renews_with.is_none() && !owner.guards_copies => {
-                return None;
-            }
-            OwnedChange::StrayCopy | OwnedChange::Authority => owner.rotates_with?,
-        };
-        Some(self.expand(command))
     }
 
     pub fn subject(&self, role: Role) -> Option<Subject> {

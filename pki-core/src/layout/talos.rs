@@ -1,14 +1,23 @@
 //! Talos, which renders its files from the machine configuration and keeps manifests in memory.
 
 use super::component::Component;
+use super::kubeadm;
+use super::owner::{NO_OWNER, Owner, Scope};
 use super::preset::Preset;
 use super::role::Role;
-use super::table::{EMPTY, Layout, NO_OWNER, Owner};
+use super::table::{EMPTY, Layout};
+use crate::model::Realm;
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "Talos",
     markers: &["{api}/apiserver.crt", "{etcd-secrets}/ca.crt", "/etc/kubernetes/kubeconfig-kubelet"],
-    variables: &[("{api}", "{k8s}/kube-apiserver"), ("{k8s}", "/system/secrets/kubernetes"), ("{etcd-secrets}", "/system/secrets/etcd")],
+    rules_out: &[&kubeadm::LAYOUT],
+    variables: &[
+        ("{api}", "{k8s}/kube-apiserver"),
+        ("{manager}", "{k8s}/kube-controller-manager"),
+        ("{k8s}", "/system/secrets/kubernetes"),
+        ("{etcd-secrets}", "/system/secrets/etcd"),
+    ],
     folders: &["/system/secrets"],
     presets: &[
         Preset::new(
@@ -27,8 +36,15 @@ pub(super) static LAYOUT: Layout = Layout {
              proxy-client-cert-file={api}/front-proxy-client.crt proxy-client-key-file={api}/front-proxy-client.key
              requestheader-client-ca-file={api}/aggregator-ca.crt requestheader-allowed-names=front-proxy-client
              service-account-key-file={api}/service-account.pub service-account-signing-key-file={api}/service-account.key
-             etcd-servers=https://localhost:2379 etcd-cafile={etcd-secrets}/ca.crt
+             etcd-servers=https://127.0.0.1:2379 etcd-cafile={api}/etcd-client-ca.crt
              etcd-certfile={api}/etcd-client.crt etcd-keyfile={api}/etcd-client.key advertise-address={address}",
+        ),
+        Preset::new(
+            Component::ControllerManager,
+            &["{manager}/ca.crt"],
+            "kubeconfig={manager}/kubeconfig root-ca-file={manager}/ca.crt
+             cluster-signing-cert-file={manager}/ca.crt cluster-signing-key-file={manager}/ca.key
+             service-account-private-key-file={manager}/service-account.key",
         ),
         Preset::new(
             Component::Kubelet,
@@ -37,12 +53,33 @@ pub(super) static LAYOUT: Layout = Layout {
         ),
     ],
     kubeconfigs: &[
-        ("{k8s}/kube-controller-manager/kubeconfig", Role::ControllerManager),
+        ("{manager}/kubeconfig", Role::ControllerManager),
         ("{k8s}/kube-scheduler/kubeconfig", Role::Scheduler),
     ],
     owner: Owner {
-        renews_with: Some("talosctl reboot, which renders every leaf again"),
-        rotates_with: Some("talosctl rotate-ca --dry-run=false"),
+        procedures: &[
+            (Scope::Leaves(&[Role::Kubelet, Role::KubeletServer]), "talosctl service kubelet restart"),
+            (Scope::Leaves(&[Role::User]), "talosctl kubeconfig"),
+            (Scope::AllLeaves, "talosctl reboot, which renders every leaf again"),
+            // Without --talos=false, it would also replace the CA of Talos's own API.
+            (Scope::Ca(Realm::Kubernetes), "talosctl rotate-ca --talos=false --dry-run=false"),
+            (
+                Scope::Ca(Realm::Etcd),
+                "change cluster.etcd.ca in each control plane's machine configuration, with talosctl edit machineconfig",
+            ),
+            (
+                Scope::Ca(Realm::FrontProxy),
+                "change cluster.aggregatorCA in each control plane's machine configuration, with talosctl edit machineconfig",
+            ),
+            (
+                Scope::TokenKey,
+                "change cluster.serviceAccount in each control plane's machine configuration, with talosctl edit machineconfig",
+            ),
+            (
+                Scope::StrayCopies,
+                "give this node the same secrets as the others with talosctl apply-config, then talosctl reboot",
+            ),
+        ],
         api_names_in: Some("cluster.apiServer.certSANs in the machine configuration"),
         ..NO_OWNER
     },

@@ -2,6 +2,7 @@
 
 mod link;
 mod location;
+mod omission;
 mod origin;
 mod severity;
 
@@ -10,5 +11,6 @@ pub use link::{LinkKind, Realm};
 pub(crate) use location::{Field, Location};
 #[cfg(feature = "live")]
 pub(crate) use location::{ObjectKind, ObjectName};
+pub(crate) use omission::Omission;
 pub(crate) use origin::{Origin, Position, Span};
 pub use severity::Severity;

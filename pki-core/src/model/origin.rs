@@ -8,7 +8,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Origin {
     Written(Written),
-    /// From the command line or the environment of a running process.
+    /// From the command line or the environment of a running process. `pid` is 0 for a pasted command line.
     Process {
         pid: u32,
         name: String,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use zeroize::Zeroizing;
 
 use super::data::SigningRequest;
-use crate::cluster::{Credential, FileUse};
+use crate::cluster::{Credential, FileUse, RotatedPair};
 use crate::config::yaml;
 use crate::model::{Location, Span};
 use crate::snapshot::Content;
@@ -73,6 +73,22 @@ impl Edit {
         Edit {
             is_combined: pair.is_combined(),
             ..Edit::serving(&pair.key, Action::SetKey(key), reason)
+        }
+    }
+
+    /// Embedding a new certificate in the kubelet's kubeconfig would bring the outage back when that one ends.
+    pub fn use_rotated_pair(embedded: &Credential, rotated: &RotatedPair, why: &str) -> Edit {
+        let reason = format!(
+            "{why}; it will name {}, which the kubelet renews by itself",
+            rotated.path
+        );
+        Edit {
+            location: embedded.cert.location.whole_file(),
+            ..Edit::serving(
+                &embedded.cert,
+                Action::SetFile(rotated.kubeconfig.clone()),
+                reason,
+            )
         }
     }
 

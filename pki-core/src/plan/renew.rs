@@ -1,9 +1,11 @@
 //! Renewal on request.
 
+use std::slice;
+
 use super::authority::{self, CA_DAYS};
 use super::certify::{IssuancePolicy, Orders, certify};
 use super::data::{Operation, Plan};
-use super::edit::Proposal;
+use super::edit::{Edit, Proposal};
 use super::guard::Guard;
 use super::working_copy::WorkingCopy;
 use super::{arguments, clusters, proof};
@@ -11,6 +13,7 @@ use crate::check::{Amendment, Analysis, CheckContext, CheckOptions};
 use crate::cluster::{Cluster, Credential};
 use crate::error::{Error, Result};
 use crate::layout::{OwnedChange, Role};
+use crate::model::Realm;
 use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::x509::{Certificate, Host, Usage};
@@ -147,9 +150,14 @@ fn extend_authorities(context: &CheckContext, options: &RenewOptions) -> Result<
         if !options.is_due(ca) || !is_in_use(ca) {
             continue;
         }
-        if let Some(command) = cluster.machines[0].installers_command(OwnedChange::Authority) {
+        let lasts_long =
+            options.days.is_none() && ca.not_after() > options.at.plus_days(CA_DAYS.into());
+        if let Some(command) = owners_command(cluster, ca) {
             proposal.note(format!("the installer owns the CAs: {command}"));
-        } else if options.days.is_none() && ca.not_after() > options.at.plus_days(CA_DAYS.into()) {
+        } else if lasts_long && ca.strict_fault_as_ca().is_some() {
+            // It keeps its end, and gains the extensions that it lacks.
+            authority::extend(context, ca, None, WHY, &mut proposal)?;
+        } else if lasts_long {
             let end = ca.not_after().civil().date();
             proposal.note(format!(
                 "{} lasts until {end} already; --days extends it further",
@@ -168,6 +176,17 @@ fn extend_authorities(context: &CheckContext, options: &RenewOptions) -> Result<
     Ok(proposal)
 }
 
+/// The command of an installer that would undo a change to `ca`.
+fn owners_command(cluster: &Cluster, ca: &Certificate) -> Option<String> {
+    let mut realms = cluster
+        .machines
+        .iter()
+        .filter_map(|machine| machine.realm_of(ca));
+    let change = OwnedChange::Ca(realms.next().unwrap_or(Realm::Kubernetes));
+    let mut machines = cluster.machines.iter();
+    machines.find_map(|machine| machine.installers_command(change))
+}
+
 fn renew_leaves(context: &CheckContext, options: &RenewOptions) -> Result<Proposal> {
     let added = parse_hosts(&options.add_names)?;
     let removed = parse_hosts(&options.remove_names)?;
@@ -181,12 +200,25 @@ fn renew_leaves(context: &CheckContext, options: &RenewOptions) -> Result<Propos
             continue;
         }
         let place = cluster.locate(&credential.cert.location);
-        if let Some(command) = machine.installers_command(OwnedChange::Leaf) {
+        let change = if added.is_empty() && removed.is_empty() {
+            OwnedChange::Renewal(credential.role)
+        } else {
+            OwnedChange::Leaf(credential.role)
+        };
+        if let Some(command) = machine.installers_command(change) {
             proposal.note(format!("the installer owns the certificates: {command}"));
         } else if foreign.contains(&credential.cert.real_location()) {
             proposal.note(format!(
                 "{place} is not renewed, since its current context is for another cluster"
             ));
+        } else if let Some(rotated) = cluster.rotated_pair(credential)
+            && rotated.leaf.is_valid_at(options.at)
+            && !(options.within_days.is_some() && options.is_due(&rotated.leaf))
+            && context
+                .trust_index
+                .vouches_for_chain(credential, slice::from_ref(&rotated.leaf))
+        {
+            proposal.add(Edit::use_rotated_pair(credential, &rotated, WHY));
         } else if context.trust_index.vouches_for(credential) {
             if credential.role.usages().contains(&Usage::Server) {
                 for host in &added {

@@ -8,10 +8,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use zeroize::Zeroizing;
 
 use crate::config::hosts::Hosts;
-use crate::config::kubeconfig::Context;
-use crate::config::yaml::{self, Yaml};
+use crate::config::kubeconfig::{self, Context, Contexts};
+use crate::config::yaml::{self, Dialect, Yaml};
 use crate::text;
-use crate::x509::{Flaw, FlawKind, Material, PUBLIC_HALF};
+use crate::x509::{Flaw, FlawKind, Item, Material, PUBLIC_HALF};
+
+const PEM_EXTENSIONS: [&str; 5] = [".crt", ".pem", ".key", ".cer", ".cert"];
 
 /// The rarer parses are boxed, which keeps the many certificates and keys small.
 #[derive(Default)]
@@ -19,7 +21,12 @@ pub(crate) struct Content {
     bytes: Zeroizing<Vec<u8>>,
     material: OnceLock<Arc<Material>>,
     yaml: OnceLock<Box<Result<Yaml, Flaw>>>,
+    /// Why client-go cannot load it as a kubeconfig.
+    load_flaw: OnceLock<Option<Box<Flaw>>>,
     kubeconfig: OnceLock<Box<Result<Context, Flaw>>>,
+    contexts: OnceLock<Box<Contexts>>,
+    /// A bundle has recorded that it was a kubeconfig.
+    is_broken_kubeconfig: bool,
     hosts: OnceLock<Arc<Hosts>>,
 }
 
@@ -35,7 +42,8 @@ impl Content {
     pub fn of_broken_kubeconfig(bytes: Vec<u8>, flaw: Flaw) -> Arc<Content> {
         Arc::new(Content {
             bytes: bytes.into(),
-            kubeconfig: Box::new(Err(flaw)).into(),
+            load_flaw: Some(Box::new(flaw)).into(),
+            is_broken_kubeconfig: true,
             ..Content::default()
         })
     }
@@ -59,15 +67,71 @@ impl Content {
         parsed.as_ref().as_ref()
     }
 
+    /// Whether it is meant as a kubeconfig, be it sound or not.
+    pub fn is_kubeconfig(&self) -> bool {
+        if self.is_broken_kubeconfig {
+            return true;
+        }
+        // This spares most files the parser.
+        let text = self.text();
+        if !["context", "cluster", "users"]
+            .iter()
+            .any(|word| text.contains(word))
+        {
+            return false;
+        }
+        match self.yaml() {
+            Ok(document) => kubeconfig::is_kubeconfig(document),
+            Err(_) => kubeconfig::resembles_kubeconfig(&text),
+        }
+    }
+
+    /// The document, if client-go can load it as a kubeconfig.
+    pub fn loaded_kubeconfig(&self) -> Result<&Yaml, &Flaw> {
+        let flaw = self.load_flaw.get_or_init(|| {
+            let document = self.yaml().ok()?;
+            kubeconfig::check_loads(document).err().map(Box::new)
+        });
+        match flaw {
+            Some(flaw) => Err(flaw),
+            None => self.yaml(),
+        }
+    }
+
+    /// There are none if the file does not load.
+    pub fn contexts(&self) -> &Contexts {
+        self.contexts.get_or_init(|| {
+            let contexts = self.loaded_kubeconfig().map(Contexts::of);
+            Box::new(contexts.unwrap_or_default())
+        })
+    }
+
     /// The current context.
     pub fn kubeconfig(&self) -> Result<&Context, &Flaw> {
         let selected = self.kubeconfig.get_or_init(|| {
-            Box::new(match self.yaml() {
+            Box::new(match self.loaded_kubeconfig() {
                 Ok(document) => Context::select(document, None),
                 Err(flaw) => Err(flaw.clone()),
             })
         });
         selected.as_ref().as_ref()
+    }
+
+    /// Why Go reads nothing in a file whose name or content shows that it is meant as a certificate or key.
+    pub fn pem_damage(&self, name: &str) -> Option<&Flaw> {
+        let material = self.material();
+        let flaw = material.damage().filter(|_| material.items.is_empty())?;
+        let is_named_so = PEM_EXTENSIONS.iter().any(|end| name.ends_with(end));
+        let is_meant = match flaw.kind {
+            FlawKind::Cut | FlawKind::Corrupt => true,
+            FlawKind::Encoding if !text::is_utf16(&self.bytes) => {
+                // These two are often DER.
+                let salvaged = Material::salvage(&self.bytes);
+                !matches!(salvaged.items[..], [(Item::Crl(_) | Item::Request(_), _)])
+            }
+            _ => is_named_so,
+        };
+        (is_meant && !self.is_kubeconfig()).then_some(flaw)
     }
 
     pub fn hosts(&self) -> &Arc<Hosts> {
@@ -84,12 +148,14 @@ impl Content {
 }
 
 fn first_map(bytes: &[u8]) -> Result<Yaml, Flaw> {
-    let documents = yaml::documents(bytes)
+    let document = yaml::first_document(bytes, Dialect::Kubernetes)
         .map_err(|why| Flaw::new(FlawKind::Invalid, format!("is not valid YAML ({why})")))?;
-    match documents.into_iter().next() {
-        Some(document) if document.is_map() => Ok(document),
-        Some(_) => Err(Flaw::new(FlawKind::Invalid, "is not a YAML map")),
-        None => Err(Flaw::new(FlawKind::Empty, "is empty")),
+    if document.is_null() {
+        Err(Flaw::new(FlawKind::Empty, "is empty"))
+    } else if document.is_map() {
+        Ok(document)
+    } else {
+        Err(Flaw::new(FlawKind::Invalid, "is not a YAML map"))
     }
 }
 
@@ -104,12 +170,24 @@ impl std::fmt::Debug for Content {
 pub(crate) struct Interner {
     hasher: RandomState,
     known: Mutex<HashMap<u64, Arc<Content>>>,
+    is_of_bundle: bool,
 }
 
 impl Interner {
+    /// A bundle records which kubeconfigs did not load. The others did, whatever stands for their secrets now.
+    pub fn of_bundle() -> Interner {
+        Interner {
+            is_of_bundle: true,
+            ..Interner::default()
+        }
+    }
+
     pub fn intern(&self, bytes: Vec<u8>) -> Arc<Content> {
         let hash = self.hasher.hash_one(&bytes);
         let fresh = Content::new(bytes);
+        if self.is_of_bundle {
+            fresh.load_flaw.get_or_init(|| None);
+        }
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let first = known.entry(hash).or_insert_with(|| fresh.clone());
         // Other bytes with the same hash go unshared.

@@ -8,9 +8,10 @@ mod view;
 
 pub(crate) use self::content::{Content, Interner};
 pub(crate) use self::entry::{Entry, File, MAX_FILE_BYTES, Stat};
-pub(crate) use self::node::{Facts, Node, PathMapping, RunningProcess};
+pub(crate) use self::node::{Facts, Node, PathMapping, RunningProcess, StatedBy, StatedProgram};
 pub(crate) use self::view::{Fetched, OnDemand, View, Want};
 use crate::config::kubeadm::Topology;
+use crate::model::Omission;
 
 /// The files that matter on every node of a cluster, as they were when [`Sources::read`](crate::Sources::read)
 /// read them. Everything that kubepki concludes is a function of this and a time.
@@ -18,6 +19,8 @@ use crate::config::kubeadm::Topology;
 pub struct Snapshot {
     pub(crate) nodes: Vec<Node>,
     pub(crate) topology: Topology,
+    /// What the sources named, and is no node.
+    pub(crate) omissions: Vec<Omission>,
 }
 
 impl Snapshot {
@@ -34,6 +37,7 @@ impl Snapshot {
                 .map(|index| self.nodes[*index].clone())
                 .collect(),
             topology: self.topology.clone(),
+            omissions: Vec::new(),
         }
     }
 

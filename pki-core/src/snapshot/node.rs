@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::entry::{Entry, File};
 use super::setup::Setup;
 use crate::config::path;
+use crate::model::Omission;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
@@ -47,6 +48,38 @@ pub(crate) struct Facts {
     pub is_live: bool,
     /// The fingerprint of each certificate that the installer's own state would put on it, by path.
     pub deployed: BTreeMap<String, String>,
+    /// The programs that were given with it. If there are any, no others are looked for.
+    #[serde(skip)]
+    pub stated: Vec<StatedProgram>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stated_by: Option<StatedBy>,
+    /// What those programs name, and may exist only on a machine that was not given.
+    #[serde(skip)]
+    pub not_given: Vec<String>,
+    /// What its source could not take in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub omissions: Vec<Omission>,
+}
+
+/// How the programs of a node without configuration are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum StatedBy {
+    /// The operator gave their command lines.
+    Command,
+    /// The content of loose files shows which planned server each is for.
+    Content,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StatedProgram {
+    /// The name of its executable, such as `etcd`.
+    pub executable: String,
+    /// What a report calls it, if not that.
+    pub name: Option<String>,
+    pub arguments: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    pub working_directory: String,
 }
 
 /// A component as `/proc` shows it.
@@ -56,12 +89,26 @@ pub(crate) struct RunningProcess {
     pub command: Vec<String>,
     pub environment: Vec<String>,
     pub working_directory: String,
+    /// As in a container that is not on the node's network.
+    #[serde(default)]
+    pub has_own_network: bool,
 }
 
 impl Node {
     /// Whether only some of its files were given, without the root folder above them.
     pub fn is_loose(&self) -> bool {
         !self.mounts.is_empty()
+    }
+
+    /// Whether it was given as a whole, by its root folder or over ssh.
+    pub fn is_whole(&self) -> bool {
+        !self.is_loose() && self.facts.stated_by.is_none()
+    }
+
+    /// Whether `path` is one of its loose files, or lies in a folder of those.
+    pub fn is_given(&self, path: &str) -> bool {
+        let mut mounts = self.mounts.iter();
+        mounts.any(|mount| path::below(path, &mount.on_node).is_some())
     }
 
     pub fn entry(&self, path: &str) -> &Entry {
@@ -83,7 +130,7 @@ impl Node {
     pub fn shown(&self, path: &str) -> String {
         for mount in &self.mounts {
             if let Some(rest) = path::below(path, &mount.on_node) {
-                return format!("{}{rest}", mount.in_tree);
+                return path::join("/", &format!("{}{rest}", mount.in_tree));
             }
         }
         path.into()

@@ -1,14 +1,22 @@
 //! What a bundle holds in place of units, manifests, scripts and balancers' files. These types are its stored format.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use crate::model::Omission;
 
 /// What kubepki read from one node's configuration.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Setup {
     pub programs: Vec<StoredProgram>,
     pub problems: Vec<StoredProblem>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omissions: Vec<Omission>,
+    /// For each installer that has a supervisor, the variables of its table as they are on this node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub installer_values: BTreeMap<String, BTreeMap<String, String>>,
     pub floating: Vec<String>,
     pub balancers: Vec<StoredBalancer>,
     /// Any number of balancers may share one group.

@@ -2,38 +2,77 @@
 
 use std::sync::Arc;
 
-use super::{loose, roots};
+use super::folder::FolderSearch;
+use super::found::Found;
+use super::loose;
 use crate::config::kubeadm::Topology;
 use crate::config::path;
-use crate::store::{MemoryTree, NodeStore, ReadOnlyStore, Tree};
+use crate::error::{Error, Result};
+use crate::store::{
+    ArchiveBudget, MemoryTree, NodeStore, PathKind, ReadOnlyStore, Tree, read_archive,
+};
 
-/// Goes down through the folders that only wrap another. If no root folder turns up, the files are loose ones.
-pub(super) fn stores(tree: MemoryTree, file_name: &str, topology: &Topology) -> Vec<NodeStore> {
+/// The last four cannot be read, and are listed so that a node in one does not pass for some other file.
+const EXTENSIONS: [&str; 10] = [
+    ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".zip", ".tar.bz2", ".tbz2", ".tar.zst", ".7z",
+];
+
+/// The file's name without its extension, if that is an archive's.
+pub(super) fn stem(file: &str) -> Option<&str> {
+    let name = path::file_name(file);
+    EXTENSIONS
+        .iter()
+        .find_map(|extension| name.strip_suffix(extension))
+}
+
+pub(super) fn unpack(
+    tree: &dyn Tree,
+    file: &str,
+    budget: &mut ArchiveBudget,
+) -> Result<MemoryTree> {
+    // tar's errors quote the bytes of a bad header, so none is kept as a source.
+    let failed = |why| Error::input(format!("cannot read the archive: {why}"));
+    let opened = match tree.kind(file).map_err(failed)? {
+        PathKind::File { .. } => tree.open(file).map_err(failed)?,
+        _ => return Err(Error::input("is not a file")),
+    };
+    read_archive(opened, budget).map_err(failed)
+}
+
+/// Goes down through the folders that only wrap another. If no node turns up, the files are loose ones.
+///
+/// With a budget, the archives in it are opened too.
+pub(super) fn nodes(
+    tree: MemoryTree,
+    file_name: &str,
+    topology: &Topology,
+    mut budget: Option<&mut ArchiveBudget>,
+) -> Result<Found> {
+    let mut name = stem(file_name).unwrap_or(file_name).to_string();
     let tree: Arc<dyn Tree> = Arc::new(tree);
+    let search = FolderSearch {
+        tree: &*tree,
+        topology,
+        store: &|root| {
+            NodeStore::new(
+                &root.name,
+                root.facts,
+                ReadOnlyStore::of_root(tree.clone(), &root.path),
+            )
+        },
+    };
     let mut folder = "/".to_string();
-    let mut name = without_extensions(file_name).to_string();
     loop {
-        let roots = roots::find(&*tree, &folder, &name);
-        if !roots.is_empty() {
-            let stores = roots.into_iter().map(|root| {
-                let store = ReadOnlyStore::of_root(tree.clone(), &root.path);
-                NodeStore::new(&root.name, root.facts, store)
-            });
-            return stores.collect();
+        if let Some(found) = search.nodes(&folder, &name, budget.as_deref_mut())? {
+            return Ok(found);
         }
         let Some(inner) = sole_subfolder(&*tree, &folder) else {
-            return loose::stores(tree, &[folder], topology);
+            break;
         };
         folder = path::join(&folder, &inner);
         name = inner;
     }
-}
-
-fn without_extensions(file_name: &str) -> &str {
-    file_name
-        .trim_end_matches(".gz")
-        .trim_end_matches(".tar")
-        .trim_end_matches(".tgz")
+    Ok(loose::nodes(tree, &[folder], topology))
 }
 
 /// Its name, if `folder` holds nothing else.
@@ -51,8 +90,12 @@ mod tests {
     fn node_names(file: &str) -> Vec<String> {
         let mut tree = MemoryTree::default();
         tree.add_file(file, Vec::new());
-        let stores = stores(tree, "backup.tar.gz", &Topology::default());
-        stores.iter().map(|store| store.name.to_string()).collect()
+        let found = nodes(tree, "backup.tar.gz", &Topology::default(), None).unwrap();
+        found
+            .stores
+            .iter()
+            .map(|store| store.name.to_string())
+            .collect()
     }
 
     #[test]

@@ -7,23 +7,24 @@ use std::{fs, io};
 use zeroize::Zeroizing;
 
 use super::bundle::{self, Bundle};
-use super::{archive, roots};
+use super::found::Found;
+use super::{archive, folder};
 use crate::config::kubeadm::Topology;
 use crate::config::path;
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::{LAYOUTS, StateFile};
 use crate::snapshot::MAX_FILE_BYTES;
 use crate::store::{
-    DiskStore, DiskTree, MemoryTree, NodeStore, PathKind, ReadOnlyStore, Tree, is_tarball,
-    read_tarball,
+    ArchiveBudget, DiskTree, MemoryTree, NodeStore, PathKind, ReadOnlyStore, Tree,
+    starts_as_archive,
 };
 
 const MAX_STATE_BYTES: u64 = 256 << 20;
 
 pub(super) enum GivenPath {
     ThisMachine,
-    /// Those of a root folder, a folder of such folders, or an archive.
-    Nodes(Vec<NodeStore>),
+    /// Those of a root folder, a folder of such folders or of archives, or an archive.
+    Nodes(Found),
     Bundle(Box<Bundle>),
     /// The nodes as an installer's state file would leave them.
     State(Vec<NodeStore>),
@@ -40,7 +41,9 @@ pub(super) fn open(given: &Path, topology: &Topology) -> Result<GivenPath> {
         PathKind::Folder => {
             // A folder that may not be listed must not pass for an empty one.
             fs::read_dir(&real).map_err(failed)?;
-            Ok(open_folder(real))
+            let found =
+                folder::on_disk(&real, topology).map_err(|error| error.within(given.display()))?;
+            Ok(found.map_or(GivenPath::Loose(real), GivenPath::Nodes))
         }
         PathKind::File { size, .. } => {
             open_file(real, size, topology).map_err(|error| error.within(given.display()))
@@ -60,22 +63,11 @@ pub(super) fn real_path(given: &Path) -> Result<String> {
         .map_err(|_| Error::usage(format!("{}: the path is not UTF-8", given.display())))
 }
 
-fn open_folder(real: String) -> GivenPath {
-    let roots = roots::find(&DiskTree, &real, path::file_name(&real));
-    if roots.is_empty() {
-        return GivenPath::Loose(real);
-    }
-    let stores = roots
-        .into_iter()
-        .map(|root| NodeStore::new(&root.name, root.facts, DiskStore::new(&root.path)));
-    GivenPath::Nodes(stores.collect())
-}
-
 fn open_file(real: String, size: u64, topology: &Topology) -> Result<GivenPath> {
-    let starts_as_tarball = fs::File::open(&real)
-        .and_then(is_tarball)
+    let is_archive = fs::File::open(&real)
+        .and_then(starts_as_archive)
         .map_err(unreadable)?;
-    if starts_as_tarball || real.ends_with(".tar") {
+    if is_archive || archive::stem(&real).is_some() {
         return open_archive(&real, topology);
     }
     for layout in LAYOUTS {
@@ -96,14 +88,13 @@ fn open_file(real: String, size: u64, topology: &Topology) -> Result<GivenPath> 
 }
 
 fn open_archive(real: &str, topology: &Topology) -> Result<GivenPath> {
-    let file = fs::File::open(real).map_err(unreadable)?;
-    // tar's errors quote the bytes of a bad header, so none is kept as a source.
-    let tree = read_tarball(file)
-        .map_err(|why| Error::input(format!("cannot read the archive: {why}")))?;
-    Ok(match bundle::open(&tree)? {
-        Some(bundle) => GivenPath::Bundle(Box::new(bundle)),
-        None => GivenPath::Nodes(archive::stores(tree, path::file_name(real), topology)),
-    })
+    let mut budget = ArchiveBudget::default();
+    let tree = archive::unpack(&DiskTree, real, &mut budget)?;
+    if let Some(bundle) = bundle::open(&tree)? {
+        return Ok(GivenPath::Bundle(Box::new(bundle)));
+    }
+    let found = archive::nodes(tree, path::file_name(real), topology, Some(&mut budget))?;
+    Ok(GivenPath::Nodes(found.inside(real)))
 }
 
 fn open_state(real: &str, installer: &str, state: &StateFile) -> Result<GivenPath> {

@@ -25,14 +25,17 @@ fn pids() -> Vec<u32> {
         .collect()
 }
 
-/// `None` unless the process is one of this node's components.
+/// `None` unless the process may be one of this node's components.
 fn component_process(pid: u32) -> Option<RunningProcess> {
     let command = nul_separated(pid, "cmdline");
     let program = path::file_name(command.first()?);
-    let is_component =
-        program == "hyperkube" || Component::SERVERS.iter().any(|kind| kind.name() == program);
+    let mut names = Component::SERVERS.iter().map(|kind| kind.name());
+    if program != "hyperkube" && !names.any(|name| program.starts_with(name)) {
+        return None;
+    }
     // An etcd in a pod with a network of its own is some application's, not this node's.
-    if !is_component || is_in_another_network(pid) {
+    let has_own_network = is_in_another_network(pid);
+    if has_own_network && nul_separated(pid, "cgroup").concat().contains("kubepods") {
         return None;
     }
     let mut environment = nul_separated(pid, "environ");
@@ -46,6 +49,7 @@ fn component_process(pid: u32) -> Option<RunningProcess> {
         command,
         environment,
         working_directory,
+        has_own_network,
     })
 }
 

@@ -2,6 +2,10 @@
 
 mod archive;
 mod bundle;
+mod command_line;
+mod commands;
+mod folder;
+mod found;
 mod given_path;
 mod inventory;
 mod local;

@@ -8,11 +8,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
+use super::command_line::{self, PastedCommand};
 use super::given_path::{self, GivenPath};
-use super::{inventory, local, loose};
+use super::{commands, inventory, local, loose};
+use crate::check::nothing_judged;
 use crate::cluster::Machine;
 use crate::config::kubeadm::Topology;
 use crate::error::{Error, Result};
+use crate::model::Omission;
 use crate::parallel;
 use crate::snapshot::{Facts, Interner, Node, Snapshot};
 use crate::store::{
@@ -38,8 +41,12 @@ pub struct Sources {
     index_by_name: HashMap<Arc<str>, usize>,
     /// Which nodes these files and folders make is decided only when all have been given.
     loose_paths: Vec<String>,
+    commands: Vec<PastedCommand>,
     has_state_file: bool,
     topology: Topology,
+    omissions: Vec<Omission>,
+    /// The hosts of inventories that are in no group of a cluster.
+    pub(crate) unrelated_hosts: Vec<String>,
     parallel: Option<usize>,
     progress: Option<Box<dyn Fn(usize, usize) + Send + Sync>>,
 }
@@ -57,16 +64,21 @@ impl Sources {
         self.add(NodeStore::new(&name, facts, DiskStore::new("/")));
     }
 
-    /// Adds a node's root folder, a folder of such folders, a tar archive, a bundle, an RKE1 state file or loose files.
+    /// Adds a node's root folder, a folder of such folders, an archive (tar, tar.gz, tar.xz or zip), a folder with one
+    /// archive for each node, a bundle, an RKE1 state file, a kubeconfig or loose files.
     ///
     /// # Errors
     /// If the path cannot be read, or an archive is damaged or past its limits.
     pub fn add_path(&mut self, path: impl AsRef<Path>) -> Result<()> {
         match given_path::open(path.as_ref(), &self.topology)? {
             GivenPath::ThisMachine => self.add_this_machine(),
-            GivenPath::Nodes(stores) => self.add_all(stores),
+            GivenPath::Nodes(found) => {
+                self.omissions.extend(found.omissions);
+                self.add_all(found.stores);
+            }
             GivenPath::Bundle(bundle) => {
                 self.topology = bundle.topology;
+                self.omissions.extend(bundle.omissions);
                 self.add_all(bundle.stores);
             }
             GivenPath::State(stores) => {
@@ -75,6 +87,32 @@ impl Sources {
             }
             GivenPath::Loose(path) => self.loose_paths.push(path),
         }
+        Ok(())
+    }
+
+    /// Adds the command line of etcd, etcdctl or kube-apiserver, as a shell would take it. Nothing is run.
+    ///
+    /// Its paths are those of this machine, from the current folder, and its variables those of this process. A loose
+    /// file that was [added](Sources::add_path) stands in for a path that ends in its name.
+    ///
+    /// ```no_run
+    /// let mut sources = pki_core::Sources::new();
+    /// sources.add_command("etcd --listen-client-urls https://10.0.0.11:2379 --cert-file a.crt --key-file a.key")?;
+    /// # Ok::<(), pki_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it starts none of these programs, or a path in it needs a variable that is not set or another command.
+    pub fn add_command(&mut self, line: &str) -> Result<()> {
+        let folder = given_path::real_path(Path::new("."))?;
+        let mut environment = Vec::new();
+        for (name, value) in std::env::vars_os() {
+            if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) {
+                environment.push((name, value));
+            }
+        }
+        self.commands
+            .extend(command_line::parse(line, &folder, &environment)?);
         Ok(())
     }
 
@@ -119,6 +157,8 @@ impl Sources {
 
     /// Adds the nodes of an Ansible inventory. `limit` is a pattern as `ansible --limit` takes it.
     ///
+    /// If it has the groups of a cluster, its other hosts are read only if `limit` names them. A report lists them.
+    ///
     /// # Errors
     /// If it cannot be read or parsed, selects no host, or a needed value is a template or is encrypted.
     pub fn add_inventory(
@@ -128,9 +168,11 @@ impl Sources {
         options: &SshOptions,
     ) -> Result<()> {
         let path = path.as_ref();
-        let stores = inventory::stores(path, limit, options)
-            .map_err(|error| error.within(path.display()))?;
-        self.add_all(stores);
+        let nodes =
+            inventory::open(path, limit, options).map_err(|error| error.within(path.display()))?;
+        self.add_all(nodes.stores);
+        self.omissions.extend(nodes.omissions);
+        self.unrelated_hosts.extend(nodes.unrelated);
         Ok(())
     }
 
@@ -184,12 +226,23 @@ impl Sources {
     /// Reads the files that matter from every node. A host that cannot be reached is noted in the snapshot.
     ///
     /// # Errors
-    /// If there are no nodes, or two have one name.
+    /// If there are no nodes, nothing that was given can be read as one, or two have one name.
     pub fn read(&self) -> Result<Snapshot> {
-        let loose = loose::stores(Arc::new(DiskTree), &self.loose_paths, &self.topology);
-        let stores: Vec<&NodeStore> = self.stores.iter().chain(&loose).collect();
-        if stores.is_empty() {
+        let loose = if self.commands.is_empty() {
+            loose::nodes(Arc::new(DiskTree), &self.loose_paths, &self.topology)
+        } else {
+            commands::nodes(&self.commands, &self.loose_paths)
+        };
+        let omissions = [&self.omissions[..], &loose.omissions].concat();
+        let stores: Vec<&NodeStore> = self.stores.iter().chain(&loose.stores).collect();
+        if stores.is_empty() && omissions.is_empty() {
             return Err(Error::usage("no source was given"));
+        }
+        if stores.is_empty() {
+            let left_out = omissions.iter();
+            return Err(nothing_judged(
+                left_out.map(|it| format!("{}: {}", it.place, it.reason)),
+            ));
         }
         let mut names = HashSet::new();
         for store in &stores {
@@ -203,6 +256,7 @@ impl Sources {
         Ok(Snapshot {
             nodes: self.gather(&stores),
             topology: self.topology.clone(),
+            omissions,
         })
     }
 

@@ -11,7 +11,7 @@ use rustix::fs::{OFlags, XattrFlags};
 
 use super::interface::{Store, WriteError};
 use super::op::Op;
-use super::tree::{PathKind, Tree};
+use super::tree::{PathKind, Seekable, Tree};
 use super::tree_reader::{TreeReader, root_mapping};
 use crate::config::path;
 use crate::error::{Error, ErrorKind, Result};
@@ -54,14 +54,15 @@ impl Tree for DiskTree {
         Ok(bytes)
     }
 
+    fn open(&self, path: &str) -> io::Result<Box<dyn Seekable>> {
+        Ok(Box::new(open_carefully().read(true).open(path)?))
+    }
+
     fn names(&self, path: &str) -> io::Result<Vec<String>> {
         let mut names = Vec::new();
         for entry in fs::read_dir(path)? {
             let entry = entry?;
-            // Settings are text, so none can name a file whose name is not UTF-8.
-            let Ok(mut name) = entry.file_name().into_string() else {
-                continue;
-            };
+            let mut name = entry.file_name().to_string_lossy().into_owned();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 name.push('/');
             }

@@ -5,9 +5,9 @@ use std::io;
 
 use zeroize::Zeroizing;
 
-use super::tree::{PathKind, Tree};
+use super::tree::{PathKind, Seekable, Tree};
 use crate::config::path;
-use crate::snapshot::Stat;
+use crate::snapshot::{MAX_FILE_BYTES, Stat};
 
 #[derive(Default)]
 pub(crate) struct MemoryTree {
@@ -68,6 +68,17 @@ impl Tree for MemoryTree {
 
     fn read(&self, path: &str, _expected_size: u64) -> io::Result<Vec<u8>> {
         Ok(self.get(path)?.content.to_vec())
+    }
+
+    fn open(&self, path: &str) -> io::Result<Box<dyn Seekable>> {
+        let entry = self.get(path)?;
+        if matches!(entry.kind, PathKind::File { size, .. } if size > MAX_FILE_BYTES) {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(io::Error::other(format!(
+                "it is larger than {limit} MiB; unpack the archive around it"
+            )));
+        }
+        Ok(Box::new(io::Cursor::new(entry.content.clone())))
     }
 
     fn names(&self, folder: &str) -> io::Result<Vec<String>> {

@@ -3,6 +3,7 @@
 //! Each kind of place implements [`Store`](interface::Store). The rest of the crate uses a [`NodeStore`], which puts
 //! a node's name to one.
 
+mod archive;
 mod disk;
 mod interface;
 mod memory;
@@ -11,10 +12,10 @@ mod op;
 mod read_only;
 mod script;
 mod ssh;
-mod tarball;
 mod tree;
 mod tree_reader;
 
+pub(crate) use self::archive::{ArchiveBudget, read_archive, starts_as_archive};
 pub(crate) use self::disk::{DiskStore, DiskTree};
 pub(crate) use self::memory::MemoryTree;
 pub(crate) use self::node_store::NodeStore;
@@ -22,5 +23,5 @@ pub(crate) use self::op::Op;
 pub(crate) use self::read_only::{BundleStore, ReadOnlyStore};
 pub use self::ssh::SshOptions;
 pub(crate) use self::ssh::{SshStore, SshTarget};
-pub(crate) use self::tarball::{is_tarball, read_tarball};
 pub(crate) use self::tree::{PathKind, Tree};
+pub(crate) use self::tree_reader::real_path_in;

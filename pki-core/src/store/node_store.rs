@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::interface::{Store, WriteError};
 use super::op::Op;
 use super::script::{self, ScriptOutput};
+use crate::config::path;
 use crate::error::{Error, Result};
+use crate::model::Omission;
 use crate::snapshot::{Entry, Facts, Fetched, Interner, Node, View, Want};
 
 /// Asked before each step of a change. Tests make a chosen step fail by answering true.
@@ -50,8 +52,19 @@ impl NodeStore {
                 return node;
             }
         };
-        if node.is_loose() {
+        if node.is_loose() && node.facts.stated_by.is_none() {
             excuse_missing_keys(&mut fetched);
+        }
+        for (path, entry) in &mut fetched.files {
+            if entry.is_absent() && node.facts.not_given.iter().any(|other| **other == **path) {
+                *entry = Entry::Unseen;
+            }
+        }
+        for omission in misnamed_files(&node, &fetched) {
+            // A bundle has them already.
+            if !node.facts.omissions.contains(&omission) {
+                node.facts.omissions.push(omission);
+            }
         }
         fetched.files.retain(|(_, entry)| !entry.is_absent());
         fetched.folders.retain(|_, names| !names.is_empty());
@@ -187,6 +200,35 @@ impl NodeStore {
     pub fn tunnel(&self, address: &str) -> Option<std::process::Command> {
         Some(self.store.remote_shell()?.tunnel(address))
     }
+}
+
+/// The names that were listed, and cannot be asked for since they are not UTF-8. Loose files were surveyed before.
+fn misnamed_files(node: &Node, fetched: &Fetched) -> Vec<Omission> {
+    let mut omissions = Vec::new();
+    for (folder, names) in &fetched.folders {
+        for name in names
+            .iter()
+            .filter(|name| name.contains(char::REPLACEMENT_CHARACTER))
+        {
+            let path = path::join(folder, name);
+            let mut files = fetched.files.iter();
+            let was_read =
+                files.any(|(other, entry)| **other == *path && entry.as_file().is_some());
+            if !was_read
+                && !node.is_given(&path)
+                && fetched.folders.get(&*path).is_none_or(Vec::is_empty)
+            {
+                let is_manifest =
+                    folder.ends_with("manifests") && !name.starts_with('.') && !name.ends_with('/');
+                omissions.push(Omission {
+                    may_hide_server: is_manifest
+                        || folder.ends_with(".d") && folder.contains("etcd"),
+                    ..Omission::new(&path, "its name is not UTF-8")
+                });
+            }
+        }
+    }
+    omissions
 }
 
 /// Loose files without any key were copied without them, so their keys count as unseen and not as lost.

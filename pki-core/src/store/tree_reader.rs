@@ -51,6 +51,12 @@ pub(super) fn root_mapping(root: &str) -> Vec<PathMapping> {
     }]
 }
 
+/// Where `path` leads within the tree, if anywhere.
+pub(crate) fn real_path_in(tree: &dyn Tree, path: &str) -> Option<String> {
+    let found = TreeReader::new(tree, &root_mapping("/"), &Interner::default()).resolve(path);
+    Some(found.ok()?.real)
+}
+
 impl<'a> TreeReader<'a> {
     pub fn new(
         tree: &'a dyn Tree,

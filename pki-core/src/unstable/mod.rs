@@ -14,6 +14,7 @@ use crate::layout::{Component, EVERY_MEMBER, Role};
 use crate::list::ListedCertificate;
 use crate::snapshot::Snapshot;
 use crate::source::{Sources, inventory_hosts};
+use crate::store::NodeStore;
 use crate::text::join;
 pub use crate::text::{count, first_of};
 use crate::time::Time;
@@ -59,6 +60,17 @@ pub fn shell(sources: &Sources, script: &str) -> Result<String, Error> {
         printed += &store.shell(script)?.printed;
     }
     Ok(printed)
+}
+
+/// The hosts of inventories that are not read, since they are in no group of a cluster.
+pub fn unrelated_hosts(sources: &Sources) -> &[String] {
+    &sources.unrelated_hosts
+}
+
+/// Whether there are nodes, and all of them are in archives or bundles.
+pub fn is_read_only(sources: &Sources) -> bool {
+    let is_fixed = |store: &NodeStore| store.require_writable().is_err();
+    !sources.stores.is_empty() && sources.stores.iter().all(is_fixed)
 }
 
 /// Each host of an inventory, with its merged variables.

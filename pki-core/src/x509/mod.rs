@@ -32,12 +32,14 @@ mod rejection;
 mod sign;
 mod signature;
 mod signer;
+mod strict;
 mod tbs;
 mod template;
 mod usage;
 mod validity;
 mod verify;
 
+pub(crate) use self::strict::{StrictFault, strict_fault};
 pub(crate) use anchor::{anchor, holds_authority, leads_to};
 pub use authority::Authority;
 pub use cert::Certificate;

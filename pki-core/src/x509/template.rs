@@ -131,7 +131,10 @@ fn extensions_to_copy(cert: &Certificate) -> Vec<Extension> {
             _ => !extension.critical,
         };
         if is_wanted && copied.iter().all(|earlier| earlier.oid != extension.oid) {
-            copied.push(extension.clone());
+            let mut extension = extension.clone();
+            // RFC 5280 demands this of a CA, and so do strict verifiers.
+            extension.critical |= extension.oid == oid::BASIC_CONSTRAINTS;
+            copied.push(extension);
         }
     }
     copied

@@ -3,7 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pki_core::{KeyAlgorithm, Template, Usage};
-use rcgen::{CustomExtension, ExtendedKeyUsagePurpose, GeneralSubtree, NameConstraints, SanType};
+use rcgen::{
+    CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, GeneralSubtree, KeyUsagePurpose,
+    NameConstraints, SanType,
+};
 use serde_json::json;
 
 use super::fixtures::*;
@@ -747,6 +750,58 @@ fn key_mismatch_wrong_file() {
 #[test]
 fn key_exposed() {
     assert_transcript!(check_after("chmod 644 ca.key"));
+}
+
+#[test]
+fn key_exposed_of_a_leaf_and_of_tokens() {
+    assert_transcript!(check_after("chmod 644 apiserver.key sa.key"));
+}
+
+#[test]
+fn expired_leaf_that_the_kubelet_embeds() {
+    let mut cluster = cluster(1, 1);
+    let rotated = cluster.text("w1", KUBELET_CLIENT);
+    let (cert, key) = rotated.split_at(rotated.rfind("-----BEGIN").unwrap());
+    let ca = cluster.text("w1", &pki("ca.crt"));
+    cluster.put(
+        "w1",
+        KUBELET_CONF,
+        Sample::kubeconfig("https://k8s.test:6443", [&ca, cert, key]),
+    );
+    cluster.expire("w1", KUBELET_CONF).unwrap();
+    assert_transcript!(check(&cluster));
+}
+
+#[test]
+fn unknown_authority_by_the_string_type_of_its_name() {
+    let mut cluster = cluster(1, 0);
+    let ca = Pair::self_signed(ca_params("front-proxy-ca"));
+    ca.sign_front_proxy(&mut cluster, client("front-proxy-client", &[]));
+    ca.with_printable_name("front-proxy-ca")
+        .put(&mut cluster, "front-proxy-ca.crt");
+    assert_transcript!(check(&cluster));
+}
+
+#[test]
+fn strict_verification_ca() {
+    let mut cluster = cluster(1, 0);
+    Pair::self_signed(ca_params("kubernetes")).take_over(&mut cluster);
+    assert_transcript!(check(&cluster));
+}
+
+#[test]
+fn strict_verification_leaf() {
+    let mut cluster = cluster(1, 0);
+    let mut strict = ca_params("kubernetes");
+    strict.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let ca = Pair::self_signed(strict);
+    ca.take_over(&mut cluster);
+    let mut leaf = params("kube-apiserver");
+    leaf.not_after = rcgen::date_time_ymd(2034, 1, 1);
+    let names = cluster.cert("cp1", &pki("apiserver.crt")).unwrap().names();
+    leaf.subject_alt_names = CertificateParams::new(names).unwrap().subject_alt_names;
+    ca.sign(leaf).put(&mut cluster, "apiserver.crt");
+    assert_transcript!(check(&cluster));
 }
 
 #[test]

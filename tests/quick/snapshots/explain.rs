@@ -246,3 +246,24 @@ fn as_json() {
     );
     assert_transcript!(terminal.run("kubepki explain log --format json"));
 }
+
+#[test]
+fn token_rejected() {
+    assert_transcript!(explain(
+        "Unable to authenticate the request: [invalid bearer token, service account token has expired]"
+    ));
+}
+
+#[test]
+fn undecided_with_a_fix_for_the_likeliest() {
+    assert_transcript!(explain(
+        "error: You must be logged in to the server (Unauthorized)"
+    ));
+}
+
+#[test]
+fn a_server_outside_the_cluster() {
+    assert_transcript!(explain(
+        "failed to pull and unpack image: Head \"https://images.test:5000/v2/app/manifests/1\": x509: certificate signed by unknown authority"
+    ));
+}

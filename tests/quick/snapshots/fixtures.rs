@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use pki_core::{Authority, Certificate, KeyAlgorithm, PrivateKey, Template, Time, Usage};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateRevocationListParams, DistinguishedName,
-    DnType, IsCa, Issuer, KeyIdMethod, KeyPair, RevokedCertParams, date_time_ymd,
+    DnType, DnValue, IsCa, Issuer, KeyIdMethod, KeyPair, RevokedCertParams, date_time_ymd,
 };
 use serde_json::{Value, json};
 
@@ -159,6 +159,45 @@ impl Pair {
         let key = KeyPair::generate().unwrap();
         let der = params.self_signed(&key).unwrap().der().to_vec();
         Pair { params, key, der }
+    }
+
+    /// The same CA with the same key. rcgen wrote its name as a UTF8String.
+    pub fn with_printable_name(mut self, name: &str) -> Pair {
+        let name = DnValue::PrintableString(name.try_into().unwrap());
+        self.params
+            .distinguished_name
+            .push(DnType::CommonName, name);
+        self.der = self.params.self_signed(&self.key).unwrap().der().to_vec();
+        self
+    }
+
+    /// Becomes the Kubernetes CA of cp1.
+    pub fn take_over(&self, cluster: &mut Sample) {
+        let old = cluster.cert("cp1", &pki("ca.crt")).unwrap();
+        let ca = Authority::new(self.certificate(), self.private_key());
+        let now = cluster.now;
+        for path in cluster.nodes["cp1"].clone().keys() {
+            if cluster
+                .cert("cp1", path)
+                .is_ok_and(|cert| !cert.is_ca() && cert.issuer() == old.subject())
+            {
+                cluster
+                    .reissue("cp1", path, Some(&ca), |leaf| {
+                        Template::renewing(leaf, now, 365)
+                    })
+                    .unwrap();
+            }
+            let text = cluster.text("cp1", path);
+            cluster.put(
+                "cp1",
+                path,
+                text.replace(
+                    &STANDARD.encode(old.to_pem()),
+                    &STANDARD.encode(ca.certificate().to_pem()),
+                ),
+            );
+        }
+        self.put(cluster, "ca.crt");
     }
 
     pub fn sign(&self, params: CertificateParams) -> Pair {

@@ -26,3 +26,8 @@ mod formats;
 mod plans;
 mod redact;
 mod terminal;
+
+/// The date of every snapshot.
+pub fn fixed_day() -> pki_core::Time {
+    "2025-06-01".parse().unwrap()
+}

@@ -5,15 +5,11 @@ use std::time::Duration;
 
 use pki_core::{RepairOptions, Sources, Time};
 
+pub use super::fixed_day;
 use super::redact::redact;
 use crate::support::*;
 
 const DAY: i64 = 86_400;
-
-/// The date of every snapshot.
-pub fn fixed_day() -> Time {
-    "2025-06-01".parse().unwrap()
-}
 
 /// The start of the real day, for commands that take no `--at`.
 ///
@@ -34,6 +30,8 @@ pub struct Terminal {
     pub folder: Folder,
     /// Set if the commands read the real clock.
     today: Option<Time>,
+    /// The arguments of the last check.
+    pub checked: Option<String>,
     text: String,
 }
 
@@ -42,6 +40,7 @@ impl Terminal {
         Terminal {
             folder: Folder::empty(),
             today: None,
+            checked: None,
             text: String::new(),
         }
     }
@@ -51,6 +50,7 @@ impl Terminal {
         Terminal {
             folder: Folder::of(cluster),
             today: None,
+            checked: None,
             text: String::new(),
         }
     }
@@ -105,7 +105,8 @@ impl Terminal {
         terminal
     }
 
-    pub fn check_with(self, arguments: &str) -> Terminal {
+    pub fn check_with(mut self, arguments: &str) -> Terminal {
+        self.checked = Some(arguments.into());
         let day = &fixed_day().to_string()[..10];
         self.report(&format!("kubepki check {arguments} --at {day}"))
     }

@@ -20,9 +20,6 @@ use crate::cluster::{
 use crate::text::some_of;
 use crate::x509::{Certificate, Usage, anchor, holds_authority, leads_to};
 
-pub(super) const TIE_ADVICE: &str =
-    "decide which node is right, then run `kubepki repair --trust NODE`";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum UnknownAuthority {
@@ -41,6 +38,9 @@ impl RuleDefinition for UnknownAuthority {
     const LOGS: &str = "verifier: x509: certificate signed by unknown authority\n\
         refused client: remote error: tls: bad certificate, unknown certificate authority, or Unauthorized";
     const FIX: &str = "`kubepki repair` issues it again under the cluster's CA.";
+    const BY_HAND: Option<&str> = Some(
+        "Have the certificate issued by a CA that its verifier trusts, or give the verifier the CA that signed it.",
+    );
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         let mut found = Vec::new();
@@ -77,6 +77,9 @@ impl RuleDefinition for CaMismatch {
     const MEANING: &str = "A node's CA differs from the one that the rest of the cluster uses.";
     const LOGS: &str = "both ends: x509: certificate signed by unknown authority (possibly because of \"crypto/rsa: verification error\" …)";
     const FIX: &str = "`kubepki repair` brings the node back to the cluster's CA. In a tie, name the right side with `--trust NODE`.";
+    const BY_HAND: Option<&str> = Some(
+        "The files are from two different CAs. Remove those of the earlier install, and issue them again.",
+    );
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         odd_front_proxy_ca(node).into_iter().collect()
@@ -184,14 +187,13 @@ impl Dispute<'_> {
     }
 
     fn foreign_pool(&self, right: &[Certificate]) -> Diagnostic {
-        let names: Vec<_> = right.iter().map(Certificate::subject).collect();
         let message = format!(
             "{} holds another CA than the rest of the cluster",
             self.pool.name()
         );
         Diagnostic::at(CaMismatch::ForeignCa, self.pool, message)
             .fact("holds", labels(&self.trusted))
-            .fact("cluster uses", labels(right) + self.namesake_note(&names))
+            .fact("cluster uses", labels(right) + self.namesake_note())
             .healed_by(Remedy::ReplaceCas(self.pool.clone(), right.to_vec()))
             .with_stray_cas(self.trusted.clone())
     }
@@ -249,7 +251,7 @@ impl Dispute<'_> {
             .unwrap_or_default();
         let issued_by = match self.issuer_elsewhere() {
             Some((ca, file)) => format!("{}, the CA in {}", ca.label(), file.path()),
-            None => issuer.clone(),
+            None => issuer,
         };
         let (code, what) = if self.lacks_intermediate() {
             (
@@ -265,10 +267,7 @@ impl Dispute<'_> {
         );
         Diagnostic::at(code, &rejected.credential.cert, message)
             .fact("issued by", issued_by)
-            .fact(
-                "trusted",
-                labels(&self.trusted) + self.namesake_note(&[issuer]),
-            )
+            .fact("trusted", labels(&self.trusted) + self.namesake_note())
             .healed_by(Remedy::Reissue(
                 rejected.credential.clone(),
                 Amendment::None,
@@ -289,11 +288,22 @@ impl Dispute<'_> {
         stores.find_map(|store| Some((anchor(&store.pool, &self.chain)?, &store.files[0])))
     }
 
-    fn namesake_note(&self, names: &[String]) -> &'static str {
-        if self.trusted.iter().any(|ca| names.contains(&ca.subject())) {
-            "; same name, different key: the installer probably ran twice"
-        } else {
+    /// Why a trusted CA that has the name of the chain's issuer does not verify it.
+    fn namesake_note(&self) -> &'static str {
+        let Some(top) = self.chain.last() else {
+            return "";
+        };
+        let mut namesakes = self
+            .trusted
+            .iter()
+            .filter(|ca| ca.subject() == top.issuer())
+            .peekable();
+        if namesakes.peek().is_none() {
             ""
+        } else if namesakes.any(|ca| top.check_signature(ca.public_key()).is_ok()) {
+            "; same key and same name, but the name is written in another string type, as openssl writes it, and Go compares bytes"
+        } else {
+            "; same name, different key: the installer probably ran twice"
         }
     }
 }
@@ -310,11 +320,18 @@ fn tie(context: &CheckContext, file: &FileUse, other: &FileUse) -> Diagnostic {
         labels(&other.certificates()),
         cluster.locate(&other.location)
     );
-    Diagnostic::at(CaMismatch::Tie, file, message)
+    let diagnostic = Diagnostic::at(CaMismatch::Tie, file, message)
         .fact("holds", labels(&file.certificates()))
         .fact("other side", other_side)
-        .with_fix(TIE_ADVICE)
-        .with_stray_cas(file.certificates())
+        .with_stray_cas(file.certificates());
+    left_to_operator(diagnostic)
+}
+
+/// The advice for a tie.
+pub(super) fn left_to_operator(diagnostic: Diagnostic) -> Diagnostic {
+    diagnostic
+        .with_fix("decide which node is right")
+        .with_command("then run `kubepki repair --trust NODE`")
 }
 
 fn labels(pool: &[Certificate]) -> String {

@@ -102,6 +102,7 @@ pub(in crate::check) fn put_first(doubt: &Diagnostic, diagnostics: &mut Vec<Diag
             is_harmful |= diagnostic.is_error();
             diagnostic.remedies.clear();
             diagnostic.fix = Some("look at the clocks first".into());
+            diagnostic.command = None;
         }
     }
     let doubt = doubt.clone();

@@ -21,6 +21,9 @@ impl RuleDefinition for NotACa {
     const MEANING: &str = "An issuer is not allowed to sign: it lacks CA:TRUE or keyCertSign, or its constraints forbid this chain.";
     const LOGS: &str = "verifier: x509: invalid signature: parent certificate cannot sign this kind of certificate";
     const FIX: &str = "`kubepki repair` issues a root again as a CA, with the same key. Other constraints are the CA owner's to lift.";
+    const BY_HAND: Option<&str> = Some(
+        "Have the CA issued again with CA:TRUE and keyCertSign, and constraints that allow this chain.",
+    );
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -35,6 +38,8 @@ impl RuleDefinition for WeakAlgorithm {
         "A certificate is signed with SHA-1 or MD5, or by a key that Go finds too small.";
     const LOGS: &str = "verifier: x509: certificate signed by unknown authority (possibly because of \"… insecure algorithm SHA1-RSA\" …)";
     const FIX: &str = "`kubepki repair` signs it again with SHA-256.";
+    const BY_HAND: Option<&str> =
+        Some("Have the certificate issued again with SHA-256, and a key of 2048 bits or more.");
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -50,6 +55,9 @@ impl RuleDefinition for EkuMissing {
         its certificates, so they need both.";
     const LOGS: &str = "verifier: x509: certificate specifies an incompatible key usage\nother end: remote error: tls: bad certificate";
     const FIX: &str = "`kubepki repair` adds the usage.";
+    const BY_HAND: Option<&str> = Some(
+        "Have the certificate issued again with the extended key usage for its part: serverAuth, clientAuth or both.",
+    );
 }
 
 pub(super) fn unfit_issuer(flawed: &FlawedCertificate) -> Diagnostic {

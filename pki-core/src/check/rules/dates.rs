@@ -29,6 +29,9 @@ impl RuleDefinition for Expired {
         refused client: remote error: tls: bad certificate, expired certificate, or Unauthorized";
     const FIX: &str =
         "`kubepki repair` reissues a leaf with its key and names, and extends a CA with its key.";
+    const BY_HAND: Option<&str> = Some(
+        "Have the certificate issued again, or the CA above it if that has ended. Then restart the process that holds it.",
+    );
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         let now = node.context.now;
@@ -76,6 +79,9 @@ impl RuleDefinition for NotYetValid {
     const LOGS: &str =
         "verifier: x509: certificate has expired or is not yet valid: current time … is before …";
     const FIX: &str = "Set the clocks right first. If the certificate is still ahead, `kubepki repair` reissues it.";
+    const BY_HAND: Option<&str> = Some(
+        "Set the clocks right first. If the certificate is still ahead, wait, or have it issued again.",
+    );
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         let CheckContext { now, horizon, .. } = *node.context;
@@ -114,7 +120,8 @@ impl RuleDefinition for Expiring {
                 && (now..=horizon).contains(&leaf.not_after())
             {
                 let what = format!("expires {}", leaf.not_after().relative_to(now));
-                found.push(file.diagnostic(Expiring::Leaf, &what).warning());
+                let diagnostic = file.diagnostic(Expiring::Leaf, &what).warning();
+                found.push(diagnostic.with_fix("have its CA issue it again"));
             }
         }
         found
@@ -131,12 +138,23 @@ impl RuleDefinition for OutlivesCa {
     const ID: &str = "outlives-ca";
     const MEANING: &str = "A certificate's CA ends before it does, so it will fail sooner than its own date suggests.";
     const LOGS: &str = "nothing yet";
-    const FIX: &str = "Before that date, extend the CA with `kubepki renew --role ca`, or replace it with `kubepki rotate-ca`.";
+    const FIX: &str = "`kubepki renew --role ca` extends the CA with its key, and `kubepki rotate-ca` replaces it.";
 }
 
-pub(super) fn expired(flawed: &FlawedCertificate) -> Diagnostic {
+pub(super) fn expired(context: &CheckContext, flawed: &FlawedCertificate) -> Diagnostic {
     let when = flawed.cert.not_after().relative_to(flawed.rejected.now);
-    out_of_date(flawed, &format!("expired {when}"))
+    let mut diagnostic = out_of_date(flawed, &format!("expired {when}"));
+    let credential = &flawed.rejected.credential;
+    if flawed.is_leaf()
+        && let Some(rotated) = context.cluster.rotated_pair(credential)
+    {
+        diagnostic = diagnostic.fact(
+            "rotated pair",
+            format!("{}, until {}", rotated.path, rotated.leaf.not_after()),
+        );
+        diagnostic.remedies = vec![Remedy::UseRotatedPair(credential.clone(), rotated)];
+    }
+    diagnostic
 }
 
 pub(super) fn not_yet_valid(flawed: &FlawedCertificate) -> Diagnostic {
@@ -213,7 +231,13 @@ impl LinkFault for EndsSoon {
         let diagnostic = Diagnostic::at(code, &self.file, message)
             .fact("subject", self.cert.subject())
             .fact("ends", end.to_string());
-        vec![diagnostic]
+        let days = (context.horizon.unix() - context.now.unix()) / DAY;
+        let fix = if self.is_leaf {
+            format!("`kubepki renew --within {days}` reissues what ends within {days} days")
+        } else {
+            format!("`kubepki renew --role ca --within {days}` extends the CA with its key")
+        };
+        vec![diagnostic.with_command(fix)]
     }
 
     fn suspects(&self, _: &ClusterLink) -> Vec<&Arc<FileUse>> {
@@ -238,7 +262,8 @@ impl LinkFault for EndsWithItsCa {
         );
         let diagnostic = Diagnostic::at(OutlivesCa::Leaf, &self.file, message)
             .fact("own end", self.leaf.not_after().to_string())
-            .fact("CA", format!("{}, until {end}", self.ca.label()));
+            .fact("CA", format!("{}, until {end}", self.ca.label()))
+            .with_command(OutlivesCa::FIX);
         vec![diagnostic]
     }
 

@@ -13,6 +13,8 @@ pub(crate) trait RuleDefinition: Copy + Into<&'static str> {
     const LOGS: &str;
     /// What to do, unless a finding has a remedy, or a fix of its own.
     const FIX: &str;
+    /// If `FIX` names `kubepki repair`, what to do where that cannot help.
+    const BY_HAND: Option<&str> = None;
 
     /// Finds faults that one node shows.
     fn check_node(_node: &NodeContext) -> Vec<Diagnostic> {

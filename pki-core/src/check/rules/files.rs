@@ -3,15 +3,14 @@
 use strum::IntoStaticStr;
 
 use super::definition::RuleDefinition;
-use crate::check::context::NodeContext;
+use crate::check::context::{LooseFile, NodeContext};
 use crate::check::diagnostic::Diagnostic;
 use crate::check::rejected::FlawedCertificate;
 use crate::cluster::{Credential, FileUse};
 use crate::config::accounts::Account;
 use crate::snapshot::{Node, Stat};
-use crate::x509::FlawKind;
+use crate::x509::{Flaw, FlawKind};
 
-const PEM_EXTENSIONS: [&str; 3] = [".crt", ".pem", ".key"];
 const READABLE_BY_GROUP: u32 = 0o040;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -31,6 +30,7 @@ impl RuleDefinition for FileMissing {
     const LOGS: &str = "owner: open …: no such file or directory";
     const FIX: &str =
         "`kubepki repair` restores a CA from another node, and issues a lost leaf again.";
+    const BY_HAND: Option<&str> = Some("Correct the path, or restore the file.");
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -74,6 +74,8 @@ pub(crate) enum FileMalformed {
     /// The controller manager is to sign with a file of several CAs.
     SigningBundle,
     CriticalExtension,
+    /// kubectl cannot load the kubeconfig in a user's home. That stops no change to the cluster.
+    UsersKubeconfig,
 }
 
 impl RuleDefinition for FileMalformed {
@@ -82,6 +84,7 @@ impl RuleDefinition for FileMalformed {
     const LOGS: &str = "owner: tls: failed to find any PEM data in certificate input";
     const FIX: &str =
         "`kubepki repair` writes certificates and keys again. Configuration is yours to correct.";
+    const BY_HAND: Option<&str> = Some("Correct the file, or restore it from a backup.");
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         let mut found = Vec::new();
@@ -94,17 +97,22 @@ impl RuleDefinition for FileMalformed {
             found.extend(signing_bundle(signer));
         }
         for file in node.loose_files() {
-            if file.leaf().is_none()
-                && PEM_EXTENSIONS
-                    .iter()
-                    .any(|extension| file.location.path.ends_with(extension))
-                && let Some(flaw) = file.material.damage()
-            {
+            if let Some(flaw) = unusable(node.node, &file) {
                 found.push(file.diagnostic(FileMalformed::Flaw(flaw.kind), &flaw.message));
             }
         }
         found
     }
+}
+
+fn unusable(node: &Node, file: &LooseFile) -> Option<Flaw> {
+    let path = &file.location.path;
+    if let Some(damage) = node.file(path)?.content.pem_damage(path) {
+        return Some(damage.clone());
+    }
+    let flaws = [file.material.chain().err(), file.material.key().err()];
+    let mut flaws = flaws.into_iter().flatten();
+    flaws.find(|flaw| flaw.kind == FlawKind::Corrupt && file.material.damage().is_none())
 }
 
 /// For a refusal about which there is no more to say.

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use strum::IntoStaticStr;
 
 use super::definition::RuleDefinition;
+use super::problems;
 use crate::check::context::CheckContext;
 use crate::check::diagnostic::Diagnostic;
 use crate::check::judge::{Judge, LinkFault};
 use crate::check::rejected::BAD_CERTIFICATE;
 use crate::check::remedy::{Amendment, Remedy};
-use crate::cluster::{Cluster, ClusterLink, Credential, FileUse, Identity, Server};
+use crate::cluster::{Cluster, ClusterLink, Credential, FileUse, Identity, Problem, Server};
 use crate::config::settings::ConfigValue;
 use crate::layout::MASTERS_GROUP;
 use crate::model::LinkKind;
@@ -30,6 +31,9 @@ impl RuleDefinition for NameNotAllowed {
     const LOGS: &str = "etcd: client certificate authentication failed\nAPI server: x509: subject with cn=… is not in the allowed list";
     const FIX: &str =
         "`kubepki repair` reissues it under an allowed name; or add the name to the server's list.";
+    const BY_HAND: Option<&str> = Some(
+        "Issue the client's certificate under an allowed name, or add its name to the server's list.",
+    );
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -43,6 +47,9 @@ impl RuleDefinition for WrongIdentity {
     const MEANING: &str = "A client signs in as someone else: another node, or a user without the group that it needs.";
     const LOGS: &str = "client: … is forbidden: User \"system:node:other\" cannot …";
     const FIX: &str = "`kubepki repair` issues the identity that the role needs, with a new key.";
+    const BY_HAND: Option<&str> = Some(
+        "Issue the client's certificate with the name and group that it needs, or give its user a role.",
+    );
 }
 
 pub(in crate::check) fn check_allow_lists(
@@ -53,21 +60,52 @@ pub(in crate::check) fn check_allow_lists(
     let Some(leaf) = credential.leaf() else {
         return;
     };
-    let is_valid_for = |name: &str| {
-        leaf.check_host(&Host::parse(name), server.program.go())
-            .is_ok()
-    };
-    let (kind, list) = match (&server.allowed_names, &server.allowed_hosts) {
-        (Some(list), _) if !allows(list, credential) => (NameNotAllowed::CommonName, list),
-        (_, Some(list)) if !list.list().any(is_valid_for) => (NameNotAllowed::HostName, list),
-        _ => return,
-    };
-    judge.fail(NotOnList {
-        credential: credential.clone(),
-        kind,
-        list: list.clone(),
-        node: server.node,
-    });
+    let lists = [
+        (NameNotAllowed::CommonName, &server.allowed_names),
+        (NameNotAllowed::HostName, &server.allowed_hosts),
+    ];
+    for (kind, list) in lists {
+        let fits = |name: &str| match kind {
+            NameNotAllowed::CommonName => Some(name) == common_name(credential),
+            NameNotAllowed::HostName => {
+                name.trim() == name
+                    && leaf
+                        .check_host(&Host::parse(name), server.program.go())
+                        .is_ok()
+            }
+        };
+        let Some(list) = list else { continue };
+        if server.names_in(list).into_iter().any(fits) {
+            continue;
+        }
+        let node = server.node;
+        // A certificate for a name that was meant to be allowed is not at fault.
+        match server.misreading(list) {
+            Some(problem) if list.list().any(fits) => judge.fail(MisreadList { node, problem }),
+            _ => judge.fail(NotOnList {
+                credential: credential.clone(),
+                kind,
+                list: list.clone(),
+                node,
+            }),
+        }
+        return;
+    }
+}
+
+#[derive(Debug)]
+struct MisreadList {
+    node: usize,
+    problem: Problem,
+}
+
+impl LinkFault for MisreadList {
+    fn diagnose(&self, _: &CheckContext, _: &ClusterLink) -> Vec<Diagnostic> {
+        let diagnostic = problems::diagnose(self.node, &self.problem)
+            .client_logs(BAD_CERTIFICATE)
+            .server_logs("client certificate authentication failed");
+        vec![diagnostic]
+    }
 }
 
 /// From 3.5, an etcd member holds the peers that it dials to its own lists too.

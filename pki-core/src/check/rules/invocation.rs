@@ -19,7 +19,7 @@ impl RuleDefinition for InterruptedChange {
     const MEANING: &str =
         "An earlier change by kubepki was interrupted, so files may be half old and half new.";
     const LOGS: &str = "nothing";
-    const FIX: &str = "Run any changing command with `--apply`. It first finishes or undoes that change, and says which. A node that was changed by hand since is left as it is.";
+    const FIX: &str = "`kubepki repair --apply`, like any changing command, first finishes or undoes that change, and says which. A node that was changed by hand since is left as it is.";
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         let mut found = Vec::new();

@@ -12,8 +12,8 @@ use crate::check::judge::{Judge, LinkFault};
 use crate::check::remedy::Remedy;
 use crate::cluster::{ClusterLink, Credential, FileKind, FileUse};
 use crate::config::path::{file_name, key_beside};
-use crate::text::some_of;
-use crate::x509::Certificate;
+use crate::text::{shell_word, some_of};
+use crate::x509::{Certificate, Material, PrivateKey};
 
 const READABLE_BY_OTHERS: u32 = 0o004;
 
@@ -35,6 +35,9 @@ impl RuleDefinition for KeyMismatch {
     const LOGS: &str = "owner: tls: private key does not match public key";
     const FIX: &str =
         "`kubepki repair` restores the key from a copy, or else certifies a key of the node's own.";
+    const BY_HAND: Option<&str> = Some(
+        "Find the key that belongs to the certificate, or issue a new pair. In a chain, the leaf comes first.",
+    );
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         let mut found = Vec::new();
@@ -63,8 +66,8 @@ impl RuleDefinition for KeyExposed {
     const ID: &str = "key-exposed";
     const MEANING: &str = "Every user of the node can read a private key.";
     const LOGS: &str = "nothing";
-    const FIX: &str =
-        "`chmod o-rwx` the file. If strangers have had access, `kubepki renew --new-keys`.";
+    const FIX: &str = "Take the permission away with `chmod o-rwx`. If strangers have had access, replace the key: a leaf's with \
+        `kubepki renew --new-keys`, and a CA's or the token key with `kubepki rotate-ca`.";
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         let used = node
@@ -85,6 +88,12 @@ impl RuleDefinition for KeyExposed {
                 let mut diagnostic =
                     Diagnostic::new(KeyExposed::Mode, node.location(path.clone()), message);
                 diagnostic.real = file.real.clone();
+                diagnostic.fix = Some(format!(
+                    "run `chmod o-rwx {}` on that node",
+                    shell_word(path)
+                ));
+                let replacement = replacement(node.context, file.content.material());
+                diagnostic.command = Some(format!("if strangers have had access, {replacement}"));
                 found.push(
                     diagnostic
                         .fact("mode", format!("{:04o}", file.stat.mode))
@@ -93,6 +102,19 @@ impl RuleDefinition for KeyExposed {
             }
         }
         found
+    }
+}
+
+/// How to replace the keys of a file that others may have read.
+fn replacement(context: &CheckContext, material: &Material) -> &'static str {
+    let index = &context.trust_index;
+    let keys: Vec<_> = material.keys().map(PrivateKey::public_key).collect();
+    if keys.iter().any(|key| index.ca_with_key(key).is_some()) {
+        "replace the CA with `kubepki rotate-ca --compromised`"
+    } else if index.token_majority().iter().any(|key| keys.contains(&key)) {
+        "replace the token key with `kubepki rotate-ca --service-account`"
+    } else {
+        "make a new key with `kubepki renew --new-keys`. The old certificate works until it ends, or until its CA is replaced"
     }
 }
 

@@ -24,6 +24,7 @@ pub(crate) mod names;
 pub(crate) mod other;
 pub(crate) mod revocation;
 pub(crate) mod settings;
+pub(crate) mod strict;
 pub(crate) mod tokens;
 
 pub(crate) use rejection::code_of;
@@ -69,4 +70,6 @@ rules! {
     other::NotPki,
     other::Unrecognised,
     invocation::SeveralClusters,
+    other::TokenRejected,
+    strict::StrictVerification,
 }

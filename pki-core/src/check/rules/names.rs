@@ -32,6 +32,9 @@ impl RuleDefinition for SanMissing {
         "A server's certificate lacks the name or address by which it is dialled.";
     const LOGS: &str = "client: x509: certificate is valid for …, not …\nserver: remote error: tls: bad certificate";
     const FIX: &str = "`kubepki repair` adds the name. For a name that no file mentions: `kubepki renew --add-san NAME`.";
+    const BY_HAND: Option<&str> = Some(
+        "Dial a name that the certificate holds, or have it issued again with this one as an alternative name.",
+    );
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -46,6 +49,9 @@ impl RuleDefinition for PeerIpNotInSan {
     const LOGS: &str =
         "dialled member: tls: \"10.0.0.2\" does not match any of DNSNames […]\ndialler: EOF";
     const FIX: &str = "`kubepki repair` adds the address. Behind NAT, add the translated one with `kubepki renew --add-san`.";
+    const BY_HAND: Option<&str> = Some(
+        "Have the member's peer certificate issued again with the address that it dials from.",
+    );
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -61,6 +67,8 @@ impl RuleDefinition for CnOnly {
     const LOGS: &str =
         "client: x509: certificate relies on legacy Common Name field, use SANs instead";
     const FIX: &str = "`kubepki repair` adds alternative names.";
+    const BY_HAND: Option<&str> =
+        Some("Have the certificate issued again with its name as a subject alternative name.");
 }
 
 /// The server's certificate is not valid for `host`, by which `link` dials it.

@@ -41,3 +41,18 @@ impl RuleDefinition for Unrecognised {
     const LOGS: &str = "the quoted line";
     const FIX: &str = "`kubepki check` the nodes at both ends.";
 }
+
+/// Only logs show it, so it has no details of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum TokenRejected {}
+
+impl RuleDefinition for TokenRejected {
+    const ID: &str = "token-rejected";
+    const MEANING: &str = "A bearer token was refused, and not a certificate: it has expired, its account or pod is gone, or it is \
+        meant for another audience.";
+    const LOGS: &str =
+        "API server: invalid bearer token, service account token has expired\nclient: Unauthorized";
+    const FIX: &str = "Give the client a new token: restart its pod, or sign in again. A token that was copied into a file does not \
+        renew itself. The API server's log gives the reason.";
+}

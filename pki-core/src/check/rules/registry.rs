@@ -49,6 +49,11 @@ macro_rules! rules {
             pub fn remedy(self) -> &'static str {
                 match self { $(Rule::$rule => $family::$rule::FIX,)* }
             }
+
+            /// How to fix it where `repair` cannot. `None` if [`Rule::remedy`] holds there too.
+            pub(crate) fn by_hand(self) -> Option<&'static str> {
+                match self { $(Rule::$rule => $family::$rule::BY_HAND,)* }
+            }
         }
 
         /// A rule with one of its details. Each rule's own enum converts into it.
@@ -128,6 +133,18 @@ impl FromStr for Rule {
 #[cfg(test)]
 mod tests {
     use super::Rule;
+
+    #[test]
+    fn a_rule_that_advises_a_repair_says_what_to_do_without_one() {
+        // Only kubepki can finish a change of its own.
+        for rule in Rule::ALL
+            .iter()
+            .filter(|rule| **rule != Rule::InterruptedChange)
+        {
+            let by_hand = rule.by_hand().unwrap_or(rule.remedy());
+            assert!(!by_hand.contains("kubepki repair"), "{rule}");
+        }
+    }
 
     #[test]
     fn a_rules_id_is_its_name_in_json_and_leads_back_to_it() {

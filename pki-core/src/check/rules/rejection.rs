@@ -43,7 +43,7 @@ impl LinkFault for RejectedChain {
         if let (Code::UnknownAuthority(_), Some(pool)) = (code, &self.pool) {
             found = authority::unchained(context, link, self, pool);
         } else if let Some(flawed) = FlawedCertificate::find(context, link, self, code) {
-            found.push(describe(&flawed, link, code));
+            found.push(describe(context, &flawed, link, code));
         }
         found
             .into_iter()
@@ -67,9 +67,14 @@ impl LinkFault for RejectedChain {
     }
 }
 
-fn describe(flawed: &FlawedCertificate, link: &ClusterLink, code: Code) -> Diagnostic {
+fn describe(
+    context: &CheckContext,
+    flawed: &FlawedCertificate,
+    link: &ClusterLink,
+    code: Code,
+) -> Diagnostic {
     match (&flawed.rejected.rejection, code) {
-        (Rejection::Expired(_), _) => dates::expired(flawed),
+        (Rejection::Expired(_), _) => dates::expired(context, flawed),
         (Rejection::NotYetValid(_), _) => dates::not_yet_valid(flawed),
         (Rejection::Name(_, host, fault), _) => names::missing_name(flawed, link, host, fault),
         (Rejection::Usage(_, usage), _) => constraints::missing_usage(flawed, *usage),

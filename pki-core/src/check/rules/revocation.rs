@@ -58,6 +58,8 @@ impl LinkFault for OnRevocationList {
             .unwrap_or_default();
         let message = format!("{} presents a revoked certificate", link.client.name());
         let diagnostic = Diagnostic::at(Revoked::Serial, &self.credential.cert, message)
+            .with_fix("find out why it was revoked, and correct the list if that was a mistake")
+            .with_command("otherwise give that node a new key with `kubepki renew --new-keys`")
             .fact("serial", &serial)
             .fact("listed in", context.cluster.locate(&self.list.location))
             .client_logs("EOF")

@@ -19,6 +19,8 @@ pub(crate) enum ConfigConflict {
     IgnoredLine,
     DuplicatePod,
     ShadowedVariable,
+    RefusedSetting,
+    IgnoredSetting,
     HalfPair,
     AllowedNames,
     /// The running cluster dials a member at another URL than its settings give.
@@ -27,8 +29,7 @@ pub(crate) enum ConfigConflict {
 
 impl RuleDefinition for ConfigConflict {
     const ID: &str = "config-conflict";
-    const MEANING: &str =
-        "Settings contradict each other, or one is written so that it has no effect.";
+    const MEANING: &str = "Settings contradict each other, or one is written so that it has no effect or stops its program.";
     const LOGS: &str =
         "etcd: conflicting environment variable is shadowed by corresponding command-line flag";
     const FIX: &str = "Keep one of the settings.";
@@ -58,7 +59,7 @@ impl RuleDefinition for StaleCert {
 
     fn check_node(node: &NodeContext) -> Vec<Diagnostic> {
         // The node may have lost the very files by which its installer is known.
-        let mut layouts = node.machine.layouts.iter().chain(LAYOUTS);
+        let mut layouts = LAYOUTS.iter();
         let Some(state) = layouts.find_map(|layout| layout.state_file.as_ref()) else {
             return Vec::new();
         };

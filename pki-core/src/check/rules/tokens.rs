@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use strum::IntoStaticStr;
 
-use super::authority::TIE_ADVICE;
+use super::authority::left_to_operator;
 use super::definition::RuleDefinition;
 use super::problems;
 use crate::check::context::CheckContext;
@@ -30,6 +30,8 @@ impl RuleDefinition for SaKeyMismatch {
         "An API server cannot verify service-account tokens that were signed elsewhere.";
     const LOGS: &str = "API server: invalid bearer token, square/go-jose: error in cryptographic primitive\npod: Unauthorized";
     const FIX: &str = "`kubepki repair` gives the odd node the cluster's key. Restart pods that hold a token from that node.";
+    const BY_HAND: Option<&str> =
+        Some("Give every API server the same service-account key, and restart the pods.");
 
     fn check_link(judge: &mut Judge) {
         let link = judge.link;
@@ -102,7 +104,7 @@ fn tie(signer: &FileUse, keys: usize) -> Diagnostic {
         "is one of {} in use, and none has a majority",
         count(keys, "service-account key")
     );
-    mismatch(SaKeyMismatch::Tie, signer, &what).with_fix(TIE_ADVICE)
+    left_to_operator(mismatch(SaKeyMismatch::Tie, signer, &what))
 }
 
 fn odd_key(code: SaKeyMismatch, file: &Arc<FileUse>, what: &str, right: &PublicKey) -> Diagnostic {

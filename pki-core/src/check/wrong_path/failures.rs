@@ -34,7 +34,10 @@ impl UseId {
 impl Failures {
     pub fn of(cluster: &Cluster, judgements: &[Judgement]) -> Failures {
         let mut found = Failures::default();
-        let links = || cluster.links.iter().zip(judgements);
+        let links = || {
+            let all = cluster.links.iter().zip(judgements);
+            all.filter(|(link, _)| !link.client.is_aside())
+        };
         for (link, judgement) in links() {
             for fault in &judgement.failures {
                 if is_about_dates(&**fault) {

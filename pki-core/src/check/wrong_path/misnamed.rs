@@ -139,13 +139,11 @@ impl<'a> PathCheck<'a> {
                     < Usual::OnOtherNodes
                 && let Some(other) = self.other_purpose(file)
             {
-                let advice = format!(
-                    "point {} at a file of its own; if that is lost, `kubepki repair` then makes it",
-                    file.origin.name()
-                );
+                let advice = format!("point {} at a file of its own", file.origin.name());
                 return Some(
                     at_setting(Code::WrongFile(rule), file, &format!("is {other}"))
-                        .with_fix(advice),
+                        .with_fix(advice)
+                        .with_command("if that is lost, `kubepki repair` then makes it"),
                 );
             }
         }

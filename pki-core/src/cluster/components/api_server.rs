@@ -108,6 +108,7 @@ impl Machine {
         let names = program.settings.items("requestheader-allowed-names");
         if !names.is_empty()
             && let Some(setting) = program.settings.get("requestheader-allowed-names")
+            && !opener.doubts(setting)
         {
             server.allowed_names = Some(setting.with_text(names.join(",")));
         }

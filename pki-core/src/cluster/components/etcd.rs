@@ -23,11 +23,12 @@ struct PortFlags {
     /// The pair to dial with, in place of the one that it serves.
     dialling_pair: PairFlags<'static>,
     trusted_ca: &'static str,
-    /// What `trusted_ca` was once called.
+    /// Up to 3.3, its CAs are pooled with those of `trusted_ca`.
     old_ca: &'static str,
     client_cert_auth: &'static str,
     auto_tls: &'static str,
     crl: &'static str,
+    allowed_names: &'static str,
     allowed_hosts: &'static str,
 }
 
@@ -49,6 +50,8 @@ const CLIENT_PORT: PortFlags = PortFlags {
     client_cert_auth: "client-cert-auth",
     auto_tls: "auto-tls",
     crl: "client-crl-file",
+    // Only the configuration file can set it.
+    allowed_names: "client-cert-allowed-cn",
     allowed_hosts: "client-cert-allowed-hostname",
 };
 
@@ -70,6 +73,7 @@ const PEER_PORT: PortFlags = PortFlags {
     client_cert_auth: "peer-client-cert-auth",
     auto_tls: "peer-auto-tls",
     crl: "peer-crl-file",
+    allowed_names: "peer-cert-allowed-cn",
     allowed_hosts: "peer-cert-allowed-hostname",
 };
 
@@ -82,10 +86,8 @@ struct Port {
 impl Machine {
     pub(super) fn add_etcd(&mut self, program: &Arc<Program>, opener: &mut Opener) {
         let settings = &program.settings;
-        self.problems.extend(misread_allowed_names(program));
         let for_clients = self.etcd_port(program, opener, &CLIENT_PORT);
         let mut for_peers = self.etcd_port(program, opener, &PEER_PORT);
-        for_peers.server.allowed_names = settings.get("peer-cert-allowed-cn").cloned();
         for_peers.server.checks_source = !settings.is_on("peer-skip-client-san-verification")
             && !settings.is_on("experimental-peer-skip-client-san-verification");
 
@@ -125,15 +127,10 @@ impl Machine {
             },
         };
 
-        let is_old_style = settings.get(flags.trusted_ca).is_none();
-        let ca_flag = if is_old_style {
-            flags.old_ca
-        } else {
-            flags.trusted_ca
-        };
-        let trust = opener.trust(program, ca_flag, FileKind::StrictPool, Loading::AtStart);
-        // Under the old flag, and under both since 3.4, a CA file alone makes etcd demand a certificate.
-        let is_implied = trust.file().is_some() && (is_old_style || program.is_at_least((3, 4, 0)));
+        let trust = self.etcd_trust(program, opener, flags);
+        // Under the old flag, and under the new one since 3.4, a CA file alone makes etcd demand a certificate.
+        let is_implied = settings.get(flags.old_ca).is_some()
+            || trust.file().is_some() && program.is_at_least((3, 4, 0));
         let demands_certificate = settings.is_on(flags.client_cert_auth) || is_implied;
 
         let credential = opener.pair(program, flags.role, flags.pair, Loading::OnChange);
@@ -173,30 +170,44 @@ impl Machine {
             advertised: advertised.iter().flat_map(|urls| urls.urls()).collect(),
             advertised_origin: advertised.unwrap_or(&listen).origin.clone(),
             credential,
+            allowed_names: settings.get(flags.allowed_names).cloned(),
             allowed_hosts: settings.get(flags.allowed_hosts).cloned(),
             crl: opener.setting(program, flags.crl, FileKind::Crl, Loading::OnChange),
             ..Server::new(self.index, program, client_auth, trust)
         };
+        self.problems.extend(misread_allow_lists(&server));
         Port { server, dialler }
+    }
+
+    fn etcd_trust(
+        &mut self,
+        program: &Arc<Program>,
+        opener: &mut Opener,
+        flags: &PortFlags,
+    ) -> Trust {
+        let mut open = |flag| opener.setting(program, flag, FileKind::StrictPool, Loading::AtStart);
+        match (open(flags.trusted_ca), open(flags.old_ca)) {
+            (Some(trusted), Some(old)) => {
+                self.pooled.push((trusted.clone(), old));
+                Trust::File(trusted)
+            }
+            (Some(only), None) | (None, Some(only)) => Trust::File(only),
+            (None, None) => Trust::System,
+        }
     }
 }
 
-/// A list of allowed names that etcd does not read as it was meant.
-fn misread_allowed_names(program: &Program) -> Option<Problem> {
-    let names = program.settings.get("peer-cert-allowed-cn")?;
-    let takes_lists = program
-        .version
-        .is_none_or(|version| version >= (3, 5, 15) || ((3, 4, 33)..(3, 5, 0)).contains(&version));
-    let message = if program.settings.get(PEER_PORT.allowed_hosts).is_some() {
-        "allows peers both by common name and by host name, and etcd takes only one of these"
-    } else if !takes_lists && names.text.contains(',') {
-        "lists several common names, and this etcd takes them for one, so it refuses every peer"
-    } else {
-        return None;
-    };
-    Some(Problem::in_setting(
-        ProblemKind::AllowedNames,
-        &names.origin,
-        message,
-    ))
+/// The lists of allowed names that etcd does not read as they were meant.
+fn misread_allow_lists(server: &Server) -> Vec<Problem> {
+    if let (Some(names), Some(_)) = (&server.allowed_names, &server.allowed_hosts) {
+        let message =
+            "allows peers both by common name and by host name, and etcd takes only one of these";
+        return vec![Problem::in_setting(
+            ProblemKind::AllowedNames,
+            &names.origin,
+            message,
+        )];
+    }
+    let lists = server.allowed_names.iter().chain(&server.allowed_hosts);
+    lists.filter_map(|list| server.misreading(list)).collect()
 }

@@ -70,7 +70,10 @@ impl Machine {
                     url.tls = has_tls;
                 }
                 if dials.iter().all(|dial| dial.url != url) {
-                    dials.push(Dial::new(url, &list.origin));
+                    dials.push(Dial {
+                        is_guess: opener.doubts(list),
+                        ..Dial::new(url, &list.origin)
+                    });
                 }
             }
         }

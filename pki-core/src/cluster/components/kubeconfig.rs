@@ -1,9 +1,9 @@
-//! The client that a kubeconfig's current context describes.
+//! The client that a kubeconfig's context describes.
 
 use std::sync::Arc;
 
 use super::opener::{Loading, Opener};
-use crate::cluster::client::{Client, Identity};
+use crate::cluster::client::{Client, Identity, PersonalContext};
 use crate::cluster::file_use::{FileKind, FileUse, Trust};
 use crate::cluster::link::{Dial, Importance};
 use crate::cluster::machine::{ApiClient, Machine};
@@ -15,7 +15,7 @@ use crate::config::settings::ConfigValue;
 use crate::config::url::Url;
 use crate::layout::{ADMIN_GROUPS, MASTERS_GROUP, NODES_GROUP, Role};
 use crate::model::{ClientKind, Field, Origin};
-use crate::x509::Host;
+use crate::x509::{Flaw, Host};
 
 const KUBELET_CLIENT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
@@ -35,6 +35,13 @@ impl Machine {
         client.identity = self.identity_for(role);
         if let Some(program) = program {
             client.go = program.go();
+            // A repair may name this in place of an embedded certificate.
+            if let Some(rotated) = program
+                .rotated_pair_path()
+                .and_then(|path| program.host_path(&path))
+            {
+                opener.view.entry(&rotated);
+            }
         }
 
         let mut dial = None;
@@ -63,11 +70,51 @@ impl Machine {
         self.api_clients.push(ApiClient {
             client: client.into(),
             dial: dial.map(Arc::new),
-            importance: if opener.is_optional {
-                Importance::Optional
-            } else {
-                Importance::Listed
-            },
+            importance: importance(opener),
+        });
+    }
+
+    /// Adds a context of the kubeconfig at `path` to those that are only judged.
+    pub(in crate::cluster) fn add_aside(
+        &mut self,
+        path: &str,
+        context: Result<&Context, &Flaw>,
+        mut personal: PersonalContext,
+        opener: &mut Opener,
+    ) {
+        let name = ConfigValue::new(path, Origin::Found);
+        let kind = FileKind::Kubeconfig(Role::User);
+        let mut whole = opener.read(None, &name, kind, Loading::AtStart);
+        let label = match personal.names.first() {
+            Some(context) if !personal.is_current => format!("{} ({context})", whole.name()),
+            _ => whole.name().into(),
+        };
+        let origin = Origin::on_line(whole.path(), 1, "users");
+        let kind = ClientKind::Kubeconfig(label.into());
+        let mut client = Client::new(self.index, kind, Trust::Unseen, origin);
+
+        let mut dial = None;
+        let flaw = context.map_or_else(|flaw| Some(flaw.clone()), Context::flaw_for_kubectl);
+        if let Some(flaw) = flaw {
+            whole.problem = Some(Problem::of_flaw(&flaw, path, &name.origin));
+        } else if let Ok(context) = context {
+            let kubeconfig = LoadedKubeconfig {
+                program: None,
+                name: &name,
+                path: whole.path(),
+                context,
+            };
+            kubeconfig.fill_in(&mut client, Role::User, opener);
+            dial = kubeconfig.dial();
+            personal.other_sign_in = context.other_sign_in();
+        }
+        personal.is_aside = true;
+        client.kubeconfig = Some(whole.into());
+        client.personal = Some(personal.into());
+        self.asides.push(ApiClient {
+            client: client.into(),
+            dial: dial.map(Arc::new),
+            importance: importance(opener),
         });
     }
 
@@ -87,6 +134,14 @@ impl Machine {
             },
             _ => Identity::Anyone,
         }
+    }
+}
+
+fn importance(opener: &Opener) -> Importance {
+    if opener.is_optional {
+        Importance::Optional
+    } else {
+        Importance::Listed
     }
 }
 
@@ -113,13 +168,15 @@ impl LoadedKubeconfig<'_> {
     fn fill_in(&self, client: &mut Client, role: Role, opener: &mut Opener) {
         let authority = self.open(Field::Authority, FileKind::Pool, opener);
         let cert = self.open(Field::Certificate, FileKind::Chain, opener);
-        let key = self.open(Field::Key, FileKind::Key, opener);
         client.trust = match authority {
             _ if self.context.skips_verification() => Trust::Anything,
             Some(file) => Trust::File(file),
             None => Trust::System,
         };
-        if let (Some(cert), Some(key)) = (cert, key) {
+        // Without a certificate, client-go does not look at the key.
+        if let Some(cert) = cert
+            && let Some(key) = self.open(Field::Key, FileKind::Key, opener)
+        {
             client.credential = Some(opener.keep_pair(role, cert, key));
         }
         client.has_token = self.context.has_other_credentials();

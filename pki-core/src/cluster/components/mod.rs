@@ -14,6 +14,7 @@ pub(super) use opener::Opener;
 pub(crate) use opener::Redirect;
 
 use self::opener::SERVING_PAIR;
+use super::convention;
 use super::machine::Machine;
 use super::problem::{Problem, ProblemKind};
 use super::program::Program;
@@ -22,6 +23,10 @@ use crate::layout::{Component, Role};
 impl Machine {
     pub(super) fn add_program(&mut self, program: &Arc<Program>, opener: &mut Opener) {
         self.problems.extend(half_pair(program));
+        opener.doubts_convention = self.doubts_convention(program, opener.view);
+        if opener.doubts_convention {
+            self.omissions.extend(convention::unread_server(program));
+        }
         match program.kind {
             Component::Etcd => self.add_etcd(program, opener),
             Component::ApiServer => self.add_api_server(program, opener),

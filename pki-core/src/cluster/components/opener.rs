@@ -8,7 +8,7 @@ use crate::cluster::program::Program;
 use crate::config::path;
 use crate::config::settings::ConfigValue;
 use crate::layout::Role;
-use crate::model::Location;
+use crate::model::{Location, Origin};
 use crate::snapshot::{Entry, View};
 use crate::x509::Material;
 
@@ -18,6 +18,8 @@ pub(in crate::cluster) struct Opener<'a> {
     redirects: &'a [Redirect],
     /// Nothing in the cluster depends on the files that are opened while this is set.
     pub is_optional: bool,
+    /// The node speaks against the settings that convention gives the program in hand.
+    pub doubts_convention: bool,
     pub files: Vec<Arc<FileUse>>,
     pub credentials: Vec<Arc<Credential>>,
 }
@@ -56,9 +58,14 @@ impl<'a> Opener<'a> {
             node,
             redirects,
             is_optional: false,
+            doubts_convention: false,
             files: Vec::new(),
             credentials: Vec::new(),
         }
+    }
+
+    pub(super) fn doubts(&self, setting: &ConfigValue) -> bool {
+        self.doubts_convention && matches!(setting.origin, Origin::Convention { .. })
     }
 
     pub(super) fn exists(&self, program: &Program, name: &ConfigValue) -> bool {
@@ -113,8 +120,14 @@ impl<'a> Opener<'a> {
         key: &ConfigValue,
         loading: Loading,
     ) -> Arc<Credential> {
+        // Among loose files, a pair of which neither half is there was left out, and is not lost.
+        let is_left_out =
+            self.view.node.is_loose() && !self.exists(program, cert) && !self.exists(program, key);
+        let doubted_before = self.doubts_convention;
+        self.doubts_convention |= is_left_out;
         let cert = self.open(program, cert, FileKind::Chain, loading);
         let key = self.open(program, key, FileKind::Key, loading);
+        self.doubts_convention = doubted_before;
         self.keep_pair(role, cert, key)
     }
 
@@ -168,6 +181,9 @@ impl<'a> Opener<'a> {
         }
         let entry = self.view.entry(&path);
         file.problem = Problem::of_entry(&entry, &path, &name.origin);
+        if self.doubts(name) {
+            file.problem = unconfirmed(&file, &entry, &path).or(file.problem);
+        }
         file.location.path = path.clone();
         match entry {
             Entry::File(found) => {
@@ -225,4 +241,19 @@ impl<'a> Opener<'a> {
         self.credentials.push(credential.clone());
         credential
     }
+}
+
+/// A certificate that is there is judged, whoever presents it. What a program trusts cannot be guessed.
+fn unconfirmed(file: &FileUse, entry: &Entry, path: &str) -> Option<Problem> {
+    let convention = file.origin.name();
+    let is_guess = file.reader.as_ref()?.is_assumed;
+    let message = match entry {
+        Entry::Absent => format!("does not exist, and only {convention} expects it"),
+        Entry::File(_) if is_guess && file.is_pool() => {
+            format!("is taken for a trusted CA only by {convention}")
+        }
+        _ => return None,
+    };
+    let kind = ProblemKind::Unconfirmed;
+    Some(Problem::new(kind, path, message, &file.origin))
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use super::follow::Follower;
+use super::launchers::Launchers;
 use crate::cluster::machine::Machine;
 use crate::cluster::problem::{Problem, ProblemKind};
 use crate::cluster::program::{Launch, Program};
 use crate::config::settings::{ConfigValue, Settings};
 use crate::config::{environment, path};
 use crate::layout::Component;
+use crate::model::Omission;
 use crate::snapshot::{Content, Entry, View};
 use crate::text;
 use crate::x509::{FlawKind, Host};
@@ -18,8 +21,10 @@ const MAX_PROGRAMS: usize = 64;
 pub(in crate::cluster) struct Discovered {
     pub programs: Vec<Program>,
     pub problems: Vec<Problem>,
+    pub omissions: Vec<Omission>,
     /// Addresses that kube-vip floats between the API servers.
     pub floating: Vec<Host>,
+    pub(super) launchers: Launchers,
 }
 
 pub(super) struct Discovery<'a> {
@@ -29,9 +34,27 @@ pub(super) struct Discovery<'a> {
     pub found: Discovered,
 }
 
-impl Discovery<'_> {
-    /// Adds a program with its flags, in place of an earlier description of it.
-    pub fn add(&mut self, mut program: Program, variables: &Settings) {
+impl<'a> Discovery<'a> {
+    pub fn follower(&self) -> Follower<'a> {
+        let machine = self.machine;
+        let host_name = machine.knows_node_name.then_some(&*machine.node_name);
+        Follower::new(self.view, host_name)
+    }
+
+    /// Whether the program is in use. An etcd's variables may set up etcdctl too.
+    pub fn admits(&mut self, program: &Program, variables: &Settings) -> bool {
+        match program.kind {
+            Component::Kubelet => self.has_joined(program),
+            Component::Etcd => {
+                self.add_etcdctl_variables(variables);
+                is_set_up(program)
+            }
+            _ => true,
+        }
+    }
+
+    /// Adds a program whose settings are resolved.
+    pub fn push(&mut self, mut program: Program) {
         if self.found.programs.len() >= MAX_PROGRAMS {
             let origin = program.origin();
             let file = origin.path().cloned().unwrap_or_default();
@@ -41,28 +64,11 @@ impl Discovery<'_> {
                 .push(Problem::unreadable(&file, &why, &origin));
             return;
         }
-        let problems = program.resolve(variables, self.view);
-        if program.kind == Component::Kubelet && !self.has_joined(&program) {
-            return;
-        }
-        self.found.problems.extend(problems);
-        if program.kind == Component::Etcd {
-            self.add_etcdctl_variables(variables);
-            if !is_set_up(&program) {
-                return;
-            }
-            // A second member on the node goes by the name of its unit.
-            if let Launch::Unit(unit) = &program.launch
-                && program.unusual_port().is_some()
-            {
-                program.name = unit.as_str().into();
-            }
-        }
-        // The members in a Compose file may all listen on one port, each in its own container.
-        if !matches!(program.launch, Launch::Command(_)) {
-            self.found
-                .programs
-                .retain(|earlier| !earlier.is_same_as(&program));
+        // A second member on the node goes by the name of its unit.
+        if let (Component::Etcd, Launch::Unit(unit)) = (program.kind, &program.launch)
+            && program.unusual_port().is_some()
+        {
+            program.name = unit.as_str().into();
         }
         self.found.programs.push(program);
     }
@@ -82,7 +88,7 @@ impl Discovery<'_> {
     /// Reads a file of variables as a shell would source it.
     pub fn shell_variables(&mut self, name: &ConfigValue) -> Settings {
         let mut variables = Settings::default();
-        if let Some((file, content)) = self.environment_file(name) {
+        if let Some((file, content)) = variable_file(self.view, name, &mut self.found.problems) {
             environment::shell(
                 &String::from_utf8_lossy(content.bytes()),
                 &file,
@@ -95,7 +101,7 @@ impl Discovery<'_> {
     /// Reads a file of variables as systemd would.
     pub fn systemd_variables(&mut self, name: &ConfigValue) -> Settings {
         let mut variables = Settings::default();
-        let Some((file, content)) = self.environment_file(name) else {
+        let Some((file, content)) = variable_file(self.view, name, &mut self.found.problems) else {
             return variables;
         };
         if text::is_utf16(content.bytes()) {
@@ -122,19 +128,26 @@ impl Discovery<'_> {
         }
         variables
     }
+}
 
-    /// A dash before the name says that the file may be missing.
-    fn environment_file(&mut self, name: &ConfigValue) -> Option<(Arc<str>, Arc<Content>)> {
-        let file: Arc<str> = path::join("/", name.text.trim_start_matches('-')).into();
-        match self.view.launcher(&file) {
-            Entry::File(found) => Some((file, found.content)),
-            Entry::Absent | Entry::Dangling(_) if name.text.starts_with('-') => None,
-            entry => {
-                self.found
-                    .problems
-                    .extend(Problem::of_entry(&entry, &file, &name.origin));
-                None
-            }
+/// A dash before the name says that the file may be missing.
+pub(super) fn variable_file(
+    view: &View,
+    name: &ConfigValue,
+    problems: &mut Vec<Problem>,
+) -> Option<(Arc<str>, Arc<Content>)> {
+    let file: Arc<str> = path::join("/", name.text.trim_start_matches('-')).into();
+    match view.launcher(&file) {
+        Entry::File(found) => Some((file, found.content)),
+        Entry::Absent | Entry::Dangling(_) if name.text.starts_with('-') => None,
+        _ if environment::holds_unknown(&file) => {
+            let why = "its name is known only when the program starts";
+            problems.push(Problem::unreadable(&file, why, &name.origin));
+            None
+        }
+        entry => {
+            problems.extend(Problem::of_entry(&entry, &file, &name.origin));
+            None
         }
     }
 }

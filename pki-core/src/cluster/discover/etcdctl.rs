@@ -29,6 +29,22 @@ impl Discovery<'_> {
         self.add_etcdctl_variables(&variables);
     }
 
+    /// Variables in a pod's manifest are for the etcdctl in that pod, so their paths go through its mounts.
+    pub(super) fn place_etcdctl_in_its_pod(&mut self) {
+        let programs = &mut self.found.programs;
+        let Some(index) = programs.iter().position(Program::is_etcdctl) else {
+            return;
+        };
+        let origin = programs[index].origin();
+        let is_its_pod = |program: &&Program| match &program.launch {
+            Launch::StaticPod(manifest) => origin.is_in(manifest),
+            _ => false,
+        };
+        if let Some(etcd) = programs.iter().find(is_its_pod) {
+            programs[index].mounts = etcd.mounts.clone();
+        }
+    }
+
     /// Variables from several files add up, as they do in a shell.
     pub(super) fn add_etcdctl_variables(&mut self, variables: &Settings) {
         let mut settings = Settings::default();
@@ -55,7 +71,7 @@ impl Discovery<'_> {
 }
 
 /// Version 2 of etcdctl had other names for its flags.
-fn current_name(flag: &str) -> &str {
+pub(super) fn current_name(flag: &str) -> &str {
     match flag {
         "endpoint" | "peers" => "endpoints",
         "ca-file" => "cacert",

@@ -3,16 +3,26 @@
 mod command;
 mod containers;
 mod discovery;
+mod engines;
+mod etcd_settings;
 mod etcdctl;
+mod follow;
+mod installers;
+mod launchers;
 mod presets;
 mod processes;
+mod refusals;
+mod resemblance;
 mod resolve;
+mod settings_files;
+mod stated;
+mod supervisor;
 mod unit_files;
 mod units;
 
 #[cfg(feature = "live")]
 pub(crate) use command::recognise;
-pub(super) use presets::installers;
+pub(super) use installers::installers;
 #[cfg(feature = "live")]
 pub(crate) use unit_files::find as find_units;
 
@@ -27,12 +37,19 @@ pub(super) fn programs(view: &View, machine: &Machine) -> Discovered {
         machine,
         found: Discovered::default(),
     };
+    if let Some(stated_by) = view.node.facts.stated_by {
+        return discovery.read_stated(stated_by);
+    }
     discovery.read_units();
     discovery.read_static_pods();
     discovery.read_compose_files();
     discovery.read_shell_profiles();
+    discovery.place_etcdctl_in_its_pod();
+    discovery.keep_problems_of_launchers();
+    let configured = discovery.found.programs.len();
     discovery.read_processes();
     discovery.apply_presets();
+    discovery.list_unfollowed(configured);
 
     let mut found = discovery.found;
     found.programs.sort_by_key(|program| program.kind);

@@ -2,75 +2,20 @@
 
 use std::sync::Arc;
 
+use super::refusals;
 use crate::cluster::problem::{Problem, ProblemKind};
 use crate::cluster::program::Program;
 use crate::config::path;
 use crate::config::settings::{ConfigValue, KeyMap, Settings};
+use crate::config::value::without_secrets;
+use crate::config::yaml::Yaml;
 use crate::layout::Component;
-use crate::model::Severity;
 use crate::snapshot::{Entry, View};
+use crate::x509::FlawKind;
 
-const ETCD_FILE: KeyMap = &[
-    ("name", "name"),
-    ("data-dir", "data-dir"),
-    ("listen-client-urls", "listen-client-urls"),
-    ("advertise-client-urls", "advertise-client-urls"),
-    ("listen-peer-urls", "listen-peer-urls"),
-    ("initial-advertise-peer-urls", "initial-advertise-peer-urls"),
-    ("initial-cluster", "initial-cluster"),
-    ("enable-grpc-gateway", "enable-grpc-gateway"),
-    ("client-transport-security.cert-file", "cert-file"),
-    ("client-transport-security.key-file", "key-file"),
-    (
-        "client-transport-security.client-cert-file",
-        "client-cert-file",
-    ),
-    (
-        "client-transport-security.client-key-file",
-        "client-key-file",
-    ),
-    (
-        "client-transport-security.client-cert-auth",
-        "client-cert-auth",
-    ),
-    (
-        "client-transport-security.trusted-ca-file",
-        "trusted-ca-file",
-    ),
-    ("client-transport-security.auto-tls", "auto-tls"),
-    (
-        "client-transport-security.allowed-hostname",
-        "client-cert-allowed-hostname",
-    ),
-    ("peer-transport-security.cert-file", "peer-cert-file"),
-    ("peer-transport-security.key-file", "peer-key-file"),
-    (
-        "peer-transport-security.client-cert-file",
-        "peer-client-cert-file",
-    ),
-    (
-        "peer-transport-security.client-key-file",
-        "peer-client-key-file",
-    ),
-    (
-        "peer-transport-security.client-cert-auth",
-        "peer-client-cert-auth",
-    ),
-    (
-        "peer-transport-security.trusted-ca-file",
-        "peer-trusted-ca-file",
-    ),
-    ("peer-transport-security.auto-tls", "peer-auto-tls"),
-    ("peer-transport-security.allowed-cn", "peer-cert-allowed-cn"),
-    (
-        "peer-transport-security.allowed-hostname",
-        "peer-cert-allowed-hostname",
-    ),
-    (
-        "peer-transport-security.skip-client-san-verification",
-        "peer-skip-client-san-verification",
-    ),
-];
+const MAX_DROP_INS: usize = 1_000;
+const MAX_DROP_IN_DEPTH: usize = 8;
+const KUBELET_KIND: &str = "KubeletConfiguration";
 
 const KUBELET_FILE: KeyMap = &[
     ("authentication.x509.clientCAFile", "client-ca-file"),
@@ -90,11 +35,13 @@ const CLIENT_FILE: KeyMap = &[("clientConnection.kubeconfig", "kubeconfig")];
 impl Program {
     /// Before the call, its settings are its flags alone. Returns what is wrong with the rest.
     pub(super) fn resolve(&mut self, variables: &Settings, view: &View) -> Vec<Problem> {
-        let flags = std::mem::take(&mut self.settings);
+        let mut flags = std::mem::take(&mut self.settings);
+        let refusal = refusals::of_command_line(self.kind, &flags);
+        flags.slips.clear();
         let mut resolver = Resolver {
             program: self,
             view,
-            problems: Vec::new(),
+            problems: Vec::from_iter(refusal),
         };
         let settings = match self.kind {
             Component::Etcd => resolver.etcd(flags, variables),
@@ -108,50 +55,76 @@ impl Program {
     }
 }
 
-struct Resolver<'a> {
-    program: &'a Program,
+pub(super) struct Resolver<'a> {
+    pub program: &'a Program,
     view: &'a View<'a>,
-    problems: Vec<Problem>,
+    pub problems: Vec<Problem>,
 }
 
 impl Resolver<'_> {
-    /// With a configuration file, etcd ignores its flags and variables.
-    fn etcd(&mut self, flags: Settings, variables: &Settings) -> Settings {
-        let variables = Settings::from_variables(variables, "ETCD_");
-        let Some(file) = flags.get("config-file").or(variables.get("config-file")) else {
-            self.problems
-                .extend(shadowed_variable(self.program, &flags, &variables));
-            return variables.then(flags);
-        };
-        // Before 3.5, only the flag's default turns the gateway on.
-        let has_gateway = self.program.version >= Some((3, 5, 0));
-        let mut defaults = Settings::default();
-        defaults.push(
-            "enable-grpc-gateway",
-            file.with_text(has_gateway.to_string()),
-        );
-        defaults.then(self.read(file, ETCD_FILE, None))
-    }
-
     /// Flags win over drop-ins, and drop-ins over the file.
     fn kubelet(&mut self, flags: Settings) -> Settings {
-        let Some(file) = flags.get("config") else {
-            return flags;
-        };
-        let mut files = vec![file.clone()];
+        let mut settings = Settings::default();
+        if let Some(file) = flags.get("config") {
+            settings.push("anonymous-auth", file.with_text("false"));
+            let absolute = path::join(&self.program.working_directory, &file.text);
+            settings = settings.then(self.read(file, KUBELET_FILE, Some(path::parent(&absolute))));
+        }
+        let mut drop_ins = Vec::new();
         if let Some(folder) = flags.get("config-dir") {
-            for name in self.view.list(&path::join("/", &folder.text)) {
-                if name.ends_with(".conf") {
-                    files.push(folder.with_text(path::join(&folder.text, &name)));
+            self.find_drop_ins(folder, 0, &mut drop_ins);
+        }
+        for name in drop_ins.iter().filter(|name| name.text.ends_with(".conf")) {
+            let Some((file, document)) = self.document(name) else {
+                continue;
+            };
+            if document.get("kind").text() != Some(KUBELET_KIND) || !document.has("apiVersion") {
+                let message = format!(
+                    "lacks apiVersion or `kind: {KUBELET_KIND}`, so the kubelet does not start"
+                );
+                let kind = ProblemKind::Malformed(FlawKind::Invalid);
+                self.problems
+                    .push(Problem::new(kind, &file, message, &name.origin));
+            }
+            // A drop-in is a merge patch, in which null brings back the default.
+            for (key, flag) in KUBELET_FILE {
+                if is_reset(&document, key) {
+                    let default = if *flag == "anonymous-auth" {
+                        "false"
+                    } else {
+                        ""
+                    };
+                    settings.push(*flag, name.with_text(default));
                 }
             }
-        }
-        let mut settings = Settings::default();
-        settings.push("anonymous-auth", file.with_text("false"));
-        for file in &files {
-            settings = settings.then(self.read(file, KUBELET_FILE, Some(path::parent(&file.text))));
+            // Unlike those of the main file, its relative paths start from the working directory.
+            settings = settings.then(Settings::from_yaml(&document, KUBELET_FILE, &file, None));
         }
         settings.then(flags)
+    }
+
+    /// Adds all that lies below `folder`, in the kubelet's order: by name, and a subfolder's files in its place.
+    fn find_drop_ins(&mut self, folder: &ConfigValue, depth: usize, found: &mut Vec<ConfigValue>) {
+        let Some(on_host) = self.program.host_path(&folder.text) else {
+            return;
+        };
+        let mut names = self.view.list(&on_host);
+        names.sort_by(|a, b| a.trim_end_matches('/').cmp(b.trim_end_matches('/')));
+        for name in names {
+            if depth > MAX_DROP_IN_DEPTH || found.len() >= MAX_DROP_INS {
+                let why = format!(
+                    "it holds more than {MAX_DROP_INS} names or {MAX_DROP_IN_DEPTH} levels"
+                );
+                self.problems
+                    .push(Problem::unreadable(&on_host, &why, &folder.origin));
+                return;
+            }
+            let entry = folder.with_text(format!("{}/{name}", folder.text.trim_end_matches('/')));
+            found.push(entry.clone());
+            if name.ends_with('/') {
+                self.find_drop_ins(&entry, depth + 1, found);
+            }
+        }
     }
 
     /// Here the file wins over the flag.
@@ -165,12 +138,27 @@ impl Resolver<'_> {
 
     /// Relative paths in the file start from `base`, or else from the working directory.
     fn read(&mut self, name: &ConfigValue, keys: KeyMap, base: Option<&str>) -> Settings {
+        match self.document(name) {
+            Some((file, document)) => Settings::from_yaml(&document, keys, &file, base),
+            None => Settings::default(),
+        }
+    }
+
+    /// A settings file's path on the host, and its content.
+    pub fn document(&mut self, name: &ConfigValue) -> Option<(Arc<str>, Yaml)> {
         let Some(file) = self.program.host_path(&name.text).map(Arc::<str>::from) else {
-            return Settings::default();
+            let message = format!(
+                "names {}, which no volume brings into the container",
+                without_secrets(&name.text)
+            );
+            // The image may hold it, so this is no fault of the cluster.
+            let problem = Problem::in_setting(ProblemKind::Unreadable, &name.origin, message);
+            self.problems.push(problem);
+            return None;
         };
         match self.view.launcher(&file) {
             Entry::File(found) => match found.content.yaml() {
-                Ok(document) => return Settings::from_yaml(document, keys, &file, base),
+                Ok(document) => return Some((file, document.clone())),
                 Err(flaw) => self
                     .problems
                     .push(Problem::of_flaw(flaw, &file, &name.origin)),
@@ -179,31 +167,13 @@ impl Resolver<'_> {
                 .problems
                 .extend(Problem::of_entry(&entry, &file, &name.origin)),
         }
-        Settings::default()
+        None
     }
 }
 
-fn shadowed_variable(etcd: &Program, flags: &Settings, variables: &Settings) -> Option<Problem> {
-    let (name, variable) = variables
-        .iter()
-        .find(|(name, _)| flags.all(name).next().is_some())?;
-    let message = format!(
-        "{} and --{name} are both set; etcd 3.4 and later refuse to start",
-        variable.origin.name()
-    );
-    let mut problem = Problem::in_setting(ProblemKind::ShadowedVariable, &variable.origin, message);
-    let is_before_3_4 = match etcd.version {
-        Some(version) => version < (3, 4, 0),
-        None => is_red_hats_unit(flags),
-    };
-    if is_before_3_4 {
-        problem.severity = Severity::Warning;
-    }
-    Some(problem)
-}
-
-/// Red Hat's unit for etcd 3.3 and older repeats three variables as flags.
-fn is_red_hats_unit(flags: &Settings) -> bool {
-    let names = flags.iter().map(|(name, _)| name);
-    names.eq(["name", "data-dir", "listen-client-urls"])
+/// Whether the key at a dotted path, or one above it, is written as null.
+fn is_reset(document: &Yaml, key: &str) -> bool {
+    let ends = key.match_indices('.').map(|(dot, _)| dot);
+    let mut paths = ends.map(|end| &key[..end]).chain([key]);
+    paths.any(|path| document.has(path) && document.at(path).is_null())
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::config::path;
 use crate::config::settings::ConfigValue;
-use crate::layout::Component;
+use crate::layout::{Component, is_supervisor_unit};
 use crate::snapshot::{Entry, View};
 
 /// In systemd's order of precedence. Any unit in the first may run a component; in the others the name must say so.
@@ -25,7 +25,7 @@ type Listings = [Vec<String>; UNIT_FOLDERS.len()];
 /// Each service's name, with its file and then its drop-ins. Of two that start the same program, the likelier is later.
 pub(crate) fn find(view: &View) -> Vec<(String, Vec<String>)> {
     let listings = UNIT_FOLDERS.map(|folder| view.list(folder));
-    let enabled = view.list(ENABLED);
+    let enabled = enabled(view);
     let units = unit_files(&listings, &enabled);
 
     let mut found = Vec::new();
@@ -47,6 +47,18 @@ pub(crate) fn find(view: &View) -> Vec<(String, Vec<String>)> {
     found
 }
 
+pub(super) fn enabled(view: &View) -> Vec<String> {
+    view.list(ENABLED)
+}
+
+/// The files of the templates that no package has brought.
+pub(super) fn own_templates(view: &View) -> Vec<String> {
+    let mut names = view.list(UNIT_FOLDERS[0]);
+    names.retain(|name| name.ends_with("@.service"));
+    let files = names.iter().map(|name| path::join(UNIT_FOLDERS[0], name));
+    files.collect()
+}
+
 pub(super) fn is_named_like_component(unit: &str) -> bool {
     unit.contains("etcd") || unit.starts_with("kube")
 }
@@ -56,7 +68,9 @@ fn unit_files(listings: &Listings, enabled: &[String]) -> BTreeMap<String, Strin
     let mut units = BTreeMap::new();
     for (folder, names) in UNIT_FOLDERS.iter().zip(listings) {
         for name in names {
-            let is_likely = *folder == UNIT_FOLDERS[0] || is_named_like_component(name);
+            let is_likely = *folder == UNIT_FOLDERS[0]
+                || is_named_like_component(name)
+                || is_supervisor_unit(name);
             if is_likely && name.ends_with(".service") && !units.contains_key(name) {
                 units.insert(name.clone(), path::join(folder, name));
             }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::router::Router;
 use crate::cluster::client::{Client, Identity};
-use crate::cluster::file_use::FileUse;
 use crate::cluster::link::{ClusterLink, Dial, Importance, Target, TlsTerminator};
 use crate::cluster::machine::{ApiClient, Machine};
 use crate::cluster::problem::{Problem, ProblemKind};
@@ -26,9 +25,19 @@ struct Route {
 impl<'a> Router<'a> {
     pub(super) fn link_api_clients(&mut self) {
         let endpoints = self.cluster_endpoints();
-        for user in self.api_clients() {
+        let asides = self.machines.iter().flat_map(|machine| &machine.asides);
+        for user in self.api_clients().chain(asides) {
             let mut route = match &user.dial {
-                Some(dial) => self.route(&user.client, dial, endpoints.contains(&dial.url)),
+                Some(dial) => {
+                    let is_endpoint = endpoints.contains(&dial.url)
+                        || user.client.personal.is_some() && self.is_served(&dial.url.host);
+                    self.route(&user.client, dial, is_endpoint)
+                }
+                // Nothing says which cluster it is for.
+                None if user.client.is_aside() => Route {
+                    targets: Vec::new(),
+                    dial: None,
+                },
                 None => Route {
                     targets: self.every_api_server(),
                     dial: None,
@@ -96,18 +105,39 @@ impl<'a> Router<'a> {
             .is_some_and(|file| file.reader.is_none());
         if !is_of_person
             || self.api_servers.is_empty()
-            || self.owner(client.node, &dial.url.host).is_some()
-            || self.balancer_at(client.node, &dial.url).is_some()
+            || self.is_own_address(client.node, &dial.url)
         {
             return false;
         }
-        match client.trust.file() {
-            Some(pool) if pool.problem.is_none() => {
-                let mut servers = self.api_servers.iter();
-                !servers.any(|api| is_tied_to(client, pool, &dial.url.host, &api.server))
-            }
-            _ => false,
+        let pool = client.trust.file();
+        // A kubeconfig that the installer made is the cluster's, unless its CA says otherwise.
+        if client.personal.is_none() && pool.is_none_or(|pool| pool.problem.is_some()) {
+            return false;
         }
+        let mut servers = self.api_servers.iter();
+        !servers.any(|api| is_tied_to(client, &dial.url.host, &api.server))
+    }
+
+    /// Whether an API server or a balancer surely listens there. Another port of a node may be another cluster's,
+    /// and so may a name that only starts like a node's.
+    fn is_own_address(&self, from: usize, url: &Url) -> bool {
+        let is_exact = match self.owner(from, &url.host) {
+            Some(node) => {
+                self.machines[node].names.contains(&url.host)
+                    || !self.machines[from].hosts.resolve(&url.host).is_empty()
+            }
+            None => true,
+        };
+        is_exact
+            && (self.api_server_at(from, url).is_some() || self.balancer_at(from, url).is_some())
+    }
+
+    /// Whether the API servers' certificates name `host`, and it is none of the nodes. Then it lies in front of them.
+    fn is_served(&self, host: &Host) -> bool {
+        let mut machines = self.machines.iter();
+        let mut servers = self.api_servers.iter();
+        servers.any(|api| names(&api.server, host))
+            && !machines.any(|machine| machine.names.contains(host))
     }
 
     fn route(&mut self, client: &Client, dial: &Arc<Dial>, is_endpoint: bool) -> Route {
@@ -148,7 +178,8 @@ impl<'a> Router<'a> {
                 balancer.ends_tls.then_some(TlsTerminator { node, origin }),
             );
         }
-        if self.leads_to_every_api_server(from, dial, is_endpoint) {
+        let may_be_of_agent = client.personal.is_none();
+        if self.leads_to_every_api_server(from, dial, is_endpoint, may_be_of_agent) {
             balanced(self.every_api_server(), None)
         } else {
             direct(self.absent(from, &url.host))
@@ -156,7 +187,13 @@ impl<'a> Router<'a> {
     }
 
     /// Judges an address behind which no server or balancer is known. If it has to assume one, it notes that.
-    fn leads_to_every_api_server(&mut self, from: usize, dial: &Dial, is_endpoint: bool) -> bool {
+    fn leads_to_every_api_server(
+        &mut self,
+        from: usize,
+        dial: &Dial,
+        is_endpoint: bool,
+        may_be_of_agent: bool,
+    ) -> bool {
         let url = &dial.url;
         let addresses = self.machines[from].hosts.resolve(&url.host);
         let is_local = addresses.iter().any(IpAddr::is_loopback);
@@ -170,10 +207,11 @@ impl<'a> Router<'a> {
             return true;
         }
         // An agent that runs its own proxy writes its kubeconfigs under /var/lib.
-        let is_of_agent = dial
-            .origin
-            .path()
-            .is_some_and(|path| path.starts_with("/var/lib/"));
+        let is_of_agent = may_be_of_agent
+            && dial
+                .origin
+                .path()
+                .is_some_and(|path| path.starts_with("/var/lib/"));
         if !(is_endpoint || is_local && is_of_agent) {
             return false;
         }
@@ -264,8 +302,16 @@ impl<'a> Router<'a> {
     }
 }
 
-/// Whether anything says that a client which trusts `pool` and dials `host` is meant for `server`.
-fn is_tied_to(client: &Client, pool: &FileUse, host: &Host, server: &Server) -> bool {
+/// Every cluster's certificates may name the loopback address, so that does not count.
+fn names(server: &Server, host: &Host) -> bool {
+    let served = server
+        .credential_for(Some(host))
+        .and_then(|pair| pair.leaf());
+    !host.is_loopback() && served.is_some_and(|leaf| leaf.hosts().contains(host))
+}
+
+/// Whether anything says that a client which dials `host` is meant for `server`.
+fn is_tied_to(client: &Client, host: &Host, server: &Server) -> bool {
     let Some(served) = server
         .credential_for(Some(host))
         .and_then(|pair| pair.leaf())
@@ -277,11 +323,12 @@ fn is_tied_to(client: &Client, pool: &FileUse, host: &Host, server: &Server) -> 
         .file()
         .map(|file| file.certificates())
         .unwrap_or_default();
-    let mut trusted = pool.material.certificates();
+    let pool = client.trust.file();
+    let mut trusted = pool.iter().flat_map(|pool| pool.material.certificates());
     let shares_ca = trusted.any(|ca| served.is_issued_by(ca) || holds_authority(&client_cas, ca));
     let can_sign_in = client
         .credential
         .as_ref()
         .is_some_and(|pair| client_cas.iter().any(|ca| pair.is_issued_by(ca)));
-    served.hosts().contains(host) || shares_ca || can_sign_in
+    names(server, host) || shares_ca || can_sign_in
 }

@@ -91,7 +91,10 @@ impl<'a> Router<'a> {
         if let Some(ranges) = server.program.settings.get("service-cluster-ip-range")
             && let Some(range) = ranges.list().next()
         {
-            return Some(indirect(Host::Ip(first_address(range)?), &ranges.origin));
+            return Some(Dial {
+                is_guess: matches!(ranges.origin, Origin::Convention { .. }),
+                ..indirect(Host::Ip(first_address(range)?), &ranges.origin)
+            });
         }
         let range = self.snapshot.topology.service_range.as_ref()?;
         Some(indirect(Host::Ip(first_address(range)?), &PLANNED_NAMES))
@@ -171,7 +174,7 @@ impl<'a> Router<'a> {
         };
         let first_choice = preference.and_then(|types| types.list().next());
         let dial = if first_choice.is_some_and(|address_type| address_type.ends_with("IP")) {
-            let is_guess = kubelet.address.is_none() && !machine.is_control_plane();
+            let is_guess = kubelet.address.is_none() && !states_its_address(machine);
             machine
                 .address()
                 .map(|address| dial(Host::Ip(address), is_guess))
@@ -203,6 +206,16 @@ impl<'a> Router<'a> {
             importance = Importance::Implied;
         }
     }
+}
+
+/// Whether a setting of one of its servers gives the node's address. If not, that comes from the hosts file or from ssh.
+fn states_its_address(machine: &Machine) -> bool {
+    let address = machine.address();
+    machine.servers().any(|server| {
+        let mut urls = server.advertised.iter().chain(&server.listens);
+        !matches!(server.advertised_origin, Origin::Convention { .. })
+            && urls.any(|url| url.host.ip() == address)
+    })
 }
 
 /// A dial that reaches the server by way of a Service or a balancer.

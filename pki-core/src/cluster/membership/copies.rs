@@ -103,7 +103,8 @@ fn address_of(machine: &Machine) -> Option<&Url> {
         .servers()
         .filter(|server| !server.program.is_assumed);
     let mut advertised = servers.flat_map(|server| &server.advertised);
-    advertised.find(|url| !url.host.is_loopback())
+    // A variable that was not expanded reads the same on every node.
+    advertised.find(|url| url.host.is_valid() && !url.host.is_loopback())
 }
 
 fn is_backup_of(machine: &Machine, original: &Machine) -> bool {

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::cluster::client::Client;
 use crate::cluster::file_use::FileUse;
+use crate::cluster::link::Importance;
 use crate::cluster::links::Router;
-use crate::cluster::machine::Machine;
+use crate::cluster::machine::{ApiClient, Machine};
 use crate::config::url::Url;
 use crate::x509::{Certificate, Host, PublicKey, holds_authority};
 
@@ -61,6 +62,7 @@ impl NodeGroup {
             ..NodeGroup::default()
         };
         group.add_keys(machine);
+        group.add_loose_contexts(machine);
         for url in listed_peers(machine) {
             group.listed.extend(other_node_at(&url.host));
         }
@@ -108,6 +110,15 @@ impl NodeGroup {
         }
     }
 
+    /// A kubeconfig that was given by itself goes with a cluster that any of its contexts is for.
+    fn add_loose_contexts(&mut self, machine: &Machine) {
+        for user in loose_contexts(machine) {
+            let pool = user.client.trust.file();
+            self.cas
+                .extend(pool.iter().flat_map(|file| file.certificates()));
+        }
+    }
+
     fn add_endpoint(&mut self, machine: &Machine, url: &Url) {
         let addresses = machine.hosts.resolve(&url.host);
         if url.host.is_loopback() || addresses.iter().any(|address| address.is_loopback()) {
@@ -121,7 +132,7 @@ impl NodeGroup {
 
     fn urls_dialled_by<'m>(&self, machine: &'m Machine) -> Vec<&'m Url> {
         let mut urls = Vec::new();
-        for user in &machine.api_clients {
+        for user in machine.api_clients.iter().chain(loose_contexts(machine)) {
             if let Some(dial) = &user.dial
                 && self.is_of_this_cluster(&user.client)
             {
@@ -247,6 +258,11 @@ impl NodeGroup {
         self.cas.extend(other.cas);
         self.token_keys.extend(other.token_keys);
     }
+}
+
+fn loose_contexts(machine: &Machine) -> impl Iterator<Item = &ApiClient> {
+    let asides = machine.asides.iter();
+    asides.filter(|user| machine.programs.is_empty() && user.importance == Importance::Listed)
 }
 
 fn listed_peers(machine: &Machine) -> Vec<Url> {

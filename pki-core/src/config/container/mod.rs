@@ -5,7 +5,7 @@ mod pod;
 mod run_command;
 mod spec;
 
-pub(crate) use compose::of_compose;
-pub(crate) use pod::of_pod;
+pub(crate) use compose::Project;
+pub(crate) use pod::{mistyped_value, of_pod};
 pub(crate) use run_command::of_run_command;
-pub(crate) use spec::{Container, PodName};
+pub(crate) use spec::{Container, PodName, host_path};

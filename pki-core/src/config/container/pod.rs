@@ -7,6 +7,8 @@ use crate::config::environment::{Budget, substitute};
 use crate::config::path;
 use crate::config::settings::{ConfigValue, Settings};
 use crate::config::yaml::Yaml;
+use crate::model::Origin;
+use crate::text::join;
 
 pub(crate) fn of_pod(pod: &Yaml, file: &Arc<str>) -> Vec<Container> {
     let name = pod_name(pod);
@@ -14,22 +16,51 @@ pub(crate) fn of_pod(pod: &Yaml, file: &Arc<str>) -> Vec<Container> {
     let budget = Budget::default();
     let mut containers = Vec::new();
     for spec in pod.at("spec.containers").items() {
-        let environment = environment(spec, file);
+        let environment = environment(spec, file, &budget);
+        let mut variables = spec.get("env").items().iter();
         let mounts = spec.get("volumeMounts").items().iter();
         containers.push(Container {
             name: spec.get("name").text().unwrap_or_default().into(),
             image: spec.get("image").text().unwrap_or_default().into(),
             command: command(spec, file, &environment, &budget),
             environment,
-            environment_files: Vec::new(),
+            has_unknown_variables: variables.any(|variable| variable.has("valueFrom")),
             mounts: mounts
                 .filter_map(|mount| host_mount(mount, volumes))
                 .collect(),
             working_directory: spec.get("workingDir").text().map(String::from),
             pod: name.clone(),
+            ..Container::default()
         });
     }
     containers
+}
+
+/// The first value of a command line or a variable that has the wrong type, for which the kubelet refuses the pod.
+pub(crate) fn mistyped_value(pod: &Yaml) -> Option<String> {
+    for spec in pod.at("spec.containers").items() {
+        for key in ["command", "args", "env"] {
+            let list = spec.get(key);
+            if !list.is_null() && !list.is_list() {
+                return Some(format!(
+                    "line {}: {key} must be a list",
+                    list.span.start.line
+                ));
+            }
+            for item in list.items() {
+                let value = if key == "env" {
+                    item.get("value")
+                } else {
+                    item
+                };
+                if !value.is_null() && !value.is_string() {
+                    let line = value.span.start.line;
+                    return Some(format!("line {line}: this value of {key} needs quotes"));
+                }
+            }
+        }
+    }
+    None
 }
 
 fn pod_name(pod: &Yaml) -> Option<PodName> {
@@ -43,17 +74,30 @@ fn pod_name(pod: &Yaml) -> Option<PodName> {
     })
 }
 
-/// The variables whose values the manifest itself gives.
-fn environment(spec: &Yaml, file: &Arc<str>) -> Settings {
+/// A value that the kubelet fills in stays `$(NAME)`.
+fn environment(spec: &Yaml, file: &Arc<str>, budget: &Budget) -> Settings {
     let mut environment = Settings::default();
     for variable in spec.get("env").items() {
-        if let Some(name) = variable.get("name").text()
-            && let Some(value) = ConfigValue::from_yaml(variable.get("value"), file, name)
-        {
-            environment.push(name, value);
-        }
+        let Some(name) = variable.get("name").text() else {
+            continue;
+        };
+        let value = variable.get("value");
+        let (text, span) = match value.text() {
+            Some(text) => (expanded(text, &environment, budget), value.span),
+            None if variable.has("valueFrom") => (format!("$({name})"), variable.span),
+            None => (String::new(), variable.span),
+        };
+        let origin = Origin::written(file, span, name);
+        environment.push(name, ConfigValue::new(text, origin));
     }
     environment
+}
+
+/// Replaces each `$(NAME)` that is defined, and `$$` with one dollar sign.
+fn expanded(text: &str, environment: &Settings, budget: &Budget) -> String {
+    let look_up = |name: &str| budget.spend(&environment.all(name).next_back()?.text);
+    let parts = text.split("$$");
+    join(parts.map(|part| substitute(part, "$(", ')', look_up)), "$")
 }
 
 /// `command`, then `args`, with each `$(NAME)` expanded.
@@ -66,9 +110,7 @@ fn command(
     let mut words = ConfigValue::from_yaml_list(spec.get("command"), file);
     words.extend(ConfigValue::from_yaml_list(spec.get("args"), file));
     for word in &mut words {
-        word.text = substitute(&word.text, "$(", ')', |name| {
-            budget.spend(environment.text(name)?)
-        });
+        word.text = expanded(&word.text, environment, budget);
     }
     words
 }

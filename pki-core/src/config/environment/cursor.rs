@@ -5,6 +5,7 @@ use std::str::Chars;
 
 use crate::model::{Position, Span};
 
+#[derive(Clone)]
 pub(super) struct Cursor<'a> {
     rest: Peekable<Chars<'a>>,
     position: Position,
@@ -69,6 +70,20 @@ impl<'a> Cursor<'a> {
     pub fn take_until(&mut self, end: char) -> String {
         let taken = self.take_while(|c| c != end);
         self.next();
+        taken
+    }
+
+    /// The text up to the `close` that matches an `open` which was just consumed. `close` is consumed too.
+    pub fn take_enclosed(&mut self, open: char, close: char) -> String {
+        let mut taken = String::new();
+        let mut depth = 0;
+        while let Some(c) = self.next() {
+            if c == close && depth == 0 {
+                break;
+            }
+            depth += i32::from(c == open) - i32::from(c == close);
+            taken.push(c);
+        }
         taken
     }
 

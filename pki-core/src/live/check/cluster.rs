@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::trial::{LinkTrial, try_links};
-use super::{members, server};
+use super::{absent, members, server};
 use crate::check::{Analysis, CheckOptions, Report, apply_ignores, several, sort_findings};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Server};
 use crate::error::Result;
 use crate::live::dial::connector::Connector;
 use crate::live::options::LiveOptions;
@@ -49,21 +49,30 @@ fn check_cluster(
 
     let connector = Connector::new(sources, cluster, options.timeout);
     let trials = try_links(&connector, &analysis, options);
-    let mut by_server: BTreeMap<_, Vec<&LinkTrial>> = BTreeMap::new();
+    let mut by_server: BTreeMap<_, (&Server, Vec<&LinkTrial>)> = BTreeMap::new();
+    let mut to_absent_servers = Vec::new();
     for trial in &trials {
         let link = &mut report.links[trial.report_index];
         link.predicted = Some(link.verdict);
         link.verdict = trial.verdict();
         link.observed = Some(link.verdict);
         link.missing = None;
-        let server = (trial.server.node, &trial.server.listens);
-        by_server.entry(server).or_default().push(trial);
+        match trial.link.server() {
+            Some(server) => {
+                let entry = by_server.entry((server.node, &server.listens));
+                entry.or_insert((server, Vec::new())).1.push(trial);
+            }
+            None => to_absent_servers.push(trial),
+        }
     }
-    for trials in by_server.values() {
+    for (server, trials) in by_server.values() {
         report
             .findings
-            .extend(server::findings(&connector, trials[0].server, trials));
+            .extend(server::findings(&connector, server, trials));
     }
+    report
+        .findings
+        .extend(absent::findings(cluster, &to_absent_servers));
 
     let etcd = members::EtcdAnswers::ask(&connector);
     report.members = etcd.members();

@@ -83,6 +83,7 @@ fn empty_report(at: Time) -> Report {
         nodes: Vec::new(),
         members: Vec::new(),
         assumptions: Vec::new(),
+        not_judged: Vec::new(),
         next_expiry: None,
     }
 }

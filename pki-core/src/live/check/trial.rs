@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::check::LinkFault;
 use crate::check::{Analysis, Verdict};
-use crate::cluster::{ClusterLink, Server};
+use crate::cluster::ClusterLink;
 use crate::live::dial::connector::{Connector, is_over_ssh};
 use crate::live::dial::dialler::Dialler;
 use crate::live::dial::exchange::Exchange;
@@ -17,7 +17,6 @@ const MAX_TUNNELS: usize = 32;
 /// What the files predict of a link, and what happened on it.
 pub(super) struct LinkTrial<'a> {
     pub link: &'a ClusterLink,
-    pub server: &'a Server,
     /// Among the report's links.
     pub report_index: usize,
     pub predicted_faults: &'a [Box<dyn LinkFault>],
@@ -79,14 +78,16 @@ fn try_link<'a>(
     report_index: usize,
     predicted_faults: &'a [Box<dyn LinkFault>],
 ) -> Option<LinkTrial<'a>> {
-    let dialler = connector.for_link(link)?;
+    let dialler = match link.server() {
+        Some(_) => connector.for_link(link)?,
+        None => connector.for_absent_api_server(link)?,
+    };
     // kubepki never sends a token that it found on a node.
     if link.client.has_token && link.client.credential.is_none() {
         return None;
     }
     Some(LinkTrial {
         link,
-        server: link.server()?,
         report_index,
         predicted_faults,
         exchange: dialler.get_version(),

@@ -135,7 +135,7 @@ impl Access {
         };
         let content = read(path)?;
         let document = content
-            .yaml()
+            .loaded_kubeconfig()
             .map_err(|flaw| FileFault::malformed(path, flaw))?;
         let context = Context::select(document, self.context.as_deref())
             .map_err(|flaw| FileFault::malformed(path, &flaw))?;
@@ -367,7 +367,8 @@ mod tests {
     #[test]
     fn a_plugin_is_noticed() {
         let folder = tempfile::tempdir().unwrap();
-        assert!(with_user(folder.path(), "{exec: {command: login}}").uses_plugin());
+        let user = "{exec: {command: login, apiVersion: client.authentication.k8s.io/v1beta1}}";
+        assert!(with_user(folder.path(), user).uses_plugin());
         assert!(!with_user(folder.path(), "{token: t}").uses_plugin());
     }
 }

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use super::dialler::Dialler;
 use super::socket::{Socket, Via};
 use super::tls::ClientCert;
-use crate::cluster::{Client, Cluster, ClusterLink, Dial, EtcdMember, Server, Trust, is_localhost};
+use crate::cluster::{
+    Client, Cluster, ClusterLink, Dial, EtcdMember, Server, Target, Trust, is_localhost,
+};
 use crate::config::url::Url;
 use crate::layout::Role;
 use crate::model::LinkKind;
@@ -90,19 +92,66 @@ impl<'a> Connector<'a> {
     pub fn for_link(&self, link: &ClusterLink) -> Option<Dialler<'a>> {
         let server = link.server()?;
         let dial = link.dial.as_ref()?;
+        self.as_client_of(link, self.route(link, server, dial)?)
+    }
+
+    /// Dials an API server whose node was not given, from the node of the component that uses it.
+    ///
+    /// A person's kubeconfig may be for any cluster, so it is not tried.
+    pub fn for_absent_api_server(&self, link: &ClusterLink) -> Option<Dialler<'a>> {
+        let (Target::Absent(name), Some(dial)) = (&link.target, &link.dial) else {
+            return None;
+        };
+        let is_of_component = link.client.kubeconfig.as_ref()?.reader.is_some();
+        if !is_of_component || dial.terminator.is_some() {
+            return None;
+        }
+        let mut url = dial.url.clone();
+        if dial.is_balanced {
+            url = self.backend_named(name, dial)?.clone();
+            url.tls = dial.url.tls;
+        }
+        let via = self.via(link.client.node)?;
+        self.as_client_of(link, Dialler::new(via, url, self.timeout))
+    }
+
+    /// Through the balancer, nobody could tell which backend has answered.
+    fn backend_named(&self, name: &str, dial: &Dial) -> Option<&'a Url> {
+        for machine in &self.cluster.machines {
+            let balancers = machine.balancers.iter();
+            for balancer in balancers.filter(|balancer| balancer.listens.port == dial.url.port) {
+                for (url, _) in balancer.backends.iter() {
+                    let is_in_hosts_file = url
+                        .host
+                        .ip()
+                        .is_some_and(|ip| machine.hosts.names_of(ip).any(|known| known == name));
+                    if is_in_hosts_file || url.host.to_string() == name {
+                        return Some(url);
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    /// Gives `dialler` the name that the link's client verifies, its CAs and its certificate.
+    fn as_client_of(&self, link: &ClusterLink, mut dialler: Dialler<'a>) -> Option<Dialler<'a>> {
         let client = &link.client;
-        let mut dialler = self.route(link, server, dial)?;
+        // kubepki does not sign in with a key that it came across in a user's home.
+        if client.is_aside() && self.cluster.node(client.node).is_whole() {
+            return None;
+        }
         dialler.server_name = link.host()?.clone();
         dialler.go = client.go;
         match &client.trust {
             Trust::File(file) => {
-                let roots = file.certificates();
+                let roots = self.cluster.machines[client.node].roots_with(file);
                 if roots.is_empty() {
                     return None;
                 }
                 dialler.roots = Some(roots);
             }
-            Trust::System | Trust::Unseen if dial.url.tls => return None,
+            Trust::System | Trust::Unseen if dialler.url.tls => return None,
             Trust::System | Trust::Unseen | Trust::Anything => {}
         }
         if let Some(credential) = &client.credential {
@@ -200,6 +249,7 @@ impl<'a> Connector<'a> {
             if let Some(target) = link.server()
                 && target.node == server.node
                 && target.listens == server.listens
+                && !link.client.is_aside()
                 && let Some(credential) = &link.client.credential
             {
                 credentials.push(credential);

@@ -2,10 +2,11 @@
 
 use super::report::{Attempt, ProbeStep};
 use crate::check::{Fact, Rule, Verdict};
-use crate::explain::Cause;
+use crate::explain::{Cause, fix_at};
 use crate::list::CertificateInfo;
 use crate::live::dial::access::FileFault;
 use crate::live::dial::exchange::Exchange;
+use crate::x509::Usage;
 
 #[derive(Default)]
 pub(crate) struct Diagnosis {
@@ -66,11 +67,20 @@ impl Diagnosis {
         if faults.iter().any(|fault| fault.rule != Rule::NoClientCert) {
             self.causes.retain(|rule| *rule != Rule::NoClientCert);
         }
+        let refused = if !faults.is_empty() {
+            None
+        } else if exchange.rejections.is_empty() {
+            Some(Usage::Client)
+        } else {
+            Some(Usage::Server)
+        };
         let mut causes = Vec::new();
         for rule in self.causes {
             let fault = faults.iter().find(|fault| fault.rule == rule);
             causes.push(Cause {
                 path: fault.map(|fault| fault.path.clone()),
+                fix: Some(fix_at(&endpoint, rule, refused))
+                    .filter(|_| self.is_decided && causes.is_empty()),
                 ..Cause::new(rule)
             });
         }

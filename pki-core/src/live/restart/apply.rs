@@ -232,6 +232,7 @@ fn split_by_cluster(present: &Snapshot, planned: &Snapshot) -> Vec<BeforeAndAfte
         let before = Snapshot {
             nodes,
             topology: present.topology.clone(),
+            omissions: Vec::new(),
         };
         snapshots.push(BeforeAndAfter { before, after });
     }

@@ -6,6 +6,7 @@ use super::preconditions::Preconditions;
 use super::report::RotationReport;
 use super::{checkpoint, etcd_snapshot};
 use crate::apply::recover;
+use crate::check::rules::files::FileMalformed;
 use crate::check::{CheckOptions, Finding, Report, Rule, Verdict};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
@@ -35,7 +36,8 @@ use crate::time::Time;
 /// ```
 ///
 /// # Errors
-/// As [`plan_rotation`]; and if the API cannot be read, a write or a restart fails, or the cluster is not healthy after a step. Calling it again resumes.
+/// As [`plan_rotation`](crate::live::plan_rotation); and if the API cannot be read, a write or a restart fails, or the
+/// cluster is not healthy after a step. Calling it again resumes.
 pub fn rotate(
     sources: &Sources,
     options: &RotateOptions,
@@ -204,7 +206,8 @@ fn require_healthy(report: &Report) -> Result<()> {
 fn stops_rotation(finding: &Finding) -> bool {
     let is_silent_kubelet = finding.rule == Rule::Unreachable
         && finding.component.as_deref() == Some(Component::Kubelet.name());
-    finding.severity == Severity::Error && !is_silent_kubelet
+    let is_of_user = finding.is(FileMalformed::UsersKubeconfig);
+    finding.severity == Severity::Error && !is_silent_kubelet && !is_of_user
 }
 
 #[cfg(test)]

@@ -1,29 +1,14 @@
 //! A kubeconfig may hold more than the context that is being mended, and may have a copy.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::effect::Effect;
 use super::review::Objection;
 use crate::cluster::TrustIndex;
-use crate::config::kubeconfig::Context;
-use crate::mask::pattern;
+use crate::config::kubeconfig::{self, Context};
 use crate::model::Field;
 use crate::plan::edit::{Edit, EditGroup};
 use crate::snapshot::{Content, Node, Snapshot};
 
 const ROOTS_KUBECONFIG: &str = "/root/.kube/config";
-
-/// The keys that begin a server, a context and a login. They are counted in the text, which may not parse.
-static ENTRIES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-    [
-        "server",
-        "context",
-        "client-key|client-key-data|token|tokenFile|password|exec|auth-provider",
-    ]
-    .map(|keys| pattern(&format!(r#"(^|[\s{{,"'])({keys})["']?\s*:"#)))
-});
 
 /// The same edits for root's kubeconfig, if that was copied from the one that `group` changes.
 pub(super) fn for_roots_copy(snapshot: &Snapshot, group: &EditGroup) -> EditGroup {
@@ -70,11 +55,10 @@ pub(super) fn objection(edit: &Edit, effect: &Effect, index: &TrustIndex) -> Opt
 }
 
 fn lost_entries(old: &Content, new: &Content) -> Option<Objection> {
-    let count = |content: &Content, entry: &Regex| entry.find_iter(&content.text()).count();
-    if !ENTRIES
-        .iter()
-        .any(|entry| count(old, entry) > 1 && count(old, entry) > count(new, entry))
-    {
+    let before = kubeconfig::count_entries(&old.text());
+    let after = kubeconfig::count_entries(&new.text());
+    let mut counts = before.into_iter().zip(after);
+    if !counts.any(|(before, after)| before > 1 && before > after) {
         return None;
     }
     let fault = old

@@ -117,6 +117,7 @@ impl<'a> Guard<'a> {
         };
         let Objection { reason, fix } = self
             .wrong_setting(edit, &effect)
+            .or_else(|| only_by_convention(edit))
             .or_else(|| self.other_cluster(&effect))
             .or_else(|| kubeconfigs::objection(edit, &effect, &self.analysis.context.trust_index))
             .or_else(|| encrypted_key(&effect))
@@ -184,6 +185,18 @@ impl<'a> Guard<'a> {
             "give each of those settings a file of its own, and run this again",
         ))
     }
+}
+
+/// The node has run without the file, or may use it for something else.
+fn only_by_convention(edit: &Edit) -> Option<Objection> {
+    let file = edit.serves.as_ref().filter(|file| file.is_unconfirmed())?;
+    Some(Objection::new(
+        format!(
+            "only {} expects this file, and the node runs in another way",
+            file.origin
+        ),
+        "make the change with the tool that installed this node",
+    ))
 }
 
 /// Its owner may know the passphrase, and the certificate may be one that kubepki cannot issue again.

@@ -110,7 +110,7 @@ fn choose_model<'a>(analysis: &Analysis<'a>, name: &str, role: NodeRole) -> Resu
             "no node given has that role, so there is no layout to follow",
         ));
     };
-    if let Some(command) = model.installers_command(OwnedChange::Leaf) {
+    if let Some(command) = model.installers_command(OwnedChange::Leaf(Role::ApiServer)) {
         return Err(Error::refused(format!(
             "the installer issues this cluster's certificates: {command}"
         )));

@@ -59,7 +59,7 @@ pub(super) fn run(
 
 /// Errors are mended, and so are warnings that are warnings only because the other end cannot be seen.
 fn is_due(analysis: &Analysis, diagnostic: &Diagnostic, is_node_ailing: bool) -> bool {
-    if diagnostic.is_error() {
+    if diagnostic.is_error() || diagnostic.is_repairable() {
         return true;
     }
     let rule = diagnostic.rule();
@@ -91,7 +91,10 @@ impl<'a> Round<'a> {
         let machine = &self.context.cluster.machines[diagnostic.node()];
         let why = &format!("{}: {}", diagnostic.rule(), diagnostic.message);
         for remedy in &diagnostic.remedies {
-            if remedy.installers_command(machine).is_some() {
+            if remedy
+                .installers_command(diagnostic.rule(), machine)
+                .is_some()
+            {
                 continue;
             }
             match remedy {
@@ -99,6 +102,9 @@ impl<'a> Round<'a> {
                     self.reissue(credential, amendment, diagnostic, why)
                 }
                 Remedy::RestorePair(credential) => self.restorer(why).restore_pair(credential),
+                Remedy::UseRotatedPair(credential, rotated) => self
+                    .proposal
+                    .add(Edit::use_rotated_pair(credential, rotated, why)),
                 Remedy::Restore(file) => self.restore(file, why),
                 Remedy::AddCa(file, ca) => self.add_ca(file, ca, why),
                 Remedy::ReplaceCas(file, pool) => self.replace_cas(file, pool, why),

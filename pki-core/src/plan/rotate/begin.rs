@@ -92,7 +92,7 @@ fn ca_changes(
                 continue;
             }
             let machine = &context.cluster.machines[vote.stores[0].files[0].node()];
-            if let Some(command) = machine.installers_command(OwnedChange::Authority) {
+            if let Some(command) = machine.installers_command(OwnedChange::Ca(realm)) {
                 return Err(Error::refused(format!(
                     "the installer owns this cluster's CAs: {command}"
                 )));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::config::kubeadm::Topology;
+use crate::model::Omission;
 use crate::snapshot::setup::Setup;
 use crate::snapshot::{Facts, Snapshot, Stat};
 use crate::time::Time;
@@ -34,6 +35,8 @@ pub(super) struct BundleIndex {
     api_names: Vec<String>,
     service_range: Option<String>,
     dns_domain: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omissions: Vec<Omission>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +83,7 @@ impl BundleIndex {
             api_names: topology.api_names.iter().map(Host::to_string).collect(),
             service_range: topology.service_range.clone(),
             dns_domain: topology.dns_domain.clone(),
+            omissions: snapshot.omissions.clone(),
         }
     }
 

@@ -3,7 +3,8 @@
 use super::format::{self, BundleIndex, INDEX_PATH, StoredEntry, StoredFile, StoredNode, VERSION};
 use crate::config::kubeadm::Topology;
 use crate::error::{Error, Result};
-use crate::snapshot::{Content, Entry, File, Interner, Node, PathMapping, Stat};
+use crate::model::Omission;
+use crate::snapshot::{Content, Entry, Facts, File, Interner, Node, PathMapping, Stat};
 use crate::store::{BundleStore, NodeStore, Tree};
 use crate::x509::{Flaw, FlawKind};
 use crate::{cluster, json};
@@ -11,6 +12,7 @@ use crate::{cluster, json};
 pub(crate) struct Bundle {
     pub stores: Vec<NodeStore>,
     pub topology: Topology,
+    pub omissions: Vec<Omission>,
 }
 
 /// `None` if the archive is not a bundle.
@@ -19,14 +21,20 @@ pub(crate) fn open(archive: &dyn Tree) -> Result<Option<Bundle>> {
         return Ok(None);
     };
     let index: BundleIndex = json::versioned(&bytes, VERSION, "bundle")?;
-    let interner = Interner::default();
+    let interner = Interner::of_bundle();
     let mut stores = Vec::new();
     for (number, name) in index.nodes.iter().enumerate() {
         let node = read_node(archive, number, name, &interner)?;
-        stores.push(NodeStore::new(name, node.facts.clone(), BundleStore(node)));
+        // The node may have been running when it was collected, but nothing can be run on it from here.
+        let facts = Facts {
+            is_live: false,
+            ..node.facts.clone()
+        };
+        stores.push(NodeStore::new(name, facts, BundleStore(node)));
     }
     Ok(Some(Bundle {
         stores,
+        omissions: index.omissions.clone(),
         topology: index.into_topology(),
     }))
 }
@@ -92,5 +100,24 @@ fn restore_file(stored: StoredFile, bytes: Vec<u8>, interner: &Interner) -> File
             modified: stored.modified,
             ..stored.stat
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Sources, collect, fixture};
+
+    #[test]
+    fn nothing_is_run_here_for_a_node_that_was_collected_while_it_ran() {
+        let mut snapshot = fixture::kubeadm(1).sources().read().unwrap();
+        snapshot.nodes[0].facts.is_live = true;
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        collect(&snapshot, &mut file).unwrap();
+
+        let mut sources = Sources::new();
+        sources.add_path(file.path()).unwrap();
+        assert!(sources.read().unwrap().nodes[0].facts.is_live);
+        let refusal = sources.stores[0].shell("true").err().unwrap();
+        assert!(refusal.to_string().contains("is a copy"));
     }
 }

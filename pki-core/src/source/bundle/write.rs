@@ -101,6 +101,7 @@ fn stored_node(node: &Node, machine: &Machine, setup: Setup) -> StoredNode {
         facts: Facts {
             // Command lines may hold secrets. The setup has the flags that matter.
             processes: Vec::new(),
+            stated: Vec::new(),
             ..node.facts.clone()
         },
         mounts: mounts.collect(),
@@ -112,12 +113,14 @@ fn stored_node(node: &Node, machine: &Machine, setup: Setup) -> StoredNode {
 }
 
 fn stored_file(file: &File, machine: &Machine) -> StoredFile {
-    let is_kubeconfig = machine
-        .files
-        .iter()
-        .any(|used| used.real == file.real && used.is_embedded());
-    let flaw = match file.content.kubeconfig() {
-        Err(flaw) if is_kubeconfig => Some((<&str>::from(flaw.kind).into(), flaw.message.clone())),
+    let content = &file.content;
+    let mut kubeconfigs = machine.every_kubeconfig();
+    let flaw = match content.kubeconfig() {
+        // What is written anew shows its own flaws.
+        _ if redact::keeps_kubeconfig(content) => None,
+        Err(flaw) if content.is_kubeconfig() || kubeconfigs.any(|used| used.real == file.real) => {
+            Some((<&str>::from(flaw.kind).into(), flaw.message.clone()))
+        }
         _ => None,
     };
     StoredFile {

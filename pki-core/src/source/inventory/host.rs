@@ -16,17 +16,35 @@ const MAX_REFERENCE_DEPTH: usize = 8;
 /// Stands for `}}` during substitution, which needs a reference to end in one character.
 const CLOSING_BRACES: char = '\u{1}';
 
+/// The values of `ansible_connection` that mean ssh, without the name of their collection.
+const SSH_CONNECTIONS: [&str; 4] = ["ssh", "smart", "paramiko", "paramiko_ssh"];
+
+#[derive(Default)]
 pub(crate) struct InventoryHost {
     pub name: String,
     pub groups: BTreeSet<String>,
     /// Later ones override earlier ones.
     pub layers: Vec<Rc<Variables>>,
+    pub inventory_folder: Rc<str>,
 }
 
 impl InventoryHost {
     /// Whether it is this machine.
     pub(super) fn is_local(&self) -> Result<bool> {
-        Ok(self.value(&["ansible_connection"])?.as_deref() == Some("local"))
+        Ok(self.connection()? == "local")
+    }
+
+    /// How Ansible reaches it, if that is neither ssh nor this machine: `winrm`, `docker` and the like.
+    pub(super) fn other_connection(&self) -> Option<String> {
+        let connection = self.connection().ok()?;
+        let is_usable = connection == "local" || SSH_CONNECTIONS.contains(&connection.as_str());
+        (!is_usable).then_some(connection)
+    }
+
+    fn connection(&self) -> Result<String> {
+        let written = self.value(&["ansible_connection"])?;
+        let name = written.as_deref().and_then(|name| name.rsplit('.').next());
+        Ok(name.unwrap_or("ssh").into())
     }
 
     /// These only add to the topology, so a template among them is no reason to stop.
@@ -54,7 +72,10 @@ impl InventoryHost {
             user,
             port,
             arguments,
-            sudo: matches!(&*becomes_root.to_lowercase(), "true" | "yes" | "on" | "1"),
+            sudo: matches!(
+                &*becomes_root.to_lowercase(),
+                "true" | "t" | "yes" | "y" | "on" | "1"
+            ),
         })
     }
 
@@ -79,7 +100,7 @@ impl InventoryHost {
     /// The value of the first of `names` that is set.
     fn value(&self, names: &[&str]) -> Result<Option<String>> {
         for name in names {
-            let Some(written) = self.as_written(name) else {
+            let Some(written) = self.as_written(name).filter(|value| !value.is_empty()) else {
                 continue;
             };
             let value = self.follow_references(written);
@@ -110,6 +131,8 @@ impl InventoryHost {
         let budget = environment::Budget::default();
         let look_up = |reference: &str| match reference.trim() {
             "inventory_hostname" => Some(self.name.as_str()),
+            "inventory_hostname_short" => self.name.split('.').next(),
+            "inventory_dir" => Some(&*self.inventory_folder),
             name => budget.spend(self.as_written(name)?),
         };
         let mut value = written.to_string();
@@ -134,8 +157,9 @@ mod tests {
         });
         InventoryHost {
             name: "cp1".into(),
-            groups: BTreeSet::new(),
             layers: layers.collect(),
+            inventory_folder: "/keys".into(),
+            ..InventoryHost::default()
         }
     }
 
@@ -147,7 +171,10 @@ mod tests {
                 ("ansible_user", "root"),
                 ("ansible_host", "{{ ip }}"),
                 ("ip", "192.0.2.1"),
-                ("ansible_private_key_file", "/keys/{{inventory_hostname}}"),
+                (
+                    "ansible_private_key_file",
+                    "{{ inventory_dir }}/{{inventory_hostname}}",
+                ),
             ],
         ]);
         let expected = SshTarget {

@@ -1,62 +1,107 @@
 //! The INI format of an inventory.
 
 use super::model::{Inventory, Variables};
+use super::nesting::UNGROUPED;
+use crate::text::without_comment;
 
 pub(super) fn add(inventory: &mut Inventory, text: &str) -> Result<(), String> {
-    let mut group = "ungrouped";
+    let mut group = UNGROUPED;
     let mut section = "hosts";
-    for (index, line) in text.lines().enumerate() {
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    for (index, line) in lines.enumerate() {
         let line = line.trim();
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }
-        if let Some(header) = enclosed(line, '[', ']') {
+        let outcome = if let Some(header) = enclosed(line, '[', ']') {
             (group, section) = header.split_once(':').unwrap_or((header, "hosts"));
-            inventory.group(group);
-            continue;
-        }
-        let outcome = match section {
-            "hosts" => add_hosts(inventory, group, line),
-            "vars" => add_variable(inventory, group, line),
-            "children" => {
-                inventory.add_child(group, line.split_whitespace().next().unwrap_or(line));
-                Ok(())
+            add_section(inventory, group, section)
+        } else {
+            match section {
+                "vars" => add_variable(inventory, group, line),
+                "children" => add_child(inventory, group, line),
+                _ => add_hosts(inventory, group, line),
             }
-            other => Err(format!(
-                "a section may end in :vars or :children, not :{other}"
-            )),
         };
         outcome.map_err(|why| format!("line {}: {why}", index + 1))?;
     }
     Ok(())
 }
 
+fn add_section(inventory: &mut Inventory, group: &str, section: &str) -> Result<(), String> {
+    if !matches!(section, "hosts" | "vars" | "children") {
+        return Err(format!(
+            "a section may end in :vars or :children, not :{section}"
+        ));
+    }
+    inventory.group(group_name(group)?);
+    Ok(())
+}
+
+fn add_child(inventory: &mut Inventory, group: &str, line: &str) -> Result<(), String> {
+    inventory.add_child(group, group_name(without_comment(line).trim_end())?);
+    Ok(())
+}
+
+fn group_name(text: &str) -> Result<&str, String> {
+    if text.is_empty() || text.contains(|c: char| c.is_whitespace() || c == ':' || c == ']') {
+        return Err("a group's name must be one word, without a colon or a bracket".into());
+    }
+    Ok(text)
+}
+
 fn add_hosts(inventory: &mut Inventory, group: &str, line: &str) -> Result<(), String> {
-    let words = shlex::split(line).ok_or("a quote is not closed")?;
+    let words = shlex::split(before_comment(line)).ok_or("a quote is not closed")?;
     let Some((pattern, assignments)) = words.split_first() else {
         return Ok(());
     };
+    if pattern == "---" || pattern.ends_with(':') {
+        return Err("this is no host; if the file is YAML, it is not an inventory's".into());
+    }
     let mut variables = Variables::new();
     for assignment in assignments {
         let (name, value) = assignment
             .split_once('=')
             .ok_or("a host's variables must be name=value")?;
-        variables.insert(name.into(), unquoted(value).into());
+        variables.insert(name.into(), literal(value).into());
     }
     inventory.add_hosts(group, pattern, variables)
 }
 
+/// Unlike a shell, Python's shlex lets a comment start within a word.
+fn before_comment(line: &str) -> &str {
+    let mut open_quote = None;
+    let mut characters = line.char_indices();
+    while let Some((index, c)) = characters.next() {
+        match (c, open_quote) {
+            ('#', None) => return &line[..index],
+            ('"' | '\'', None) => open_quote = Some(c),
+            ('\\', None | Some('"')) => drop(characters.next()),
+            _ if open_quote == Some(c) => open_quote = None,
+            _ => {}
+        }
+    }
+    line
+}
+
 fn add_variable(inventory: &mut Inventory, group: &str, line: &str) -> Result<(), String> {
     let (name, value) = line.split_once('=').ok_or("expected name=value")?;
-    let variables = &mut inventory.group(group).variables;
-    variables.insert(name.trim().into(), unquoted(value.trim()).into());
+    let group = inventory.group(group);
+    group.set_variable(name.trim(), literal(value.trim()));
     Ok(())
 }
 
-fn unquoted(value: &str) -> &str {
-    enclosed(value, '"', '"')
-        .or_else(|| enclosed(value, '\'', '\''))
-        .unwrap_or(value)
+/// Ansible reads a value as Python if it can. Only then are quotes and a comment dropped.
+fn literal(value: &str) -> &str {
+    if let Some(inside) = enclosed(value, '"', '"').or_else(|| enclosed(value, '\'', '\'')) {
+        return inside;
+    }
+    match without_comment(value).trim_end() {
+        "None" => "",
+        word @ ("True" | "False") => word,
+        number if number.parse::<i64>().is_ok() => number,
+        _ => value,
+    }
 }
 
 /// What stands between `open` and `close`, if at most a comment follows.
@@ -87,9 +132,9 @@ mod tests {
         assert_eq!(inventory.groups["ungrouped"].hosts, ["lone"]);
         assert_eq!(inventory.groups["etcd"].variables["ansible_user"], "root");
         assert_eq!(inventory.groups["k8s"].children, ["etcd"]);
-        let variables = &inventory.host_variables["cp2"][0];
-        assert_eq!(variables["ip"], "10.0.0.1");
-        assert_eq!(variables["ansible_port"], "2222");
+        let layers = &inventory.host_variables["cp2"];
+        assert_eq!(layers[0]["ansible_port"], "2222");
+        assert_eq!(layers[1]["ip"], "10.0.0.1");
     }
 
     #[test]
@@ -98,5 +143,8 @@ mod tests {
             parse("[etcd]\n\ncp1 root\n").unwrap_err(),
             "line 3: a host's variables must be name=value"
         );
+        for text in ["[ etcd ]", "[etcd:child]", "all:", "---"] {
+            assert!(parse(text).unwrap_err().starts_with("line 1: "), "{text}");
+        }
     }
 }

@@ -7,6 +7,7 @@ mod limit;
 mod model;
 mod nesting;
 mod range;
+mod selection;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -14,58 +15,40 @@ use std::path::Path;
 use std::rc::Rc;
 
 use self::host::InventoryHost;
-use self::limit::HostLimit;
+use self::model::Inventory;
 use self::nesting::Nesting;
+use self::selection::Selection;
 use super::local;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::model::Omission;
 use crate::snapshot::Facts;
 use crate::store::{DiskStore, NodeStore, SshOptions, SshStore};
 
-/// Those of kubespray, kubeadm-ha, kubeasz and openshift-ansible, with `_` for `-`.
-const CLUSTER_GROUPS: &[&str] = &[
-    "etcd",
-    "kube_control_plane",
-    "kube_master",
-    "kube_node",
-    "kube_worker",
-    "calico_rr",
-    "k8s_cluster",
-    "lb",
-    "new_master",
-    "new_worker",
-    "new_etcd",
-    "masters",
-    "nodes",
-    "new_masters",
-    "new_nodes",
-];
+/// What an inventory adds to the sources.
+pub(super) struct InventoryNodes {
+    pub stores: Vec<NodeStore>,
+    pub omissions: Vec<Omission>,
+    /// The hosts that were left out without the user's asking, since they are in no group of a cluster.
+    pub unrelated: Vec<String>,
+}
 
-/// The hosts that `limit` names. Without one, those of the cluster's groups; or all, if there are no such groups.
-pub(super) fn stores(
+pub(super) fn open(
     path: &Path,
     limit: Option<&str>,
     options: &SshOptions,
-) -> Result<Vec<NodeStore>> {
-    let mut hosts = hosts(path)?;
-    let selection = HostLimit::parse(limit.unwrap_or(""))?;
-    // A limit that only takes hosts away does not bring in those outside the cluster.
-    if !selection.names_hosts() && hosts.iter().any(is_in_cluster) {
-        hosts.retain(is_in_cluster);
-    }
-    hosts.retain(|host| selection.selects(host));
-    if hosts.is_empty() {
-        return Err(Error::usage(match limit {
-            Some(limit) => format!("no host matches {limit:?}"),
-            None => "lists no host".into(),
-        }));
-    }
-    hosts.iter().map(|host| store_of(host, options)).collect()
-}
-
-fn is_in_cluster(host: &InventoryHost) -> bool {
-    host.groups
-        .iter()
-        .any(|group| CLUSTER_GROUPS.contains(&group.replace('-', "_").as_str()))
+) -> Result<InventoryNodes> {
+    let mut inventory = files::read_inventory(path)?;
+    let mut omissions = std::mem::take(&mut inventory.skipped_files);
+    let hosts = hosts_of(&inventory, path)?;
+    let selection = Selection::of(&hosts, limit)?;
+    omissions.extend(selection.omissions(&path.display().to_string()));
+    let stores = selection.chosen.iter().map(|host| store_of(host, options));
+    let unrelated = selection.unrelated.iter().map(|host| host.name.clone());
+    Ok(InventoryNodes {
+        stores: stores.collect::<Result<_>>()?,
+        omissions,
+        unrelated: unrelated.collect(),
+    })
 }
 
 fn store_of(host: &InventoryHost, options: &SshOptions) -> Result<NodeStore> {
@@ -87,15 +70,21 @@ fn store_of(host: &InventoryHost, options: &SshOptions) -> Result<NodeStore> {
 }
 
 /// Every host with its variables, in Ansible's order of precedence.
+#[cfg(feature = "unstable")]
 pub(crate) fn hosts(path: &Path) -> Result<Vec<InventoryHost>> {
-    let inventory = files::read_inventory(path)?;
-    let nesting = Nesting::of(&inventory)?;
+    hosts_of(&files::read_inventory(path)?, path)
+}
+
+fn hosts_of(inventory: &Inventory, path: &Path) -> Result<Vec<InventoryHost>> {
+    let nesting = Nesting::of(inventory)?;
     let folder = if path.is_dir() {
         path
     } else {
         path.parent().unwrap_or(path)
     };
 
+    let absolute_folder: Rc<str> = std::path::absolute(folder.join("."))
+        .map_or_else(|_| ".".into(), |folder| folder.to_string_lossy().into());
     let mut inline_variables = BTreeMap::new();
     let mut file_variables = BTreeMap::new();
     for name in nesting.all_groups() {
@@ -122,6 +111,7 @@ pub(crate) fn hosts(path: &Path) -> Result<Vec<InventoryHost>> {
             name: name.clone(),
             groups: groups.into_iter().map(String::from).collect(),
             layers,
+            inventory_folder: absolute_folder.clone(),
         });
     }
     Ok(hosts)

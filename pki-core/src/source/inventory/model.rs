@@ -5,10 +5,12 @@ use std::net::Ipv6Addr;
 use std::rc::Rc;
 
 use super::range::{self, MAX_HOSTS};
+use crate::model::Omission;
 
 /// Each time that a host is named, or is in a group.
 pub(super) const MAX_MENTIONS: usize = 2_000_000;
 
+/// A null is the empty text.
 pub(super) type Variables = BTreeMap<String, String>;
 
 #[derive(Debug, Default)]
@@ -16,6 +18,18 @@ pub(super) struct HostGroup {
     pub hosts: Vec<String>,
     pub children: Vec<String>,
     pub variables: Variables,
+    /// Among groups of one depth, the variables of a higher one win. Ansible's default is 1.
+    pub priority: Option<i64>,
+}
+
+impl HostGroup {
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        if name == "ansible_group_priority" {
+            self.priority = value.parse().ok();
+        } else {
+            self.variables.insert(name.into(), value.into());
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -25,6 +39,7 @@ pub(super) struct Inventory {
     /// The variables of each line that names the host. The hosts of one range share them.
     pub host_variables: BTreeMap<String, Vec<Rc<Variables>>>,
     pub groups: BTreeMap<String, HostGroup>,
+    pub skipped_files: Vec<Omission>,
     mentions: usize,
 }
 
@@ -44,14 +59,11 @@ impl Inventory {
         &mut self,
         group: &str,
         pattern: &str,
-        mut variables: Variables,
+        variables: Variables,
     ) -> Result<(), String> {
         let (pattern, port) = split_port(pattern);
-        if let Some(port) = port {
-            variables
-                .entry("ansible_port".into())
-                .or_insert_with(|| port.into());
-        }
+        let port =
+            port.map(|port| Rc::new(Variables::from([("ansible_port".into(), port.into())])));
         let variables = Rc::new(variables);
         let names = range::expand(pattern)?;
         self.mentions += names.len();
@@ -62,6 +74,8 @@ impl Inventory {
             let layers = self.host_variables.entry(name.clone()).or_default();
             if layers.is_empty() {
                 self.order.push(name.clone());
+                // Ansible takes the port only from the first mention.
+                layers.extend(port.clone());
             }
             layers.push(variables.clone());
             self.group(group).hosts.push(name);

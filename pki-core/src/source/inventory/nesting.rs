@@ -7,9 +7,12 @@ use crate::error::{Error, Result};
 
 const MAX_DEPTH: usize = 64;
 /// The group above all others.
-const ALL: &str = "all";
+pub(super) const ALL: &str = "all";
+/// The hosts that are in no other group.
+pub(super) const UNGROUPED: &str = "ungrouped";
 
 pub(super) struct Nesting<'i> {
+    inventory: &'i Inventory,
     groups_by_host: BTreeMap<&'i str, BTreeSet<&'i str>>,
     /// The longest way down to each group. A deeper group's variables override a shallower one's.
     depths: BTreeMap<&'i str, usize>,
@@ -19,20 +22,22 @@ pub(super) struct Nesting<'i> {
 impl<'i> Nesting<'i> {
     pub fn of(inventory: &'i Inventory) -> Result<Nesting<'i>> {
         let mut nesting = Nesting {
+            inventory,
             groups_by_host: BTreeMap::new(),
-            depths: BTreeMap::from([(ALL, 0)]),
+            depths: BTreeMap::from([(ALL, 0), (UNGROUPED, 1)]),
             mentions: 0,
         };
         for name in inventory.groups.keys() {
             if name != ALL {
-                nesting.descend(inventory, name)?;
+                nesting.descend(name)?;
             }
         }
         Ok(nesting)
     }
 
     /// Makes the hosts of `top`, and of every group below it, members of `top`.
-    fn descend(&mut self, inventory: &'i Inventory, top: &'i str) -> Result<()> {
+    fn descend(&mut self, top: &'i str) -> Result<()> {
+        let inventory = self.inventory;
         let mut pending = vec![(top, 1)];
         let mut visited_at = BTreeMap::new();
         while let Some((name, depth)) = pending.pop() {
@@ -68,13 +73,20 @@ impl<'i> Nesting<'i> {
         self.depths.keys().copied()
     }
 
-    /// In the order in which Ansible applies their variables: by depth, then by name.
+    /// In the order in which Ansible applies their variables: by depth, priority and name.
     pub fn groups_of(&self, host: &str) -> Vec<&'i str> {
         let mut groups = vec![ALL];
         if let Some(others) = self.groups_by_host.get(host) {
-            groups.extend(others);
+            groups.extend(others.iter().filter(|group| **group != UNGROUPED));
         }
-        groups.sort_by_key(|group| (self.depths[group], *group));
+        if groups.len() == 1 {
+            groups.push(UNGROUPED);
+        }
+        groups.sort_by_key(|name| {
+            let group = self.inventory.groups.get(*name);
+            let priority = group.and_then(|group| group.priority).unwrap_or(1);
+            (self.depths[name], priority, *name)
+        });
         groups
     }
 }

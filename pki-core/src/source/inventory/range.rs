@@ -4,6 +4,7 @@
 pub(super) const MAX_HOSTS: usize = 100_000;
 /// As long as a DNS name may be.
 const MAX_PATTERN_BYTES: usize = 255;
+const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 /// Every name that `pattern` stands for.
 pub(super) fn expand(pattern: &str) -> Result<Vec<String>, String> {
@@ -40,17 +41,17 @@ fn values(range: &str) -> Option<Vec<String>> {
     if step == 0 {
         return None;
     }
-    if let ([first], [last]) = (first.as_bytes(), last.as_bytes())
-        && first.is_ascii_alphabetic()
+    if let (Some(start), Some(end)) = (LETTERS.find(first), LETTERS.find(last))
+        && (first.len(), last.len()) == (1, 1)
     {
-        let letters = (*first..=*last).step_by(step);
-        return Some(letters.map(|letter| char::from(letter).into()).collect());
+        let letters = LETTERS.get(start..=end).filter(|_| start <= end)?.chars();
+        return Some(letters.step_by(step).map(String::from).collect());
     }
-    let width = if first.starts_with('0') {
-        first.len()
-    } else {
-        0
-    };
+    let is_padded = first.len() > 1 && first.starts_with('0');
+    if is_padded && first.len() != last.len() {
+        return None;
+    }
+    let width = if is_padded { first.len() } else { 0 };
     let start: u64 = if first.is_empty() {
         0
     } else {
@@ -75,7 +76,14 @@ mod tests {
 
     #[test]
     fn a_range_that_is_malformed_or_endless_is_refused() {
-        for range in ["[1]", "[1:3:0]", "[1:z]", "[0:99999999999]"] {
+        for range in [
+            "[1]",
+            "[1:3:0]",
+            "[1:z]",
+            "[c:a]",
+            "[01:3]",
+            "[0:99999999999]",
+        ] {
             assert_eq!(
                 expand(&format!("w{range}")).unwrap_err(),
                 format!("{range} is not a range of at most 100000 hosts")

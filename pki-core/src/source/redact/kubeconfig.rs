@@ -16,6 +16,8 @@ enum Keep {
     Address,
     /// The public part of what it holds in base64.
     Material,
+    /// What stands before its first colon.
+    Scheme,
     /// Only that it is set.
     Presence,
 }
@@ -35,6 +37,13 @@ fn what_to_keep(keys: &[&str]) -> Option<Keep> {
         [_, "cluster", "certificate-authority-data"] => Keep::Material,
         [_, "user", "client-certificate" | "client-key"] => Keep::Text,
         [_, "user", "client-certificate-data" | "client-key-data"] => Keep::Material,
+        [_, "cluster", "proxy-url"] => Keep::Scheme,
+        // client-go checks how these go together.
+        [_, "user", "exec"] | [_, "user", "exec", "env"] => Keep::Entries,
+        [_, "user", "exec", "apiVersion" | "interactiveMode"] => Keep::Text,
+        [_, "user", "exec", "command"] | [_, "user", "exec", "env", "name"] => Keep::Presence,
+        [_, "user", "username" | "as" | "as-uid"] => Keep::Presence,
+        [_, "user", "as-groups"] => Keep::Entries,
         [_, "user", key] if OTHER_CREDENTIALS.contains(key) => Keep::Presence,
         _ => return None,
     })
@@ -62,12 +71,15 @@ impl FlowWriter {
             return;
         }
         match (keep, yaml.text()) {
+            (Keep::Presence, None) if yaml.is_string() => self.string(""),
             (Keep::Presence, _) => self.text += MASK,
             (Keep::Entries, _) if yaml.is_map() => self.map(yaml, keys),
-            (Keep::Entries, _) => self.list(yaml, keys),
+            (Keep::Entries, None) => self.list(yaml, keys),
+            (Keep::Entries, Some(_)) => self.text += MASK,
             (_, None) => self.string(""),
             (Keep::Text, Some(text)) => self.string(text),
             (Keep::Address, Some(text)) => self.string(&without_secrets(text)),
+            (Keep::Scheme, Some(text)) => self.string(scheme(text)),
             (Keep::Material, Some(text)) => self.string(&public_base64(text)),
         }
     }
@@ -101,6 +113,14 @@ impl FlowWriter {
 
     fn string(&mut self, text: &str) {
         self.text += &serde_json::Value::from(text).to_string();
+    }
+}
+
+fn scheme(url: &str) -> &str {
+    match url.split_once("://") {
+        Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => scheme,
+        _ if matches!(url, "http" | "https" | "socks5") => url,
+        _ => MASK,
     }
 }
 

@@ -1,6 +1,6 @@
 //! What is kept of the system's tables of names and accounts.
 
-use crate::config::hosts;
+use crate::config::{accounts, hosts};
 use crate::snapshot::setup::Setup;
 use crate::snapshot::{File, Node};
 
@@ -23,7 +23,7 @@ pub(super) fn table(file: &File, node: &Node, setup: &Setup) -> Option<String> {
     } else if is_at("/etc/nsswitch.conf") {
         Some(nsswitch(&content.text()).into())
     } else if is_at("/etc/passwd") {
-        Some(passwd(&component_accounts(node, setup)))
+        Some(passwd(&component_accounts(node, setup)) + &kubectl_users(&content.text(), node))
     } else if is_at("/etc/group") {
         Some(groups(&content.text(), &component_accounts(node, setup)))
     } else {
@@ -54,6 +54,7 @@ fn component_accounts(node: &Node, setup: &Setup) -> Vec<PasswdEntry> {
     for line in passwd.content.text().lines() {
         let fields: Vec<&str> = line.split(':').collect();
         if let [name, _, uid, gid, ..] = fields[..]
+            && !uid.is_empty()
             && (runs_component(name) || runs_component(uid))
         {
             accounts.push(PasswdEntry {
@@ -71,6 +72,19 @@ fn passwd(accounts: &[PasswdEntry]) -> String {
         .iter()
         .map(|PasswdEntry { name, uid, gid }| format!("{name}::{uid}:{gid}\n"))
         .collect()
+}
+
+/// The homes in which a kubeconfig may lie, without the numbers of their accounts.
+fn kubectl_users(text: &str, node: &Node) -> String {
+    let mut kept = String::new();
+    for home in accounts::homes(text) {
+        let folder = home.kube_folder();
+        let is_closed = home.can_log_in && node.unlisted.contains_key(&*folder);
+        if is_closed || node.folders.contains_key(&*folder) {
+            kept += &format!("{}:::::{}:\n", home.account, home.folder);
+        }
+    }
+    kept
 }
 
 /// The groups that list one of `accounts`, without their names and their other members.

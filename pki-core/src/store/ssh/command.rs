@@ -9,6 +9,23 @@ use tempfile::TempDir;
 
 use super::options::{SshOptions, SshTarget};
 
+/// These come before the user's arguments and configuration, since with ssh the first value of an option wins.
+const FIXED_OPTIONS: [&str; 9] = [
+    // The keep-alives end every wait on a dead connection.
+    "ServerAliveInterval=10",
+    "ServerAliveCountMax=3",
+    // OpenSSH before 8.7 lacks some of the next. A list of just those would displace the user's own list.
+    "IgnoreUnknown=*",
+    // What suits a login would take the place of kubepki's shell, cut off its input, or write into its output.
+    "RemoteCommand=none",
+    "SessionType=default",
+    "StdinNull=no",
+    "ForkAfterAuthentication=no",
+    "PermitLocalCommand=no",
+    // Connections to several nodes would compete for one forwarded port.
+    "ClearAllForwardings=yes",
+];
+
 pub(super) struct SshCommand {
     pub target: SshTarget,
     pub options: SshOptions,
@@ -72,10 +89,9 @@ impl SshCommand {
 
     fn with(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("ssh");
-        // With ssh, the first value of an option wins. The keep-alives end every wait on a dead connection, so
-        // they alone come before the user's arguments.
-        command.args(["-o", "ServerAliveInterval=10"]);
-        command.args(["-o", "ServerAliveCountMax=3"]);
+        for option in FIXED_OPTIONS {
+            command.args(["-o", option]);
+        }
         command.args(&self.options.arguments);
         command.args(&self.target.arguments);
         command.args(["-T", "-o", "ConnectTimeout=10", "-o", "ControlPersist=no"]);
@@ -98,7 +114,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_keep_alives_come_before_the_users_arguments() {
+    fn only_the_fixed_options_come_before_the_users_arguments() {
         let ssh = SshCommand {
             target: SshTarget::parse("me@cp1:2222").unwrap(),
             options: SshOptions {
@@ -111,9 +127,9 @@ mod tests {
         let command = ssh.session();
         let words: Vec<_> = command.get_args().flat_map(|word| word.to_str()).collect();
         assert_eq!(
-            words.join(" "),
-            "-o ServerAliveInterval=10 -o ServerAliveCountMax=3 -F config -T -o ConnectTimeout=10 \
-             -o ControlPersist=no -l me -p 2222 -o ControlMaster=auto -- cp1 sudo -n sh"
+            words[2 * FIXED_OPTIONS.len()..].join(" "),
+            "-F config -T -o ConnectTimeout=10 -o ControlPersist=no -l me -p 2222 -o ControlMaster=auto \
+             -- cp1 sudo -n sh"
         );
     }
 }

@@ -1,59 +1,30 @@
-//! Reads a tar archive into memory. Nothing is ever unpacked to disk.
+//! Tar archives, once they are decompressed.
 
-use std::io::{self, BufRead, Read};
-use std::path::Component;
+use std::io::{self, Read};
 
 use tar::EntryType;
 
-use super::memory::MemoryTree;
-use super::tree::{MAX_PATH_BYTES, PathKind, Tree};
+use super::{ArchiveBudget, checked_path};
 use crate::config::path;
 use crate::snapshot::{MAX_FILE_BYTES, Stat};
+use crate::store::memory::MemoryTree;
+use crate::store::tree::{PathKind, Tree};
 use crate::time::Time;
 
-/// The files that matter on 5,000 nodes come to a fifth of each limit.
-const MAX_ARCHIVE_BYTES: u64 = 1 << 30;
-const MAX_ARCHIVE_ENTRIES: usize = 1_000_000;
-const HEADER_BYTES: u64 = 512;
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-
-/// Whether a file starts as a tar archive does. Anything compressed with gzip is taken for one.
-pub(crate) fn is_tarball(file: impl Read) -> io::Result<bool> {
-    let mut header = Vec::new();
-    file.take(HEADER_BYTES).read_to_end(&mut header)?;
-    Ok(header.starts_with(GZIP_MAGIC) || header.get(257..262) == Some(b"ustar"))
-}
-
-/// Reads a tar archive, compressed with gzip or not.
-pub(crate) fn read_tarball(file: impl Read) -> io::Result<MemoryTree> {
-    let mut file = io::BufReader::new(file);
-    let stream: Box<dyn Read> = if file.fill_buf()?.starts_with(GZIP_MAGIC) {
-        Box::new(flate2::bufread::MultiGzDecoder::new(file))
-    } else {
-        Box::new(file)
-    };
-    let mut archive = tar::Archive::new(stream.take(MAX_ARCHIVE_BYTES));
+pub(super) fn read(stream: impl Read, budget: &mut ArchiveBudget) -> io::Result<MemoryTree> {
+    let mut archive = tar::Archive::new(stream.take(super::MAX_BYTES));
     let mut tree = MemoryTree::default();
-    let mut total_bytes = 0u64;
     for entry in archive.entries()? {
         let entry = entry?;
-        total_bytes = total_bytes
-            .saturating_add(entry.size())
-            .saturating_add(HEADER_BYTES);
-        if total_bytes > MAX_ARCHIVE_BYTES || tree.entry_count() > MAX_ARCHIVE_ENTRIES {
-            return Err(io::Error::other(format!(
-                "unpacks to more than {} GiB or {MAX_ARCHIVE_ENTRIES} entries",
-                MAX_ARCHIVE_BYTES >> 30
-            )));
-        }
-        total_bytes += add_entry(&mut tree, entry)?;
+        budget.spend_on_entry(entry.size(), &tree)?;
+        budget.spend(add_entry(&mut tree, entry)?);
     }
     Ok(tree)
 }
 
 /// Returns the memory that the entry takes beyond its stated size: its name, and for a hard link the copy.
 fn add_entry(tree: &mut MemoryTree, mut entry: tar::Entry<impl Read>) -> io::Result<u64> {
-    let path = checked_path(&entry)?;
+    let path = checked_path(&entry.path()?.to_string_lossy())?;
     let link_target = match entry.link_name()? {
         Some(target) => target.to_string_lossy().into_owned(),
         None => String::new(),
@@ -85,17 +56,6 @@ fn add_entry(tree: &mut MemoryTree, mut entry: tar::Entry<impl Read>) -> io::Res
         _ => PathKind::Special,
     };
     Ok(copied_bytes + tree.add(path, kind, content))
-}
-
-fn checked_path(entry: &tar::Entry<impl Read>) -> io::Result<String> {
-    let name = entry.path()?;
-    let leads_upward = name.components().any(|part| part == Component::ParentDir);
-    if leads_upward || name.as_os_str().len() > MAX_PATH_BYTES {
-        return Err(io::Error::other(format!(
-            "has an entry with `..` or an overlong name: {name:.200?}"
-        )));
-    }
-    Ok(path::join("/", &name.to_string_lossy()))
 }
 
 /// A field that cannot be read does not spoil the archive.
@@ -134,9 +94,7 @@ mod tests {
             .append_link(&mut header(EntryType::Link, 0), "etc/b", "etc/a")
             .unwrap();
         let bytes = archive.into_inner().unwrap();
-        assert!(is_tarball(&bytes[..]).unwrap());
-
-        let tree = read_tarball(&bytes[..]).unwrap();
+        let tree = read(&bytes[..], &mut ArchiveBudget::default()).unwrap();
         assert_eq!(tree.read("/etc/b", 0).unwrap(), b"text");
         let kind = tree.kind("/etc/b").unwrap();
         assert!(matches!(kind, PathKind::File { stat, size: 4 } if stat.mode == 0o640));
@@ -147,7 +105,9 @@ mod tests {
         let mut header = header(EntryType::Regular, 0);
         header.as_old_mut().name[..4].copy_from_slice(b"../a");
         header.set_cksum();
-        let error = read_tarball(&header.as_bytes()[..]).err().unwrap();
+        let error = read(&header.as_bytes()[..], &mut ArchiveBudget::default())
+            .err()
+            .unwrap();
         assert_eq!(
             error.to_string(),
             "has an entry with `..` or an overlong name: \"../a\""

@@ -1,0 +1,57 @@
+//! Hides from libyaml the few characters that Go's port of it reads differently.
+//!
+//! Each is replaced with one of the code points that Unicode keeps for a program's own use, and restored in the values.
+
+use std::borrow::Cow;
+
+/// Go lets a tag run on over a comma. libyaml-safer panics there.
+const EXCLAMATION_MARK: char = '\u{fdd0}';
+/// Go takes the colon in `[a:, b]` for a part of the word. libyaml refuses it.
+const COLON: char = '\u{fdd1}';
+/// In double quotes Go takes `\'` and refuses `\/`. libyaml does the opposite.
+pub(super) const BACKSLASH: char = '\u{fdd2}';
+
+/// It also gains a last line break, without which libyaml-safer panics in a block scalar.
+pub(super) fn hide(text: &str) -> String {
+    // With room to spare, so that growing seldom leaves a copy of a key behind.
+    let mut hidden = String::with_capacity(text.len() + 64);
+    for word in text.split_inclusive([' ', '\t', '\r', '\n']) {
+        if word.contains(['!', ':', '\\']) {
+            hide_in_word(word, &mut hidden);
+        } else {
+            hidden += word;
+        }
+    }
+    hidden.push('\n');
+    hidden
+}
+
+fn hide_in_word(word: &str, hidden: &mut String) {
+    let last_comma = word.rfind(',').unwrap_or(0);
+    let mut is_escaped = false;
+    for (index, c) in word.char_indices() {
+        let before = &word[..index];
+        let after = &word[index + c.len_utf8()..];
+        let is_in_word = !before.is_empty() && !before.ends_with(['"', '\'', ']', '}']);
+        hidden.push(match c {
+            '!' if index < last_comma => EXCLAMATION_MARK,
+            ':' if is_in_word && after.starts_with([',', '?', '[', ']', '{', '}']) => COLON,
+            '\\' if !is_escaped && after.starts_with(['\'', '/']) => BACKSLASH,
+            _ => c,
+        });
+        is_escaped = c == '\\' && !is_escaped;
+    }
+}
+
+pub(super) fn restore(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let original = |c| match c {
+        EXCLAMATION_MARK => '!',
+        COLON => ':',
+        BACKSLASH => '\\',
+        _ => c,
+    };
+    text.chars().map(original).collect()
+}
