@@ -143,3 +143,16 @@ pub fn bundle(data: &[u8]) {
         check(&sources);
     }
 }
+
+/// A dump of objects, then its repair and its bundle.
+pub fn objects(data: &[u8]) {
+    let mut sources = Sources::new();
+    if sources.add_objects("dump", data).is_err() {
+        return;
+    }
+    check(&sources);
+    if let Ok(snapshot) = sources.read() {
+        let _ = pki_core::repair(&snapshot, &pki_core::RepairOptions::at(then()));
+        let _ = pki_core::collect(&snapshot, std::io::sink());
+    }
+}

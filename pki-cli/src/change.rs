@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use pki_core::{ErrorKind, Operation, Plan, Report, Severity, Sources, live};
+use pki_core::{ErrorKind, Operation, Plan, Report, Severity, Sources, live, unstable};
 use serde::Serialize;
 
-use crate::exit::{CommandResult, Exit, WithPath};
+use crate::exit::{CommandError, CommandResult, Exit, WithPath};
 use crate::flags::{ChangeArgs, OutputFormat, SourceArgs};
 use crate::output::closing::PlanFate;
 use crate::output::report::Verbosity;
@@ -53,6 +53,11 @@ pub fn conclude(
     sources: &Sources,
     rollback: &str,
 ) -> CommandResult {
+    if flags.export.is_some() && plan.changes().iter().any(|change| change.object.is_some()) {
+        return Err(CommandError::new(
+            "--export is for the files of nodes, and this plan changes objects; give only the nodes",
+        ));
+    }
     let plan = schedule(flags, plan, sources)?;
     if flags.format == OutputFormat::Text {
         output::print(&output::plan::render(&plan))?;
@@ -70,9 +75,10 @@ pub fn conclude(
             PlanFate::Exported { folder }
         }
         None if flags.apply => PlanFate::Applied { rollback },
+        None if unstable::changes_a_copy(&plan) => PlanFate::OfCopy,
         None => PlanFate::Shown,
     };
-    if fate != PlanFate::Shown {
+    if !fate.is_only_shown() {
         write_requests(&plan, &flags.requests)?;
     }
 

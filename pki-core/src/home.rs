@@ -16,3 +16,10 @@ pub(crate) const ROTATION_RESTARTED: &str = "/var/lib/kubepki/rotation/restarted
 pub(crate) const PARKED: &str = "/var/lib/kubepki/parked";
 /// A file for each restart that a journal lists and that is not finished, named after the component.
 pub(crate) const DUE: &str = "/var/lib/kubepki/due";
+
+/// On an object that kubepki has changed: a label to find it by, and an annotation that holds its journal.
+pub(crate) const JOURNAL_LABEL: &str = "kubepki/journal";
+/// The label's value while a change has not reached all its objects.
+pub(crate) const UNFINISHED: &str = "unfinished";
+/// The type of a Secret that holds the old values of another.
+pub(crate) const BACKUP_TYPE: &str = "kubepki/backup";

@@ -71,7 +71,7 @@ pub use explain::{Cause, Explainer, Explanation, LoggedFailure, Quote};
 pub use inspect::{Inspected, ItemKind, inspect};
 pub use layout::Role;
 pub use list::{CertificateInfo, ListedCertificate, Listing, list};
-pub use model::{LinkKind, Realm, Severity};
+pub use model::{LinkKind, ObjectRef, Realm, Severity};
 pub use plan::{
     Change, IssueOptions, NodeRole, Operation, Plan, RefusedEdit, RenewOptions, RepairOptions,
     Restart, SignedRequest, SigningRequest, Wave, expose_user_kubeconfig, issue_cluster,

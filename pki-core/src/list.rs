@@ -8,7 +8,7 @@ use crate::check::require_material;
 use crate::cluster::{Cluster, FileUse, Machine, TrustIndex};
 use crate::error::Result;
 use crate::layout::Role;
-use crate::model::Field;
+use crate::model::{Field, ObjectRef};
 use crate::snapshot::{Node, Snapshot};
 use crate::time::Time;
 use crate::x509::{Certificate, Material, Name};
@@ -89,6 +89,9 @@ pub struct ListedCertificate {
     pub node: String,
     /// The file.
     pub path: String,
+    /// The object and key, if it lies in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
     /// For a certificate inside a kubeconfig, the name of its cluster or user entry.
     pub entry: Option<String>,
     /// What its file is used as. An empty list means that nothing uses it.
@@ -125,22 +128,35 @@ pub struct Listing {
 /// # Errors
 /// If the snapshot holds no certificate and no component.
 pub fn list(snapshot: &Snapshot) -> Result<Listing> {
-    let cluster = Cluster::derive(snapshot);
-    require_material(&cluster)?;
-    let trust_index = TrustIndex::new(&cluster);
+    let mut listing = Listing {
+        complete: true,
+        certificates: Vec::new(),
+    };
+    let of_objects = snapshot.of_objects(None);
+    let of_nodes = (of_objects.is_none() || !snapshot.nodes.is_empty()).then_some(snapshot);
+    for part in of_nodes.into_iter().chain(&of_objects) {
+        let cluster = Cluster::derive(part);
+        if of_nodes.is_none() || cluster.objects().is_none() {
+            require_material(&cluster)?;
+        }
+        listing.complete &= cluster.is_complete();
+        listing.certificates.extend(certificates_of(&cluster));
+    }
+    Ok(listing)
+}
+
+fn certificates_of(cluster: &Cluster) -> Vec<ListedCertificate> {
+    let trust_index = TrustIndex::new(cluster);
     let mut certificates = Vec::new();
-    for (machine, node) in cluster.machines.iter().zip(&snapshot.nodes) {
+    for (machine, node) in cluster.machines.iter().zip(&cluster.snapshot.nodes) {
         let mut files = used_files(machine);
         files.extend(files_of_asides(machine));
         files.extend(unused_files(machine, node));
         for file in files {
-            certificates.extend(file.certificates(node, trust_index.authorities()));
+            certificates.extend(file.certificates(node, &trust_index));
         }
     }
-    Ok(Listing {
-        complete: cluster.is_complete(),
-        certificates,
-    })
+    certificates
 }
 
 /// A file, or one field of a kubeconfig.
@@ -152,19 +168,23 @@ struct ListedFile<'a> {
 }
 
 impl ListedFile<'_> {
-    /// A certificate's issuer is looked for in the file itself, then among `authorities`.
-    fn certificates(&self, node: &Node, authorities: &[Certificate]) -> Vec<ListedCertificate> {
+    /// A certificate's issuer is looked for in the file itself, then in the whole cluster.
+    fn certificates(&self, node: &Node, index: &TrustIndex) -> Vec<ListedCertificate> {
         let starts_with_leaf = !self.roles.is_empty() && !self.roles.contains(&Role::Ca);
         let mut listed = Vec::new();
-        for (index, cert) in self.material.certificates().enumerate() {
-            let mut candidates = self.material.certificates().chain(authorities);
-            let issuer = candidates.find(|ca| cert.is_issued_by(ca));
+        for (position, cert) in self.material.certificates().enumerate() {
+            let in_file = self
+                .material
+                .certificates()
+                .find(|ca| cert.is_issued_by(ca));
+            let issuer = in_file.or_else(|| index.issuers_of(cert).next());
             listed.push(ListedCertificate {
                 node: node.name.to_string(),
                 path: node.shown(self.path),
+                object: node.object_at(self.path),
                 entry: self.entry.clone(),
                 roles: self.roles.iter().copied().collect(),
-                in_chain: starts_with_leaf && index > 0,
+                in_chain: starts_with_leaf && position > 0,
                 signed_by: issuer.map(Certificate::fingerprint),
                 certificate: CertificateInfo::of(cert),
             });

@@ -55,7 +55,6 @@ static TRAILING_COMMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#" #[^0-9"](?:[^"]|"[^,}\]])*"#));
 
 /// A whole line without its secrets.
-#[cfg(any(test, feature = "live"))]
 pub(crate) fn log_line(text: &str) -> String {
     excerpt(text, 0..text.len(), Vec::new())
 }

@@ -2,6 +2,7 @@
 //
 //	chains COUNT    makes chains from a seed, and prints each with Go's verdict
 //	describe FILE…  prints what Go reads from each certificate
+//	serve FOLDER    answers as every webhook and aggregated API, with the pair in FOLDER/NAMESPACE.pem
 //	dial            reads "ADDRESS FILE" lines, and prints whether etcd answers that client
 package main
 
@@ -38,6 +39,8 @@ func main() {
 		for _, file := range os.Args[2:] {
 			out.Encode(describe(file))
 		}
+	case "serve":
+		panic(serve(os.Args[2]))
 	case "dial":
 		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 			address, file, _ := strings.Cut(lines.Text(), " ")

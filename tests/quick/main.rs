@@ -18,6 +18,7 @@ mod issue;
 mod launchers;
 mod membership;
 mod not_judged;
+mod objects;
 mod owners;
 mod probe;
 mod remote;

@@ -32,6 +32,13 @@ fn the_examples_run() {
         .says("later: not due");
     run("will_it_get_in apiserver-etcd-client.crt etcd/ca.crt").says("yes");
     run("will_it_get_in apiserver-etcd-client.crt ca.crt").says("no, unknown-authority");
+    let mut apps = objects::Apps::at(pki_core::Time::now());
+    apps.add_webhook("old-bundle");
+    folder.write("chart.json", apps.objects.to_json());
+    folder
+        .run(&format!("{}/chart <chart.json", examples.display()))
+        .exits(1)
+        .says("error: ValidatingWebhookConfiguration old-bundle");
 }
 
 /// Lines may be added to the listing. None that was released may change or go.

@@ -18,6 +18,7 @@ mod kubeadm;
 mod kubernetes;
 mod library;
 mod limits;
+mod objects;
 mod openssl;
 mod permissions;
 mod repair;

@@ -2,6 +2,7 @@
 
 pub mod installers;
 pub mod manual;
+pub mod objects;
 
 use std::collections::BTreeMap;
 use std::fs;

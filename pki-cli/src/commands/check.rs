@@ -15,7 +15,7 @@ const DEFAULT_CONFIG: &str = "/etc/kubepki.toml";
 /// Judge every TLS connection of a cluster, and name the files at fault
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  kubepki check ./nodes\n  kubepki check -i hosts.yaml --become --at 2027-03-01\n  kubepki check ~/.kube/config\n  kubepki check --command 'etcd --cert-file a.crt --key-file a.key …'"
+    after_help = "Examples:\n  kubepki check ./nodes\n  kubepki check -i hosts.yaml --become --at 2027-03-01\n  kubepki check k8s:// --live\n  helm template ./chart | kubepki check -\n  kubepki check ~/.kube/config\n  kubepki check --command 'etcd --cert-file a.crt --key-file a.key …'"
 )]
 pub struct CheckArgs {
     #[arg(long, value_enum, default_value_t)]

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pki_core::unstable::{PKI, Sample};
-use pki_core::{CheckOptions, KeyAlgorithm, Report, Time};
+use pki_core::unstable::{PKI, Sample, SampleObjects};
+use pki_core::{CheckOptions, KeyAlgorithm, Time, Usage};
 
 use crate::exit::{CommandError, CommandResult, Exit, WithPath};
 use crate::flags::SourceArgs;
@@ -14,8 +14,9 @@ use crate::output::report::Verbosity;
 
 /// Only a folder that holds this file is ever emptied.
 const MARKER_FILE: &str = ".kubepki-demo";
+const OBJECTS_FILE: &str = "objects.json";
 
-/// Make a three-node cluster with three faults, as files, and check it
+/// Make a three-node cluster with three faults and a broken webhook, as files, and check it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki demo")]
 pub struct DemoArgs {
@@ -35,17 +36,34 @@ impl DemoArgs {
         let folder = &self.folder;
         let now = Time::now();
         clear_earlier_demo(folder)?;
-        let cluster = self.broken_cluster(now)?;
+        let mut cluster = self.broken_cluster(now)?;
+        let objects = broken_webhook(&mut cluster)?;
         fs::create_dir_all(folder).with_path(folder)?;
         fs::write(folder.join(MARKER_FILE), "").with_path(folder)?;
         cluster.write(folder).with_path(folder)?;
 
-        let source = SourceArgs {
-            sources: vec![folder.clone()],
-            ..SourceArgs::default()
-        };
-        let report = pki_core::check(&source.read()?, &CheckOptions::at(now))?;
-        output::print(&render(&report, folder, &source))?;
+        output::file::write_private(&folder.join(OBJECTS_FILE), objects.to_json().as_bytes())?;
+
+        let mut page = Page::default();
+        let nodes = source_at(folder);
+        let dump = source_at(&folder.join(OBJECTS_FILE));
+        let lead = format!("Made a cluster with three faults in {}.", folder.display());
+        write_check(&mut page, &lead, &nodes, now)?;
+        write_check(
+            &mut page,
+            "Among its objects is a broken webhook.",
+            &dump,
+            now,
+        )?;
+        page.paragraph("Now try:");
+        page.command("see the plan", &nodes.command("repair"));
+        page.command(
+            "carry it out",
+            &format!("{} --apply", nodes.command("repair")),
+        );
+        page.command("undo it", &format!("{} --apply", nodes.command("rollback")));
+        page.command("the webhook's", &dump.command("repair"));
+        output::print(&page.into_text())?;
         Ok(Exit::Clean)
     }
 
@@ -78,21 +96,35 @@ fn clear_earlier_demo(folder: &Path) -> CommandResult<()> {
     Ok(())
 }
 
-fn render(report: &Report, folder: &Path, source: &SourceArgs) -> String {
-    let repair = source.command("repair");
-    let rollback = source.command("rollback");
-    let mut page = Page::default();
-    page.paragraph(&format!(
-        "Made a cluster with three faults in {}. This is `{}`:",
-        folder.display(),
-        source.command("check")
-    ));
+/// Its chart has made a new CA and Secret, and the bundle still holds the old CA.
+fn broken_webhook(cluster: &mut Sample) -> CommandResult<SampleObjects> {
+    let (old_ca, _) = cluster.new_authority("shop-ca")?;
+    let (ca, _) = cluster.new_authority("shop-ca")?;
+    let pair = cluster.leaf(
+        &ca,
+        ("webhook", &[]),
+        &[Usage::Server],
+        &["webhook.shop.svc"],
+    )?;
+    let mut objects = SampleObjects::default();
+    objects.add_tls_secret("shop", "webhook-tls", ca.certificate(), &pair);
+    objects.add_server("shop");
+    objects.add_webhook("shop", old_ca.certificate());
+    Ok(objects)
+}
+
+fn source_at(path: &Path) -> SourceArgs {
+    SourceArgs {
+        sources: vec![path.into()],
+        ..SourceArgs::default()
+    }
+}
+
+fn write_check(page: &mut Page, lead: &str, source: &SourceArgs, now: Time) -> CommandResult<()> {
+    let report = pki_core::check(&source.read()?, &CheckOptions::at(now))?;
+    page.paragraph(&format!("{lead} This is `{}`:", source.command("check")));
     page.gap();
-    output::report::write(&mut page, report, &repair, Verbosity::Folded);
+    output::report::write(page, &report, &source.command("repair"), Verbosity::Folded);
     page.gap();
-    page.paragraph("Now try:");
-    page.command("see the plan", &repair);
-    page.command("carry it out", &format!("{repair} --apply"));
-    page.command("undo it", &format!("{rollback} --apply"));
-    page.into_text()
+    Ok(())
 }

@@ -29,6 +29,14 @@ pub struct ExplainArgs {
 
 impl ExplainArgs {
     pub fn run(self) -> CommandResult {
+        if [&self.files, &self.cluster]
+            .iter()
+            .all(|paths| paths.iter().any(|path| input::is_stdin(path)))
+        {
+            return Err(CommandError::new(
+                "standard input can hold the log or the objects, and not both",
+            ));
+        }
         let explainer = read_logs(&self.files)?;
         let source = SourceArgs {
             sources: self.cluster,

@@ -46,7 +46,12 @@ fn render(certificates: &[ListedCertificate], now: Time) -> String {
         let (unused, used): (Vec<_>, Vec<_>) =
             of_node.iter().partition(|listed| listed.roles.is_empty());
         write_table(&mut page, "", &used, now);
-        write_table(&mut page, ", not in use", &unused, now);
+        let remark = if of_node[0].object.is_some() {
+            ", with no client that kubepki knows"
+        } else {
+            ", not in use"
+        };
+        write_table(&mut page, remark, &unused, now);
     }
     page.into_text()
 }
@@ -58,9 +63,14 @@ fn write_table(page: &mut Page, remark: &str, certificates: &[&ListedCertificate
     };
     page.gap();
     page.line(BOLD, &first.node, remark, 0);
+    let place = if first.object.is_some() {
+        "OBJECT"
+    } else {
+        "FILE"
+    };
     let mut rows = vec![TableRow {
         style: DIM,
-        cells: ["ROLE", "EXPIRES", "ISSUER", "FILE"]
+        cells: ["ROLE", "EXPIRES", "ISSUER", place]
             .map(String::from)
             .into(),
     }];
@@ -83,7 +93,11 @@ fn row(listed: &ListedCertificate, now: Time) -> TableRow {
         Some(role) => role.to_string(),
         None => "-".into(),
     };
-    let cells = vec![role, expires, short_issuer(cert), listed.path.clone()];
+    let place = listed
+        .object
+        .as_ref()
+        .map_or(listed.path.clone(), ToString::to_string);
+    let cells = vec![role, expires, short_issuer(cert), place];
     TableRow { style, cells }
 }
 

@@ -11,7 +11,7 @@ use crate::{change, input};
 /// Make the cluster's certificates consistent, with the smallest change
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  kubepki repair ./nodes\n  kubepki repair -i hosts.yaml --apply --restart"
+    after_help = "Examples:\n  kubepki repair ./nodes\n  kubepki repair -i hosts.yaml --apply --restart\n  kubepki repair k8s:// --apply --restart"
 )]
 pub struct RepairArgs {
     /// In a tie, this node is right

@@ -12,7 +12,7 @@ pub struct FixCommands {
 impl FixCommands {
     pub fn new(source: &SourceArgs, opened: &Sources) -> FixCommands {
         FixCommands {
-            source: (!unstable::is_read_only(opened)).then(|| source.clone()),
+            source: (!unstable::is_read_only(opened)).then(|| source.changeable(opened)),
         }
     }
 

@@ -3,16 +3,19 @@
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use pki_core::unstable::{first_of, unrelated_hosts};
+use pki_core::live::Access;
+use pki_core::unstable::{copies_of_objects, first_of, unrelated_hosts};
 use pki_core::{Snapshot, Sources, SshOptions, Topology};
 
 use crate::exit::{CommandError, CommandResult, WithPath};
 use crate::input;
 use crate::output::{self, progress};
 
+const KUBERNETES: &str = "k8s://";
+
 #[derive(clap::Args, Clone, Default)]
 pub struct SourceArgs {
-    /// A node's root folder, a folder of those, loose files, a kubeconfig, an archive, or ssh://[user@]host[:port] [default: this machine]
+    /// A node's root folder, a folder of those, loose files, a kubeconfig, an archive, ssh://[user@]host[:port], k8s://[CONTEXT], or Kubernetes objects in a file or on standard input (-) [default: this machine]
     #[arg(value_name = "SOURCE", help_heading = "Sources")]
     pub sources: Vec<PathBuf>,
     #[command(flatten)]
@@ -76,6 +79,12 @@ impl SourceArgs {
         for source in &self.sources {
             match source.to_str() {
                 Some(url) if url.starts_with("ssh://") => sources.add_ssh(url, &ssh)?,
+                Some(url) if url.starts_with(KUBERNETES) => {
+                    sources.add_kubernetes(&access_to(url))?
+                }
+                _ if input::is_stdin(source) => {
+                    sources.add_objects("stdin", input::open(source)?)?
+                }
                 _ => sources.add_path(source)?,
             }
         }
@@ -107,6 +116,19 @@ impl SourceArgs {
         Ok(self.open()?.read()?)
     }
 
+    /// The same sources, with the running cluster in place of copies of its objects.
+    pub fn changeable(&self, opened: &Sources) -> SourceArgs {
+        let mut changeable = self.clone();
+        let is_copy = |source: &PathBuf| {
+            input::is_stdin(source) || copies_of_objects(opened).contains(source)
+        };
+        changeable.sources.retain(|source| !is_copy(source));
+        if changeable.sources.len() < self.sources.len() {
+            changeable.sources.push(KUBERNETES.into());
+        }
+        changeable
+    }
+
     /// `kubepki VERB` with these sources, to be pasted into a shell.
     pub fn command(&self, verb: &str) -> String {
         let mut line = ShellLine(format!("kubepki {verb}"));
@@ -124,6 +146,13 @@ impl SourceArgs {
         }
         line.0
     }
+}
+
+fn access_to(url: &str) -> Access {
+    let context = &url[KUBERNETES.len()..];
+    let mut access = Access::default();
+    access.context = (!context.is_empty()).then(|| context.into());
+    access
 }
 
 impl RemoteArgs {

@@ -1,16 +1,19 @@
 //! The last lines of a changing command: what has happened, and what to do next.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use pki_core::{Operation, Plan};
+use pki_core::{Change, Operation, Plan};
 
 use super::page::{BOLD, DOUBT, GOOD, Page};
-use super::words::count;
+use super::words::{count, whole_object};
 
 /// What was done with a plan.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PlanFate<'a> {
     Shown,
+    /// It was shown, and is for objects that cannot be written.
+    OfCopy,
     Exported {
         folder: &'a Path,
     },
@@ -18,6 +21,12 @@ pub enum PlanFate<'a> {
         /// The command that undoes it.
         rollback: &'a str,
     },
+}
+
+impl PlanFate<'_> {
+    pub fn is_only_shown(self) -> bool {
+        matches!(self, PlanFate::Shown | PlanFate::OfCopy)
+    }
 }
 
 /// Unless the plan was only shown, its certificate requests are in `requests_folder`.
@@ -34,7 +43,7 @@ pub fn render(plan: &Plan, fate: PlanFate, requests_folder: &Path) -> String {
     if !plan.is_empty() && !plan.unseen_nodes().is_empty() {
         let when = match fate {
             PlanFate::Applied { .. } => "Now",
-            PlanFate::Shown | PlanFate::Exported { .. } => "Afterwards,",
+            _ => "Afterwards,",
         };
         let nodes = plan.unseen_nodes().join(", then on ");
         page.paragraph(&format!("{when} run this on {nodes}."));
@@ -49,18 +58,45 @@ fn has_nothing_to_say(plan: &Plan) -> bool {
         && plan.waves().is_empty()
 }
 
+/// Such as "3 files on 2 nodes and 1 object".
+fn extent(changes: &[Change]) -> String {
+    let (of_files, of_objects): (Vec<_>, Vec<_>) =
+        changes.iter().partition(|change| change.object.is_none());
+    let mut parts = Vec::new();
+    if !of_files.is_empty() {
+        let nodes = of_files.chunk_by(|a, b| a.node == b.node).count();
+        parts.push(format!(
+            "{} on {}",
+            count(of_files.len(), "file"),
+            count(nodes, "node")
+        ));
+    }
+    let objects: BTreeSet<_> = of_objects
+        .iter()
+        .flat_map(|change| &change.object)
+        .map(whole_object)
+        .collect();
+    if !objects.is_empty() {
+        parts.push(count(objects.len(), "object"));
+    }
+    parts.join(" and ")
+}
+
 fn write_fate(page: &mut Page, plan: &Plan, fate: PlanFate) {
-    let changes = plan.changes();
-    let nodes = changes.chunk_by(|a, b| a.node == b.node).count();
-    let extent = format!(
-        "{} on {}",
-        count(changes.len(), "file"),
-        count(nodes, "node")
-    );
+    let extent = extent(plan.changes());
     match fate {
         PlanFate::Shown => {
             let lead = format!("This would change {extent}.");
             page.line(BOLD, &lead, " Add --apply to carry it out.", 0);
+        }
+        PlanFate::OfCopy => {
+            let lead = format!("This would change {extent}.");
+            page.line(
+                BOLD,
+                &lead,
+                " To carry it out, give k8s:// in place of the copy, and add --apply.",
+                0,
+            );
         }
         PlanFate::Exported { folder } => {
             let advice = format!(
@@ -88,7 +124,7 @@ fn write_requests(page: &mut Page, plan: &Plan, fate: PlanFate, folder: &Path) {
         first.authority,
         count(plan.requests().len(), "certificate")
     ));
-    if fate == PlanFate::Shown {
+    if fate.is_only_shown() {
         page.paragraph(
             "Give a node that does, such as a control plane, or add --apply to write certificate requests.",
         );

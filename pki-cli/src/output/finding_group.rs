@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use pki_core::{Fact, Finding, Link, Report};
 
-use super::words::{count, describe_link, first_of};
+use super::words::{count, describe_link, first_of, place_of};
 
 const MOST_FILES: usize = 12;
 const MOST_EVIDENCE: usize = 10;
@@ -35,6 +35,7 @@ pub fn fold(findings: &[Finding]) -> Vec<FindingGroup<'_>> {
             finding.severity,
             finding.rule,
             &finding.detail,
+            finding.object.is_some(),
             manual_fix(finding),
         );
         let index = *index_by_kind.entry(kind).or_insert(groups.len());
@@ -79,12 +80,18 @@ impl<'r> FindingGroup<'r> {
         Some(match (&setting.path, setting.line) {
             (path, Some(line)) if *path == self.first.path => format!("line {line}, {name}"),
             (Some(path), Some(line)) => format!("named by {path}:{line}, {name}"),
+            (Some(path), None) if self.first.object.is_some() => {
+                format!("named by {}, {name}", path.replacen('/', " ", 1))
+            }
             _ => format!("from {name}"),
         })
     }
 
     /// A line for each further file, with the nodes on which it has the fault.
     pub fn other_files(&self) -> Vec<String> {
+        if self.first.object.is_some() {
+            return self.other_objects();
+        }
         let files = self.others_by_file();
         let mut lines = Vec::new();
         for file in files.iter().take(MOST_FILES) {
@@ -93,6 +100,22 @@ impl<'r> FindingGroup<'r> {
         if files.len() > MOST_FILES {
             let rest = count(files.len() - MOST_FILES, "more file");
             lines.push(format!("and {rest}; --verbose lists them"));
+        }
+        lines
+    }
+
+    fn other_objects(&self) -> Vec<String> {
+        let mut lines: Vec<String> = self
+            .others
+            .iter()
+            .take(MOST_FILES)
+            .map(|other| place_of(other))
+            .collect();
+        if self.others.len() > MOST_FILES {
+            lines.push(format!(
+                "and {} more; --verbose lists them",
+                self.others.len() - MOST_FILES
+            ));
         }
         lines
     }
@@ -136,6 +159,8 @@ impl<'r> FindingGroup<'r> {
     pub fn repair_effect(&self) -> String {
         if self.others.is_empty() {
             self.first.fix.clone()
+        } else if self.first.object.is_some() {
+            format!("plans the repair of all {}", self.size())
         } else {
             format!("plans the repair of all {} files", self.size())
         }

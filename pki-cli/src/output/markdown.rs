@@ -18,7 +18,14 @@ pub fn render(report: &Report, repair: &str) -> String {
         text += &format!("\n### {}: {}\n\n", first.severity, first.rule);
         text += &format!("{}\n\n", code_span(&first.message));
         text += "| | |\n|---|---|\n";
-        text += &table_row("file", &place_of(first));
+        text += &table_row(
+            if first.object.is_some() {
+                "object"
+            } else {
+                "file"
+            },
+            &place_of(first),
+        );
         for row in group.table(report, repair) {
             text += &table_row(row.label, &row.value);
         }

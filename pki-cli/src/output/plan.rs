@@ -32,7 +32,12 @@ pub fn render(plan: &Plan) -> String {
 
 fn write_changes(page: &mut Page, plan: &Plan) {
     for change in plan.changes().iter().take(MOST_CHANGES) {
-        page.line(BOLD, "", &format!("{}:{}", change.node, change.path), 2);
+        page.line(
+            BOLD,
+            "",
+            &place(&change.node, Some(&change.path), change.object.as_ref()),
+            2,
+        );
         for reason in &change.reasons {
             page.fact("why", reason);
         }
@@ -100,6 +105,11 @@ fn write_waves(page: &mut Page, plan: &Plan) {
 }
 
 fn describe_restarts(restarts: &[Restart]) -> String {
+    if let [only] = restarts
+        && let Some(workload) = &only.object
+    {
+        return workload.to_string();
+    }
     if let Some(first) = restarts.first()
         && restarts.iter().all(|restart| restart.node == first.node)
     {
@@ -114,7 +124,7 @@ fn write_refused_edits(page: &mut Page, plan: &Plan) {
     for alike in refused.chunk_by(|a, b| a.reason == b.reason && a.fix == b.fix) {
         let places = alike
             .iter()
-            .map(|edit| place(&edit.node, edit.path.as_deref()));
+            .map(|edit| place(&edit.node, edit.path.as_deref(), edit.object.as_ref()));
         page.gap();
         page.headline(BAD, "refused", &alike[0].reason);
         page.place(&first_of(places, 3));

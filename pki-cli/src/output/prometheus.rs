@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
-use pki_core::{Finding, Link, ListedCertificate, Report, Role, Rule, Severity, Time, Verdict};
+use pki_core::{
+    End, Finding, Link, ListedCertificate, ObjectRef, Report, Role, Rule, Severity, Time, Verdict,
+};
 
 use super::escape::backslashed;
 use super::words::file_name;
@@ -146,7 +148,8 @@ fn is_read_error(finding: &Finding) -> bool {
 fn add_certificates(metrics: &mut Metrics, certificates: &[ListedCertificate], now: Time) {
     let mut used_labels = HashSet::new();
     for listed in certificates {
-        if listed.roles.is_empty() {
+        // kubepki knows no client of most Secrets, and something may well use them.
+        if listed.roles.is_empty() && secret_of(listed).is_none() {
             continue;
         }
         let cert = &listed.certificate;
@@ -165,6 +168,13 @@ fn add_certificates(metrics: &mut Metrics, certificates: &[ListedCertificate], n
     }
 }
 
+fn secret_of(listed: &ListedCertificate) -> Option<&ObjectRef> {
+    listed
+        .object
+        .as_ref()
+        .filter(|object| object.kind == "Secret")
+}
+
 fn certificate_labels(listed: &ListedCertificate) -> Labels {
     let cert = &listed.certificate;
     let mut labels = Labels::default()
@@ -172,6 +182,15 @@ fn certificate_labels(listed: &ListedCertificate) -> Labels {
         .with("filepath", &listed.path)
         .with("node", &listed.node)
         .with("serial_number", &cert.serial);
+    if let Some(secret) = secret_of(listed) {
+        labels = labels
+            .with(
+                "secret_namespace",
+                secret.namespace.as_deref().unwrap_or(""),
+            )
+            .with("secret_name", &secret.name)
+            .with("secret_key", secret.key.as_deref().unwrap_or(""));
+    }
     if let Some(entry) = &listed.entry {
         let section = if listed.roles == [Role::Ca] {
             "cluster"
@@ -205,11 +224,19 @@ fn add_finding(metrics: &mut Metrics, finding: &Finding) {
 }
 
 fn add_link(metrics: &mut Metrics, link: &Link) {
+    let object_of = |end: &End| {
+        end.object
+            .as_ref()
+            .map(ObjectRef::to_string)
+            .unwrap_or_default()
+    };
     let labels = Labels::default()
         .with("kind", &link.kind.to_string())
         .with("client_node", &link.client.node)
         .with("client", &link.client.name)
         .with("server_node", &link.server.node)
+        .with("client_object", &object_of(&link.client))
+        .with("server_object", &object_of(&link.server))
         .with("url", link.url.as_deref().unwrap_or(""));
     let verdict = match link.verdict {
         Verdict::Ok => 1,

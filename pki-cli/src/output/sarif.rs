@@ -43,11 +43,17 @@ fn result(finding: &Finding) -> Value {
     let message = plain_text(&format!("{}. Fix: {}", finding.message, finding.fix));
     let path = finding.path.as_deref().unwrap_or("");
     let uri = percent_encoded(&format!("{}{path}", finding.node));
+    let mut location = json!({"physicalLocation": {"artifactLocation": {"uri": uri}}});
+    if finding.object.is_some() {
+        location["physicalLocation"]["artifactLocation"]["uri"] =
+            percent_encoded(&finding.node).into();
+        location["logicalLocations"] = json!([{"fullyQualifiedName": path, "kind": "resource"}]);
+    }
     json!({
         "ruleId": finding.rule.id(),
         "level": level,
         "message": {"text": message},
-        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}}}],
+        "locations": [location],
     })
 }
 

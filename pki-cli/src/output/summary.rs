@@ -20,7 +20,11 @@ pub fn totals(report: &Report) -> String {
     }
     let nodes = count(report.nodes.len(), "node");
     let links = count(report.links.len(), "connection");
-    let mut totals = format!("{nodes}, {links}");
+    let mut totals = if report.nodes.is_empty() {
+        links
+    } else {
+        format!("{nodes}, {links}")
+    };
     if !verdicts.is_empty() {
         totals += &format!(": {}", verdicts.join(", "));
     }
@@ -32,15 +36,17 @@ pub fn totals(report: &Report) -> String {
 
 /// A sentence to follow the totals, with the space before it. It is empty if nothing will expire.
 pub fn next_expiry(report: &Report) -> String {
-    match &report.next_expiry {
-        Some(next) => format!(
-            " Next expiry: {} on {}, {}.",
-            file_name(&next.path),
-            next.node,
-            relative(next.not_after, report.at)
-        ),
-        None => String::new(),
-    }
+    let Some(next) = &report.next_expiry else {
+        return String::new();
+    };
+    let what = match &next.object {
+        Some(object) => object.to_string(),
+        None => format!("{} on {}", file_name(&next.path), next.node),
+    };
+    format!(
+        " Next expiry: {what}, {}.",
+        relative(next.not_after, report.at)
+    )
 }
 
 pub fn notes(report: &Report) -> Vec<String> {
@@ -64,14 +70,21 @@ pub fn notes(report: &Report) -> Vec<String> {
     if !report.complete {
         notes.push("not everything could be judged, so this is no clean bill of health".into());
     }
+    let material = if report.nodes.is_empty() {
+        "objects"
+    } else {
+        "files"
+    };
     if report.live {
         let tried = report.links.iter().filter(|link| link.observed.is_some());
         notes.push(format!(
-            "{} tried; the others are judged from files",
+            "{} tried; the others are judged from {material}",
             count(tried.count(), "connection")
         ));
     } else if report.count_findings(Severity::Error) == 0 {
-        notes.push("judged from files; reachability was not tested (--live does that)".into());
+        notes.push(format!(
+            "judged from {material}; reachability was not tested (--live does that)"
+        ));
     }
     notes
 }

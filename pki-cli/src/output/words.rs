@@ -1,18 +1,31 @@
 //! Small pieces of wording that the formats share.
 
+use pki_core::unstable::webhook_of;
 pub use pki_core::unstable::{count, first_of, relative};
-use pki_core::{End, Finding, Link, Restart};
+use pki_core::{End, Finding, Link, ObjectRef, Restart};
 
-/// `node:path`, or the node alone.
-pub fn place(node: &str, path: Option<&str>) -> String {
-    match path {
-        Some(path) => format!("{node}:{path}"),
-        None => node.into(),
+/// `node:path`, or the node alone. An object speaks for itself, since a run has those of one cluster only.
+pub fn place(node: &str, path: Option<&str>, object: Option<&ObjectRef>) -> String {
+    match (object, path) {
+        (Some(object), _) => object.to_string(),
+        (None, Some(path)) => format!("{node}:{path}"),
+        (None, None) => node.into(),
     }
 }
 
 pub fn place_of(finding: &Finding) -> String {
-    place(&finding.node, finding.path.as_deref())
+    place(
+        &finding.node,
+        finding.path.as_deref(),
+        finding.object.as_ref(),
+    )
+}
+
+/// Without the key.
+pub fn whole_object(object: &ObjectRef) -> String {
+    let mut whole = object.clone();
+    whole.key = None;
+    whole.to_string()
 }
 
 /// Who dials whom, and at which address. Where that is not known, the kind of link.
@@ -30,6 +43,17 @@ pub fn describe_link(link: &Link) -> String {
 
 /// A loose file is a node of its own, under its own name.
 fn describe_end(end: &End) -> String {
+    if let Some(object) = &end.object {
+        let whole = whole_object(object);
+        return match &object.namespace {
+            _ if end.name == whole => whole,
+            Some(_) => format!("{} in {whole}", end.name),
+            None => {
+                let webhook = object.key.as_deref().and_then(webhook_of);
+                format!("{} for {}", end.name, webhook.unwrap_or(&object.name))
+            }
+        };
+    }
     if end.name == end.node {
         return end.name.clone();
     }

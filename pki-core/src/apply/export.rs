@@ -62,7 +62,7 @@ impl Plan {
             [only] => only,
             _ => sources.store(&journal.node)?,
         };
-        let snapshot = sources.read()?;
+        let snapshot = sources.read_nodes()?;
         let mut writes = journal.writes(&store.name)?;
         // Old contents show whether this is the right node. Where there are none, only its name can.
         let replaces_a_file = writes.iter().any(|write| write.old.content().is_some());

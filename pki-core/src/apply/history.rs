@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::journal_files::{self, NodeJournal};
+use super::objects::{self, RecordedChange};
 use crate::error::Result;
 use crate::source::Sources;
 use crate::time::Time;
@@ -51,7 +52,33 @@ pub fn history(sources: &Sources) -> Result<Vec<HistoryEntry>> {
             interrupted: interrupted.contains(id),
         });
     }
+    if let Some((source, api)) = sources.api() {
+        for (id, change) in objects::find(api)? {
+            add_objects(&mut entries, id, source, &change);
+        }
+        entries.sort_by(|a, b| a.id.cmp(&b.id));
+    }
     Ok(entries)
+}
+
+/// A rollback takes the record off each object, so no change of theirs is ever listed as undone.
+fn add_objects(entries: &mut Vec<HistoryEntry>, id: String, source: &str, change: &RecordedChange) {
+    let known = entries.iter().position(|entry| entry.id == id);
+    let index = known.unwrap_or(entries.len());
+    if known.is_none() {
+        let (title, time) = change.title_and_time();
+        let files = BTreeMap::new();
+        entries.push(HistoryEntry {
+            id,
+            title,
+            time,
+            files,
+            undone: false,
+            interrupted: false,
+        });
+    }
+    entries[index].files.insert(source.into(), change.paths());
+    entries[index].interrupted |= change.is_unfinished;
 }
 
 fn files_by_node(journals: &[NodeJournal]) -> BTreeMap<String, Vec<String>> {

@@ -7,8 +7,10 @@ mod journal;
 mod journal_files;
 mod locks;
 mod node_change;
+mod objects;
 mod parking;
 mod recover;
+mod recovery;
 mod replace;
 mod rollback;
 mod transaction;
@@ -21,5 +23,6 @@ pub(crate) use self::journal::DueRestart;
 pub(crate) use self::locks::Locks;
 #[cfg(feature = "live")]
 pub(crate) use self::parking::PARKING;
-pub use self::recover::{Recovery, recover};
+pub use self::recover::recover;
+pub use self::recovery::Recovery;
 pub use self::rollback::plan_rollback;

@@ -1,69 +1,18 @@
 //! Finishes or undoes what an interrupted run left behind.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use super::journal_files;
 use super::locks::Locks;
 use super::node_change::NodeChange;
-use super::{parking, transaction};
+use super::recovery::Recovery;
+use super::{objects, parking, transaction};
 use crate::error::{Error, Result};
 use crate::home::PENDING_JOURNAL;
 use crate::snapshot::Entry;
 use crate::source::Sources;
 use crate::store::NodeStore;
 use crate::text::some_of;
-
-/// What became of an interrupted change.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Recovery {
-    /// The change was finished.
-    #[non_exhaustive]
-    Finished {
-        /// The change's [title](crate::Plan::title).
-        title: String,
-    },
-    /// The change was undone.
-    #[non_exhaustive]
-    Undone {
-        /// The change's [title](crate::Plan::title).
-        title: String,
-    },
-    /// Someone had changed one of its files on a node since, so that node's files were left as they are.
-    #[non_exhaustive]
-    NodeLeftAlone {
-        /// The node.
-        node: String,
-        /// The file that was changed.
-        path: String,
-    },
-    /// A manifest that was moved away for a restart was put back.
-    #[non_exhaustive]
-    ManifestRestored {
-        /// Its node.
-        node: String,
-    },
-}
-
-impl fmt::Display for Recovery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Recovery::Finished { title } => write!(f, "an interrupted {title} was finished"),
-            Recovery::Undone { title } => write!(f, "an interrupted {title} was undone"),
-            Recovery::NodeLeftAlone { node, path } => write!(
-                f,
-                "{node}:{path} was changed after a change was interrupted, so the files of {node} stay as they are; `kubepki repair` mends what is left"
-            ),
-            Recovery::ManifestRestored { node } => {
-                write!(
-                    f,
-                    "a manifest on {node} was put back after an interrupted restart"
-                )
-            }
-        }
-    }
-}
 
 /// Finishes or undoes whatever an earlier run left half done, and says which.
 ///
@@ -89,6 +38,9 @@ pub fn recover(sources: &Sources) -> Result<Vec<Recovery>> {
     }
     for changes in changes_by_id.into_values() {
         recoveries.extend(recover_change(sources, changes)?);
+    }
+    if let Some((_, api)) = sources.api() {
+        recoveries.extend(objects::recover(api)?);
     }
     Ok(recoveries)
 }

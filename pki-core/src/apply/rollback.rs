@@ -2,6 +2,7 @@
 
 use super::confirm;
 use super::journal_files::{self, NodeJournal, RecordedChanges};
+use super::objects;
 use crate::check::{CheckOptions, check};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Operation, Plan, RollbackInfo, Write};
@@ -23,23 +24,42 @@ use crate::time::Time;
 pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
     let changes = journal_files::finished(sources)?;
     let snapshot = sources.read()?;
-    let Some(journals) = last_standing(&changes) else {
-        let no_writes = Vec::new();
-        return Ok(Plan::of_writes(
-            &snapshot,
-            Operation::Rollback,
-            "",
-            no_writes,
-        ));
-    };
-    require_undoable(journals)?;
-    let writes = reversed_writes(journals)?;
+    let mut of_nodes = last_standing(&changes);
+    let mut of_objects = None;
+    if let Some((source, api)) = sources.api() {
+        of_objects = objects::find(api)?
+            .pop_last()
+            .map(|(id, change)| (id, change, source, api));
+    }
+    let node_id = of_nodes.map(|journals| journals[0].journal.id.clone());
+    let object_id = of_objects.as_ref().map(|(id, ..)| id.clone());
+    let last_id = node_id.clone().max(object_id.clone());
+    of_nodes = of_nodes.filter(|_| node_id == last_id);
+    of_objects = of_objects.filter(|_| object_id == last_id);
 
-    let change = &journals[0].journal;
-    let why = format!("undoes {} of {}", change.title, change.time);
+    let mut writes = Vec::new();
+    let mut why = String::new();
+    if let Some(journals) = of_nodes {
+        require_undoable(journals)?;
+        writes = reversed_writes(journals)?;
+        why = format!(
+            "undoes {} of {}",
+            journals[0].journal.title, journals[0].journal.time
+        );
+    }
     let mut plan = Plan::of_writes(&snapshot, Operation::Rollback, &why, writes);
+    if let Some((_, change, source, api)) = of_objects {
+        let (title, time) = change.title_and_time();
+        plan.add_recorded_objects(
+            &format!("undoes {title} of {time}"),
+            change.reversed_writes(api, source)?,
+        );
+    }
+    if last_id.is_none() {
+        return Ok(plan);
+    }
     plan.rollback = RollbackInfo {
-        undoes: Some(change.id.clone()),
+        undoes: last_id,
         is_final: false,
     };
     plan.remaining = match check(&plan.after, &CheckOptions::at(Time::now())) {

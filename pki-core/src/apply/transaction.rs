@@ -15,6 +15,7 @@ use super::confirm;
 use super::journal::{DueRestart, Journal};
 use super::locks::Locks;
 use super::node_change::NodeChange;
+use super::objects::ObjectChange;
 use crate::config::path;
 use crate::error::{Error, Result};
 use crate::home::{HISTORY, PENDING_JOURNAL};
@@ -25,7 +26,7 @@ use crate::store::NodeStore;
 use crate::time::Time;
 
 impl Plan {
-    /// Writes the plan to its nodes, as one transaction. Call [`recover`](crate::recover) before you read the
+    /// Writes the plan to its nodes, as one transaction, and then to its objects, as another. Call [`recover`](crate::recover) before you read the
     /// snapshot to plan from.
     ///
     /// ```no_run
@@ -59,6 +60,7 @@ impl Plan {
         for store in &stores {
             store.require_writable()?;
         }
+        let of_objects = ObjectChange::prepare(self, sources)?;
         let _locks = Locks::take(sources, stores.clone())?;
         let planned_nodes = self.after.nodes.iter().map(|node| (&*node.name, node));
         let transaction = Transaction {
@@ -70,7 +72,13 @@ impl Plan {
             restarts,
         };
         let changes = sources.try_each(&stores, |store| transaction.change_on(store))?;
-        carry_out(sources, &changes)
+        carry_out(sources, &changes)?;
+        match of_objects.map_or(Ok(()), |change| change.carry_out(&transaction.id)) {
+            Err(error) if !changes.is_empty() => Err(error
+                .within("the nodes' files are changed, but")
+                .after_writing()),
+            outcome => outcome,
+        }
     }
 }
 

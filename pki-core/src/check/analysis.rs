@@ -14,7 +14,7 @@ use super::options::CheckOptions;
 use super::rules::files::FileMalformed;
 use super::rules::{self, clock, problems};
 use super::wrong_path::{PathCheck, WrongPaths};
-use super::{asides, by_hand, loose, not_judged, spare};
+use super::{asides, by_hand, loose, not_judged, objects, spare};
 use crate::cluster::{Cluster, ClusterLink, Importance, Machine, TrustIndex};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::Severity;
@@ -68,7 +68,10 @@ impl<'a> Analysis<'a> {
         } else {
             cluster.links.par_iter().map(judge_link).collect()
         };
-        let wrong_paths = WrongPaths::find(cluster, &judgements, now);
+        let wrong_paths = match cluster.objects() {
+            Some(_) => WrongPaths::default(),
+            None => WrongPaths::find(cluster, &judgements, now),
+        };
         let trust_index = TrustIndex::weighted(cluster, trusted_node, wrong_paths.misnamed_uses());
         let mut analysis = Analysis {
             context: CheckContext {
@@ -84,7 +87,10 @@ impl<'a> Analysis<'a> {
             options: options.clone(),
             trusted_node,
         };
-        analysis.diagnostics = analysis.diagnose();
+        analysis.diagnostics = match cluster.objects() {
+            Some(of_cluster) => objects::diagnose(&analysis, of_cluster),
+            None => analysis.diagnose(),
+        };
         if !options.trust_clock {
             analysis.clock_doubt = clock::doubt(cluster, now);
         }
@@ -219,6 +225,9 @@ impl<'a> Analysis<'a> {
 /// Nothing found is never healthy.
 pub(crate) fn require_material(cluster: &Cluster) -> Result<()> {
     let mut machines = cluster.machines.iter();
+    if cluster.objects().is_some() {
+        return objects::require_material(cluster);
+    }
     if machines.any(|machine| has_material(machine, cluster.node(machine.index))) {
         return Ok(());
     }

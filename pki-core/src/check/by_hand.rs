@@ -81,7 +81,7 @@ fn would_lose_entries(remedy: &Remedy) -> bool {
 }
 
 /// `None` if the rule's own words will do.
-fn words(diagnostic: &Diagnostic) -> Option<String> {
+pub(super) fn words(diagnostic: &Diagnostic) -> Option<String> {
     let additions = additions(&diagnostic.remedies);
     if !additions.is_empty() {
         return Some(format!(
@@ -106,7 +106,7 @@ fn words(diagnostic: &Diagnostic) -> Option<String> {
 }
 
 /// What a new certificate needs, and the old one lacks.
-fn additions(remedies: &[Remedy]) -> BTreeSet<String> {
+pub(super) fn additions(remedies: &[Remedy]) -> BTreeSet<String> {
     let mut additions = BTreeSet::new();
     for remedy in remedies {
         additions.insert(match remedy {

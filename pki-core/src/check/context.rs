@@ -63,8 +63,10 @@ impl CheckContext<'_> {
     /// A setting with its node, file and line, as far as it has them.
     pub fn locate_setting(&self, node: usize, origin: &Origin) -> String {
         match origin.path() {
-            Some(_) => format!("{}:{origin}", self.cluster.machines[node].name),
-            None => origin.to_string(),
+            Some(_) if self.cluster.objects().is_none() => {
+                format!("{}:{origin}", self.cluster.machines[node].name)
+            }
+            _ => origin.to_string(),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::analysis::Analysis;
+use super::objects;
 use super::report::{NotJudged, Verdict};
 use super::rules::Rule;
 use crate::cluster::{ClusterLink, Machine};
@@ -13,6 +14,9 @@ use crate::text::first_of;
 impl Analysis<'_> {
     /// One date is enough.
     pub(super) fn has_judged_anything(&self) -> bool {
+        if self.cluster().objects().is_some() {
+            return objects::has_anything_to_judge(self.cluster());
+        }
         let mut links = self.links();
         let mut diagnostics = self.diagnostics.iter();
         let mut machines = self.cluster().machines.iter();

@@ -38,6 +38,11 @@ impl Findings {
         }
     }
 
+    /// Objects belong to many applications, so one's fault explains none of another's.
+    pub fn into_separate(self) -> Vec<Diagnostic> {
+        self.by_topic.into_values().collect()
+    }
+
     /// Folds each finding into one on its node that explains it, and puts the gravest first.
     pub fn finish(self) -> Vec<Diagnostic> {
         let mut diagnostics: Vec<_> = self.by_topic.into_values().collect();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::judge::{Judge, Judgement};
+use super::objects::{bundles, peers};
 use super::rejected::RejectedChain;
 use super::rules::{
     self, authority, client_auth, connection, dates, identity, keys, names, problems, revocation,
@@ -41,6 +42,10 @@ struct VerifyingEnd<'a> {
 
 impl Judge<'_> {
     fn connection(&mut self) {
+        if let Some(ends) = &self.link.objects {
+            self.judgement.missing = ends.lacks.clone();
+            bundles::check(self, ends);
+        }
         if let Some(kubeconfig) = self.link.client.broken_kubeconfig() {
             problems::loads(self, kubeconfig);
             return;
@@ -164,7 +169,15 @@ impl Judge<'_> {
         identity::check_allow_lists(self, credential, server);
         identity::check_subject(self, credential);
         revocation::check(self, credential, server);
-        names::check_source_address(self, credential, server);
+        match self
+            .link
+            .objects
+            .as_ref()
+            .and_then(|ends| ends.dialling_pod)
+        {
+            Some(pod) => peers::check_source(self, credential, server, pod),
+            None => names::check_source_address(self, credential, server),
+        }
     }
 
     fn verify(&mut self, credential: &Arc<Credential>, end: &VerifyingEnd) {

@@ -16,6 +16,7 @@ mod ignore;
 mod judge;
 mod loose;
 mod not_judged;
+pub(crate) mod objects;
 mod options;
 mod order;
 mod owners_fix;

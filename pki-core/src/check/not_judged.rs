@@ -1,7 +1,10 @@
 //! Lists what a check saw and left out.
 
+use std::collections::HashSet;
+
 use super::report::{NotJudged, Report};
 use crate::cluster::{Cluster, Membership, ProblemKind};
+use crate::model::ObjectName;
 use crate::snapshot::Snapshot;
 
 /// What lies on the cluster's nodes.
@@ -15,12 +18,15 @@ pub(super) fn on_nodes(cluster: &Cluster) -> Vec<NotJudged> {
                 reason: format!("it could not be read ({why})"),
             });
         }
-        let first_of_node = list.len();
+        let mut seen = HashSet::new();
         let mut add = |path: &str, reason: String| {
-            let place = format!("{}:{}", node.name, node.shown(path));
-            let entry = NotJudged { place, reason };
-            if !list[first_of_node..].contains(&entry) {
-                list.push(entry);
+            let place = if path.is_empty() {
+                node.name.to_string()
+            } else {
+                node.place(path)
+            };
+            if seen.insert((place.clone(), reason.clone())) {
+                list.push(NotJudged { place, reason });
             }
         };
         for omission in node.facts.omissions.iter().chain(&machine.omissions) {
@@ -33,6 +39,13 @@ pub(super) fn on_nodes(cluster: &Cluster) -> Vec<NotJudged> {
                 ProblemKind::Unreadable | ProblemKind::Undecided(_) | ProblemKind::Unconfirmed
             ) {
                 add(&problem.path, format!("it {}", problem.message));
+            } else if problem.kind == ProblemKind::NotGiven && node.objects.is_some() {
+                // One entry stands for all keys of an object.
+                let object = ObjectName::of(&problem.path).map(|object| object.path());
+                add(
+                    object.as_deref().unwrap_or(&problem.path),
+                    format!("it {}", problem.message),
+                );
             }
         }
     }

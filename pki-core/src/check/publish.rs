@@ -16,7 +16,7 @@ use crate::cluster::{
 };
 use crate::config::url::Url;
 use crate::layout::{Component, Role};
-use crate::model::{LinkKind, Origin};
+use crate::model::{LinkKind, ObjectRef, Origin};
 use crate::snapshot::StatedBy;
 use crate::text::some_of;
 use crate::time::Time;
@@ -78,6 +78,7 @@ impl Analysis<'_> {
         finding.severity = diagnostic.severity;
         if !diagnostic.location.is_whole_node() {
             finding.path = Some(node.shown(&diagnostic.location.path));
+            finding.object = node.object_at(&diagnostic.location.path);
         }
         let origin = &diagnostic.origin;
         if *origin != Origin::Found {
@@ -98,6 +99,11 @@ impl Analysis<'_> {
 
     fn add_fix(&self, diagnostic: &Diagnostic, finding: &mut Finding) {
         let remedies = &diagnostic.remedies;
+        if self.cluster().objects().is_some() {
+            finding.repairable = diagnostic.is_repairable();
+            finding.fix = diagnostic.advice();
+            return;
+        }
         let mut unconfirmed = remedies.iter().filter_map(Remedy::unconfirmed_file);
         if let Some(fix) = owners_fix::in_place_of_repair(&self.context, diagnostic) {
             finding.fix = fix;
@@ -161,10 +167,16 @@ impl<'a> LinkWriter<'a> {
 
     pub fn write(&mut self, link: &'a ClusterLink, judgement: &Judgement) -> Link {
         let verdict = judgement.verdict();
+        let mut client = self.client_end(&link.client);
+        let mut server = self.server_end(link);
+        if let Some(ends) = &link.objects {
+            client = as_object(client, &ends.source, &ends.client);
+            server = as_object(server, &ends.source, &ends.server);
+        }
         Link {
             kind: link.kind,
-            client: self.client_end(&link.client),
-            server: self.server_end(link),
+            client,
+            server,
             url: link.dial.as_ref().map(|dial| self.url(&dial.url)),
             verdict,
             missing: judgement
@@ -235,9 +247,21 @@ impl<'a> LinkWriter<'a> {
                 name: name.into(),
                 presents: presents.map(shown),
                 trusts: trusts.map(shown),
+                object: None,
             })
         });
         end.clone()
+    }
+}
+
+fn as_object(end: Arc<End>, source: &str, path: &Option<Arc<str>>) -> Arc<End> {
+    match path {
+        Some(path) => Arc::new(End {
+            node: source.into(),
+            object: ObjectRef::at(path),
+            ..End::clone(&end)
+        }),
+        None => end,
     }
 }
 
@@ -245,6 +269,7 @@ fn absent_end(kind: LinkKind, node: &str) -> End {
     let component = match kind {
         LinkKind::EtcdPeer | LinkKind::EtcdClient => Component::Etcd,
         LinkKind::Kubelet => Component::Kubelet,
+        LinkKind::Webhook | LinkKind::Apiservice => Component::InPod,
         _ => Component::ApiServer,
     };
     End {
@@ -252,6 +277,7 @@ fn absent_end(kind: LinkKind, node: &str) -> End {
         name: component.name().into(),
         presents: None,
         trusts: None,
+        object: None,
     }
 }
 
@@ -319,6 +345,7 @@ fn next_expiry(cluster: &Cluster, now: Time) -> Option<Expiry> {
     Some(Expiry {
         node: node.name.to_string(),
         path: node.shown(file.path()),
+        object: node.object_at(file.path()),
         not_after,
     })
 }

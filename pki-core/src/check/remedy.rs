@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::rules::Rule;
 use crate::cluster::{Credential, FileUse, Identity, Machine, RotatedPair};
 use crate::layout::{Component, OwnedChange};
-use crate::model::Realm;
+use crate::model::{Location, Realm};
 use crate::text::{count, join};
 use crate::x509::{Certificate, Host, PublicKey, Usage};
 
@@ -24,6 +24,8 @@ pub(crate) enum Remedy {
     AddCa(Arc<FileUse>, Certificate),
     /// Make a CA file hold these CAs and no others.
     ReplaceCas(Arc<FileUse>, Vec<Certificate>),
+    /// Make a kubeconfig that has no context embed these CAs.
+    EmbedCas(Location, Vec<Certificate>),
     /// Issue this CA again with the same key.
     Extend(Certificate),
     /// Make the file sign or verify tokens with this key.
@@ -52,7 +54,7 @@ impl Remedy {
             | Remedy::AddCa(file, _)
             | Remedy::ReplaceCas(file, _)
             | Remedy::TokenKey(file, _) => vec![file],
-            Remedy::Extend(_) => Vec::new(),
+            Remedy::Extend(_) | Remedy::EmbedCas(..) => Vec::new(),
         }
     }
 
@@ -93,6 +95,7 @@ impl Remedy {
             Remedy::TokenKey(..) => {
                 command(OwnedChange::StrayCopy).or(command(OwnedChange::TokenKey))
             }
+            Remedy::EmbedCas(..) => None,
             Remedy::Extend(ca) => {
                 let realm = machine.realm_of(ca).unwrap_or(Realm::Kubernetes);
                 command(OwnedChange::Ca(realm))
@@ -156,7 +159,7 @@ pub(super) fn describe(remedies: &[Remedy]) -> String {
                 extends_ca = true;
                 continue;
             }
-            Remedy::ReplaceCas(..) => {
+            Remedy::ReplaceCas(..) | Remedy::EmbedCas(..) => {
                 return "restores the cluster's CA, and reissues what the other one signed; their readers must restart"
                     .into();
             }

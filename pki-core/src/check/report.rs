@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::rules::{Code, Rule};
-use crate::model::{LinkKind, Severity};
+use crate::model::{LinkKind, ObjectRef, Severity};
 use crate::time::Time;
 
 /// The verdict on a cluster.
@@ -78,6 +78,9 @@ pub struct Finding {
     pub node: String,
     /// The file, as that node sees it. For a certificate inside a kubeconfig, the kubeconfig.
     pub path: Option<String>,
+    /// The object and key, if the fault lies in one. `node` is then the source's name, and `path` is `KIND/NAMESPACE/NAME/KEY`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
     /// The running component that it is about, if it was observed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<String>,
@@ -109,6 +112,7 @@ impl Finding {
             detail: code.detail().into(),
             node: node.into(),
             path: None,
+            object: None,
             component: None,
             named_by: None,
             message,
@@ -231,6 +235,9 @@ pub struct End {
     pub presents: Option<String>,
     /// The file that it trusts.
     pub trusts: Option<String>,
+    /// The object that stands for it, if any does. `node` is then the source's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
 }
 
 /// A unit, file, host, folder or context that was seen and left out.
@@ -268,6 +275,9 @@ pub struct Expiry {
     pub node: String,
     /// The file.
     pub path: String,
+    /// The object and key, if it lies in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
     /// The last instant at which it is valid.
     pub not_after: Time,
 }

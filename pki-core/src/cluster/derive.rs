@@ -10,8 +10,10 @@ use super::file_use::{Credential, FileUse};
 use super::link::ClusterLink;
 use super::links::{self, NodeProblem};
 use super::machine::Machine;
+use super::objects;
 use super::problem::{Problem, ProblemKind};
 use crate::model::Location;
+use crate::snapshot::objects::Objects;
 use crate::snapshot::{Node, Snapshot, View};
 
 /// Starting threads costs more than reading fewer nodes than this.
@@ -29,6 +31,11 @@ pub(crate) struct Cluster<'s> {
 
 impl<'s> Cluster<'s> {
     pub fn derive(snapshot: &'s Snapshot) -> Cluster<'s> {
+        if let [node] = &snapshot.nodes[..]
+            && let Some(objects) = &node.objects
+        {
+            return objects::derive(snapshot, objects);
+        }
         let read = |(index, node)| Machine::read(&View::new(node, None), index, &snapshot.topology);
         let machines = if snapshot.nodes.len() < NODES_WORTH_THREADS {
             snapshot.nodes.iter().enumerate().map(read).collect()
@@ -64,6 +71,11 @@ impl<'s> Cluster<'s> {
     /// What was read from the node with this index.
     pub fn node(&self, index: usize) -> &'s Node {
         &self.snapshot.nodes[index]
+    }
+
+    /// Set if this is the cluster of a snapshot [of objects](Snapshot::of_objects).
+    pub fn objects(&self) -> Option<&'s Objects> {
+        self.snapshot.nodes.first()?.objects.as_deref()
     }
 
     pub fn control_planes(&self) -> impl Iterator<Item = &Machine> {
@@ -134,7 +146,6 @@ impl<'s> Cluster<'s> {
 
     /// `node:path`, as a report writes it.
     pub fn locate(&self, location: &Location) -> String {
-        let node = self.node(location.node);
-        format!("{}:{}", node.name, node.shown(&location.path))
+        self.node(location.node).place(&location.path)
     }
 }

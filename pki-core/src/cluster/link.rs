@@ -19,6 +19,23 @@ pub(crate) struct ClusterLink {
     pub target: Target,
     pub dial: Option<Arc<Dial>>,
     pub importance: Importance,
+    /// Set if an end is a Kubernetes object.
+    pub objects: Option<Arc<ObjectEnds>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ObjectEnds {
+    /// The name of the source that has the objects.
+    pub source: Arc<str>,
+    /// The path of the object that stands for each end.
+    pub client: Option<Arc<str>>,
+    pub server: Option<Arc<str>>,
+    /// What the objects do not show, and the verdict depends on.
+    pub lacks: Option<String>,
+    /// An index into the objects' callers.
+    pub caller: Option<usize>,
+    /// For an etcd member, an index into the objects' pods.
+    pub dialling_pod: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -100,6 +117,8 @@ pub(crate) struct LinkId {
     kubeconfig: Option<Arc<str>>,
     server: ServerId,
     url: Option<Url>,
+    /// The objects at its ends, and the certificate served. The pods of one Service may serve several.
+    objects: Option<Box<[Option<Arc<str>>; 3]>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -118,6 +137,7 @@ impl ClusterLink {
             target,
             dial: None,
             importance: Importance::Listed,
+            objects: None,
         }
     }
 
@@ -137,6 +157,12 @@ impl ClusterLink {
             kubeconfig: kubeconfig.map(|file| file.path().clone()),
             server,
             url: self.dial.as_ref().map(|dial| dial.url.clone()),
+            objects: self.objects.as_ref().map(|ends| {
+                let served = self
+                    .server_credential()
+                    .map(|pair| pair.cert.path().clone());
+                Box::new([ends.client.clone(), ends.server.clone(), served])
+            }),
         }
     }
 

@@ -18,6 +18,7 @@ mod links;
 mod loose;
 mod machine;
 mod membership;
+pub(crate) mod objects;
 mod people;
 mod problem;
 mod program;
@@ -36,7 +37,7 @@ pub(crate) use derive::Cluster;
 #[cfg(feature = "live")]
 pub(crate) use discover::{find_units, recognise};
 pub(crate) use file_use::{Credential, FileKind, FileUse, Trust};
-pub(crate) use link::{ClusterLink, Dial, Importance, LinkId, Target, TlsTerminator};
+pub(crate) use link::{ClusterLink, Dial, Importance, LinkId, ObjectEnds, Target, TlsTerminator};
 #[cfg(feature = "live")]
 pub(crate) use link_map::LinkMap;
 pub(crate) use links::first_address;

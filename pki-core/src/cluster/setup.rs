@@ -123,7 +123,7 @@ pub(crate) fn record(node: &Node, topology: &Topology) -> Setup {
     setup
 }
 
-fn record_program(program: &Program, node: &Node) -> StoredProgram {
+pub(super) fn record_program(program: &Program, node: &Node) -> StoredProgram {
     let mut settings = Vec::new();
     for (name, value) in program
         .settings
@@ -163,7 +163,7 @@ fn record_program(program: &Program, node: &Node) -> StoredProgram {
     }
 }
 
-fn record_problem(problem: &Problem, node: &Node) -> StoredProblem {
+pub(super) fn record_problem(problem: &Problem, node: &Node) -> StoredProblem {
     let path = &*problem.path;
     let (rule, detail) = record_kind(problem.kind);
     StoredProblem {

@@ -9,11 +9,12 @@ use super::link::{ClusterLink, Importance};
 use super::machine::Machine;
 use super::trust_vote::{TRUSTED_NODE_WEIGHT, TrustDomain, TrustStore, TrustVote, count_votes};
 use crate::model::Location;
-use crate::x509::{Authority, Certificate, Material, PrivateKey, PublicKey, Usage, leads_to};
+use crate::x509::{Authority, Certificate, Material, Name, PrivateKey, PublicKey, Usage, leads_to};
 
 /// A signing key counts for more than a verifying one: the public half can be made from it, and not the reverse.
 const SIGNING_KEY_VOTES: i64 = 3;
 const VERIFYING_KEY_VOTES: i64 = 2;
+const FEW_NAMESAKES: usize = 16;
 
 pub(crate) struct TrustIndex<'a> {
     cluster: &'a Cluster<'a>,
@@ -24,6 +25,14 @@ pub(crate) struct TrustIndex<'a> {
     votes: OnceLock<BTreeMap<TrustDomain, TrustVote>>,
     keys: OnceLock<HashMap<PublicKey, PrivateKey>>,
     authorities: OnceLock<Vec<Certificate>>,
+    by_subject: OnceLock<HashMap<Name, Namesakes>>,
+}
+
+/// The CAs of one name. A broken fleet, or a cluster's Secrets, may have thousands.
+#[derive(Default)]
+struct Namesakes {
+    all: Vec<Certificate>,
+    by_key_id: HashMap<Vec<u8>, Vec<Certificate>>,
 }
 
 /// What the links of one domain trust and present, by real location.
@@ -50,6 +59,7 @@ impl<'a> TrustIndex<'a> {
             votes: OnceLock::new(),
             keys: OnceLock::new(),
             authorities: OnceLock::new(),
+            by_subject: OnceLock::new(),
         }
     }
 
@@ -223,10 +233,11 @@ impl<'a> TrustIndex<'a> {
     pub fn authorities(&self) -> &[Certificate] {
         self.authorities.get_or_init(|| {
             let mut found: Vec<Certificate> = Vec::new();
+            let mut seen = HashSet::new();
             for machine in &self.cluster.machines {
                 let all = Self::used_material(machine).chain(self.unused_material(machine));
                 for cert in all.flat_map(|material| material.certificates()) {
-                    if cert.is_ca() && !is_made_by_kubelet(cert) && !found.contains(cert) {
+                    if cert.is_ca() && seen.insert(cert) && !is_made_by_kubelet(cert) {
                         found.push(cert.clone());
                     }
                 }
@@ -237,7 +248,29 @@ impl<'a> TrustIndex<'a> {
 
     /// The CAs on any node that signed `cert`.
     pub fn issuers_of(&self, cert: &Certificate) -> impl Iterator<Item = &Certificate> {
-        self.authorities().iter().filter(|ca| cert.is_issued_by(ca))
+        let by_subject = self.by_subject.get_or_init(|| {
+            let mut by_subject: HashMap<Name, Namesakes> = HashMap::new();
+            for ca in self.authorities() {
+                let namesakes = by_subject.entry(ca.subject_name().clone()).or_default();
+                namesakes.all.push(ca.clone());
+                namesakes
+                    .by_key_id
+                    .entry(ca.subject_key_id().to_vec())
+                    .or_default()
+                    .push(ca.clone());
+            }
+            by_subject
+        });
+        let candidates = by_subject
+            .get(cert.issuer_name())
+            .map_or(&[][..], |namesakes| {
+                // The key identifier is only a hint, so it narrows the search only where that would be long.
+                match cert.authority_key_id() {
+                    id if id.is_empty() || namesakes.all.len() <= FEW_NAMESAKES => &namesakes.all,
+                    id => namesakes.by_key_id.get(id).map_or(&[][..], Vec::as_slice),
+                }
+            });
+        candidates.iter().filter(|ca| cert.is_issued_by(ca))
     }
 
     /// The CA whose key this is. A leaf that merely calls itself a CA is none.

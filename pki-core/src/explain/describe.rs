@@ -210,7 +210,7 @@ fn next_command(event: &LogEvent, context: &LogContext) -> Option<String> {
                 Some(LoggedServer::Webhook | LoggedServer::AggregatedApi)
             ) =>
             {
-                return None;
+                "kubepki check k8s:// --live".into()
             }
             _ if event.client == Some(LoggedClient::Kubectl) => {
                 let file = context.kubeconfig.as_deref().map(shell_word);

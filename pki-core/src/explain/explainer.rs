@@ -10,7 +10,7 @@ use super::scan::LogScanner;
 use super::signatures::Tier;
 use super::stream::{self, InputKind};
 use super::{advice, join};
-use crate::check::{Analysis, CheckOptions, Fact, Rule};
+use crate::check::{Analysis, CheckOptions, Fact, Rule, objects};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
@@ -76,13 +76,30 @@ impl Explainer {
             trust_clock: true,
             ..CheckOptions::at(if files_are_newer { now } else { log_time })
         };
-        let analysis = Analysis::new(&cluster, &options, None)?;
+        let of_objects = objects::beside(&cluster);
+        let inside = of_objects.as_ref().map(Cluster::derive);
+        let mut analyses = Vec::new();
+        if inside.is_none() || !snapshot.nodes.is_empty() {
+            analyses.push(Analysis::new(&cluster, &options, None)?);
+        }
+        if let Some(inside) = &inside {
+            // Objects are often mended after a log was written, and keep no trace of when.
+            let today = CheckOptions {
+                at: now,
+                ..options.clone()
+            };
+            match Analysis::new(inside, &today, None) {
+                Ok(analysis) => analyses.push(analysis),
+                Err(error) if analyses.is_empty() => return Err(error),
+                Err(_) => {}
+            }
+        }
         Ok(self.assemble(&events, |event, failure| {
             if files_are_newer {
                 let note = "some are newer than the log, so they are judged as of today";
                 failure.facts.push(Fact::new("files", note));
             }
-            self.causes_in_files(&analysis, event, failure)
+            self.causes_in_files(&analyses, event, failure)
         }))
     }
 
@@ -121,12 +138,23 @@ impl Explainer {
     /// Where the files say nothing, the log's causes stand.
     fn causes_in_files(
         &self,
-        analysis: &Analysis,
+        analyses: &[Analysis],
         event: &LogEvent,
         failure: &mut LoggedFailure,
     ) -> Vec<Cause> {
         let certificate_was_refused = event.tier >= Tier::Vague && event.faulty_side().is_some();
-        let evidence = join::evidence(analysis, event, &self.scanner.context);
+        let all = analyses.iter().map(|analysis| {
+            (
+                analysis,
+                join::evidence(analysis, event, &self.scanner.context),
+            )
+        });
+        let best = all
+            .rev()
+            .max_by_key(|(_, it)| (!it.findings.is_empty(), it.is_pinned && it.links_work));
+        let Some((analysis, evidence)) = best else {
+            return causes_in_log(event);
+        };
         let mut note = |text: &str| failure.facts.push(Fact::new("files", text));
         if !evidence.findings.is_empty() {
             let findings = evidence.findings.iter();

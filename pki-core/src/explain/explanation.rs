@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::check::{Fact, Finding, Rule};
+use crate::model::ObjectRef;
 
 /// What went wrong in a log, and why.
 #[derive(Clone, Debug, Serialize)]
@@ -31,6 +32,9 @@ pub struct Cause {
     pub node: Option<String>,
     /// The file at fault, if known.
     pub path: Option<String>,
+    /// The object at fault, if a cluster's objects tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
     /// What to do about it, given who dialled whom. There is none if `finding` says, or for a mere candidate about
     /// which there is only [`Rule::remedy`] to say.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,6 +51,7 @@ impl Cause {
             failure: None,
             node: None,
             path: None,
+            object: None,
             fix: None,
             finding: None,
         }
@@ -58,6 +63,7 @@ impl Cause {
             failure: None,
             node: Some(finding.node.clone()),
             path: finding.path.clone(),
+            object: finding.object.clone(),
             fix: None,
             finding: Some(finding),
         }

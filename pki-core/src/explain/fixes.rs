@@ -223,7 +223,8 @@ pub(super) static FIXES: &[FixRow] = &[
     on(&[UnknownAuthority]).at(&[Server::Webhook]).say(
         "The caBundle of the webhook's configuration or CRD is not the CA that signed what its pods serve. Put \
          that CA into caBundle, or see that whatever injects it runs, such as cert-manager's cainjector. If the \
-         Secret was made again, as by a Helm upgrade, restart the webhook's pods.",
+         Secret was made again, as by a Helm upgrade, restart the webhook's pods. `kubepki check k8s:// --live` \
+         says which it is.",
     ),
     on(&[SanMissing, CnOnly]).at(&[Server::Webhook, Server::AggregatedApi]).say(
         "The API server verifies the name SERVICE.NAMESPACE.svc, and only as a DNS alternative name. Issue the \

@@ -6,9 +6,10 @@ use super::event::LogEvent;
 use super::servers::LoggedServer;
 use crate::check::{Analysis, Diagnostic, LinkFault, Rule, Verdict};
 use crate::cluster::{Cluster, ClusterLink, FileKind};
+use crate::config::objects::values;
 use crate::config::url::Url;
 use crate::layout::{Component, Role};
-use crate::model::{ClientKind, LinkKind, Severity};
+use crate::model::{ClientKind, LinkKind, ObjectKind, ObjectName, Severity};
 use crate::x509::Host;
 
 /// What a cluster's files say about a logged failure.
@@ -72,7 +73,7 @@ fn candidate_links(cluster: &Cluster, event: &LogEvent, context: &LogContext) ->
     // An address says which server was dialled, and not that kubectl or a library ran on one of these nodes.
     let has_address =
         event.endpoint.is_some() || event.source.is_some() || event.missing_name.is_some();
-    let mut is_pinned = has_address && !event.leaves_the_nodes();
+    let mut is_pinned = has_address && (!event.leaves_the_nodes() || cluster.objects().is_some());
     // These clues may come from another part of the log, so one that fits no link is passed over.
     let mut prefer = |fits: &dyn Fn(&ClusterLink) -> bool| {
         if indices.iter().any(|index| fits(&cluster.links[*index])) {
@@ -80,6 +81,9 @@ fn candidate_links(cluster: &Cluster, event: &LogEvent, context: &LogContext) ->
             is_pinned = true;
         }
     };
+    if cluster.objects().is_some() {
+        prefer(&|link| names_caller(link, &event.line));
+    }
     if !event.by_server {
         if let Some(path) = &context.cert {
             prefer(&|link| presents_file(link, path));
@@ -100,6 +104,21 @@ fn candidate_links(cluster: &Cluster, event: &LogEvent, context: &LogContext) ->
     CandidateLinks { indices, is_pinned }
 }
 
+/// The API server quotes the name of a webhook or an APIService, and may give only the Service's address.
+fn names_caller(link: &ClusterLink, line: &str) -> bool {
+    let path = link
+        .objects
+        .as_ref()
+        .and_then(|ends| ends.client.as_deref())
+        .unwrap_or("");
+    let Some((object, key)) = ObjectName::at(path) else {
+        return false;
+    };
+    let name = key.and_then(values::webhook_of).unwrap_or(&object.name);
+    line.contains(&format!("\"{name}\""))
+        || object.kind == ObjectKind::ApiService && line.contains(name)
+}
+
 fn fits_programs(link: &ClusterLink, event: &LogEvent) -> bool {
     let fits_server = match event.server {
         None => true,
@@ -109,7 +128,11 @@ fn fits_programs(link: &ClusterLink, event: &LogEvent) -> bool {
             LinkKind::ApiserverClient | LinkKind::ServiceAccount | LinkKind::FrontProxy
         ),
         Some(LoggedServer::Kubelet) => link.kind == LinkKind::Kubelet,
-        Some(LoggedServer::AggregatedApi) => link.kind == LinkKind::FrontProxy,
+        Some(LoggedServer::AggregatedApi) => {
+            matches!(link.kind, LinkKind::FrontProxy | LinkKind::Apiservice)
+        }
+        Some(LoggedServer::Webhook) => link.kind == LinkKind::Webhook,
+        Some(LoggedServer::Ingress) => link.kind == LinkKind::Ingress,
         Some(_) => false,
     };
     fits_server
@@ -130,6 +153,7 @@ fn is_dialled_by(link: &ClusterLink, client: LoggedClient) -> bool {
         LoggedClient::ControllerManager => has_role(Role::ControllerManager),
         LoggedClient::Scheduler => has_role(Role::Scheduler),
         LoggedClient::Kubeadm => true,
+        LoggedClient::MetricsServer => link.kind == LinkKind::Kubelet && link.objects.is_some(),
         LoggedClient::Pod | LoggedClient::NetworkPlugin => {
             link.kind == LinkKind::ServiceAccount || link.client.kind == ClientKind::Pods
         }
@@ -170,6 +194,10 @@ fn leads_to(cluster: &Cluster, link: &ClusterLink, url: &Url) -> bool {
     let Some(server) = link.server() else {
         return false;
     };
+    // The API server may log the address of the Service or of a pod in place of the name that it verifies.
+    if link.objects.is_some() && cluster.objects().is_some() {
+        return url.host.ip().is_some() && link.kind != LinkKind::Ingress;
+    }
     link.kind != LinkKind::ServiceAccount
         && may_be_node(cluster, server.node, &url.host)
         && server
@@ -180,7 +208,13 @@ fn leads_to(cluster: &Cluster, link: &ClusterLink, url: &Url) -> bool {
 
 /// Loopback may be any node.
 fn may_be_node(cluster: &Cluster, node: usize, host: &Host) -> bool {
-    host.is_loopback() || cluster.machines[node].names.contains(host)
+    let mut pods = cluster
+        .objects()
+        .into_iter()
+        .flat_map(|objects| &objects.pods);
+    pods.any(|pod| pod.address.ip.is_some() && pod.address.ip == host.ip())
+        || host.is_loopback()
+        || cluster.machines[node].names.contains(host)
 }
 
 fn is_on_logged_side(fault: &dyn LinkFault, event: &LogEvent) -> bool {

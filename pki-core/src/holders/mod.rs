@@ -7,7 +7,6 @@ mod content;
 pub(crate) mod file;
 pub(crate) mod hit;
 pub(crate) mod impact;
-pub(crate) mod json;
 pub(crate) mod object;
 mod paths;
 pub(crate) mod pod;

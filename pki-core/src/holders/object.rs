@@ -1,14 +1,14 @@
-//! What a Secret or a ConfigMap holds of a rotation's CAs, and which pods use it.
+//! What a Secret, a ConfigMap or a `caBundle` holds of a rotation's CAs, and which pods use it.
 
 use serde_json::Value;
 
-use super::hit::{HeldItem, HitLocation, ScanHit, UpdatedBy};
+use super::content;
+use super::hit::{HitLocation, ScanHit, UpdatedBy};
 use super::pod::Pod;
-use super::{content, json};
+use crate::config::objects::{json, values};
 use crate::model::{ObjectKind, ObjectName};
 use crate::plan::rotate::Rotation;
 use crate::time::Time;
-use crate::x509::pem;
 
 /// The controller manager writes it anew in every namespace.
 const ROOT_CA: &str = "kube-root-ca.crt";
@@ -33,43 +33,28 @@ pub(crate) fn scan(
         return Vec::new();
     }
     let mut hits = Vec::new();
-    for section in ["data", "binaryData"] {
-        let is_base64 = kind == ObjectKind::Secret || section == "binaryData";
-        for (key, value) in json::entries(&object[section]) {
-            let bytes = json::text(value).as_bytes();
-            let items = if is_base64 {
-                scan_base64(bytes, rotation, now)
-            } else {
-                content::scan(bytes, rotation, now)
-            };
-            if items.is_empty() {
-                continue;
-            }
-            let updated_by = if is_copy(&name) || is_copy(key) {
-                UpdatedBy::Nobody
-            } else {
-                UpdatedBy::Person
-            };
-            hits.push(ScanHit {
-                location: HitLocation::Object {
-                    object: json::object_name(kind, object),
-                    key: key.clone(),
-                },
-                items,
-                updated_by,
-                changed: json::last_change(object),
-                consumers: Vec::new(),
-            });
+    for (key, value) in values::all(kind, object) {
+        let items = content::scan(&value, rotation, now);
+        if items.is_empty() {
+            continue;
         }
+        let updated_by = if is_copy(&name) || is_copy(&key) {
+            UpdatedBy::Nobody
+        } else {
+            UpdatedBy::Person
+        };
+        hits.push(ScanHit {
+            location: HitLocation::Object {
+                object: json::object_name(kind, object),
+                key,
+            },
+            items,
+            updated_by,
+            changed: json::last_change(object),
+            consumers: Vec::new(),
+        });
     }
     hits
-}
-
-fn scan_base64(encoded: &[u8], rotation: &Rotation, now: Time) -> Vec<HeldItem> {
-    match pem::from_base64(encoded) {
-        Some(decoded) => content::scan(&decoded, rotation, now),
-        None => Vec::new(),
-    }
 }
 
 fn is_copy(name: &str) -> bool {

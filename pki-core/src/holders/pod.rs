@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::hit::{Consumer, Workload};
-use super::json::{entries, items, name, text, time};
 use crate::config::container::{self, Container};
+use crate::config::objects::json::{entries, items, name, text, time};
 use crate::config::yaml;
 use crate::model::{ObjectKind, ObjectName};
 use crate::time::Time;

@@ -186,7 +186,7 @@ fn kubeconfig(ca: &str, certificate: &str) -> String {
 }
 
 fn token_of(key: &PublicKey, claims: Value) -> String {
-    let [header, claims] = [json!({"kid": token::key_id(key)}), claims]
+    let [header, claims] = [json!({"kid": crate::config::token::key_id(key)}), claims]
         .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
     format!("{header}.{claims}.c2lnbmF0dXJl")
 }

@@ -10,6 +10,8 @@ pub(crate) enum Component {
     Proxy,
     /// etcdctl, Calico and the like, described by etcdctl's flags.
     EtcdClient,
+    /// Any other server in a pod, such as a webhook.
+    InPod,
 }
 
 impl Component {
@@ -38,6 +40,7 @@ impl Component {
             Component::Scheduler => "kube-scheduler",
             Component::Proxy => "kube-proxy",
             Component::EtcdClient => "etcdctl",
+            Component::InPod => "server",
         }
     }
 }

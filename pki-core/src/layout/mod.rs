@@ -2,6 +2,7 @@
 
 mod blueprint;
 mod component;
+pub(crate) mod controllers;
 mod managers;
 mod owner;
 mod preset;

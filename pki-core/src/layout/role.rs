@@ -48,6 +48,8 @@ roles! {
     SuperAdmin "super-admin" "kubeadm's `super-admin.conf`, which bypasses RBAC.",
     User "user" "Any other kubeconfig.",
     Ca "ca" "A CA that is trusted, or that signs.",
+    Webhook "webhook" "The port of a webhook or an aggregated API.",
+    Ingress "ingress" "What an Ingress or a Gateway serves.",
 }
 
 impl fmt::Display for Role {
@@ -125,7 +127,12 @@ impl Role {
             Role::Proxy => Subject::new("system:kube-proxy", &[]),
             Role::Admin => Subject::new("kubernetes-admin", &[KUBEADM_ADMINS_GROUP]),
             Role::SuperAdmin => Subject::new("kubernetes-super-admin", &[MASTERS_GROUP]),
-            Role::EtcdClient | Role::ComponentServer | Role::User | Role::Ca => return None,
+            Role::EtcdClient
+            | Role::ComponentServer
+            | Role::User
+            | Role::Ca
+            | Role::Webhook
+            | Role::Ingress => return None,
         })
     }
 
@@ -154,7 +161,11 @@ impl Role {
     pub(crate) fn usages(self) -> &'static [Usage] {
         match self {
             Role::EtcdServer | Role::EtcdPeer => &[Usage::Server, Usage::Client],
-            Role::ApiServer | Role::KubeletServer | Role::ComponentServer => &[Usage::Server],
+            Role::ApiServer
+            | Role::KubeletServer
+            | Role::ComponentServer
+            | Role::Webhook
+            | Role::Ingress => &[Usage::Server],
             Role::Ca => &[],
             _ => &[Usage::Client],
         }

@@ -219,7 +219,7 @@ impl Options {
     pub fn runs(&self, kind: Component) -> bool {
         let switch = match kind {
             Component::Kubelet => return !self.is_on("disable-agent"),
-            Component::Proxy | Component::EtcdClient => return true,
+            Component::Proxy | Component::EtcdClient | Component::InPod => return true,
             Component::Etcd => "disable-etcd",
             Component::ApiServer => "disable-apiserver",
             Component::ControllerManager => "disable-controller-manager",

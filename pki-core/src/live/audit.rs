@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::dial::access::Access;
-use super::kubernetes::client::{KubeClient, ListQuery};
-use super::kubernetes::error::{ApiError, kubeconfig_error};
+use super::kubernetes::client::KubeClient;
+use super::kubernetes::error::kubeconfig_error;
 use super::options::LiveOptions;
 use crate::csr::Audit;
 use crate::error::Result;
+use crate::store::api::{ApiError, Query};
 
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 /// Before Kubernetes 1.19.
@@ -38,6 +39,8 @@ pub fn audit_requests(access: &Access, expected: &[&str], options: &LiveOptions)
 
 fn list(client: &KubeClient, path: &'static str) -> Result<Vec<Value>, ApiError> {
     let mut objects = Vec::new();
-    client.list(ListQuery::all(path), |object| objects.push(object.clone()))?;
+    client
+        .api()
+        .list(&Query::at(path), &mut |object| objects.push(object))?;
     Ok(objects)
 }

@@ -14,6 +14,7 @@ mod probe;
 
 mod audit;
 mod check;
+mod objects;
 
 mod restart;
 

@@ -23,6 +23,12 @@ pub enum LinkKind {
     FrontProxy,
     /// One API server signs a token, and one verifies it.
     ServiceAccount,
+    /// An API server calls an admission or conversion webhook.
+    Webhook,
+    /// An API server dials an aggregated API.
+    Apiservice,
+    /// A client from outside dials an Ingress or a Gateway.
+    Ingress,
 }
 
 impl fmt::Display for LinkKind {
@@ -34,6 +40,9 @@ impl fmt::Display for LinkKind {
             LinkKind::Kubelet => "kubelet",
             LinkKind::FrontProxy => "front-proxy",
             LinkKind::ServiceAccount => "service-account",
+            LinkKind::Webhook => "webhook",
+            LinkKind::Apiservice => "apiservice",
+            LinkKind::Ingress => "ingress",
         })
     }
 }
@@ -61,6 +70,11 @@ impl Realm {
 }
 
 impl LinkKind {
+    /// Whether its client trusts a `caBundle`.
+    pub(crate) fn has_bundle(self) -> bool {
+        matches!(self, LinkKind::Webhook | LinkKind::Apiservice)
+    }
+
     pub(crate) fn is_etcd(self) -> bool {
         matches!(self, LinkKind::EtcdPeer | LinkKind::EtcdClient)
     }

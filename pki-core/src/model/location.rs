@@ -1,6 +1,5 @@
 //! Where a certificate, a key or a setting lives.
 
-use std::fmt;
 use std::sync::Arc;
 
 /// A file of a node, or a key of a Kubernetes object.
@@ -8,9 +7,7 @@ use std::sync::Arc;
 pub(crate) struct Location {
     /// The index of the node in the snapshot.
     pub node: usize,
-    /// The object that has the key. `None` for a file.
-    pub object: Option<Arc<ObjectName>>,
-    /// The path of the file, or the key in the object. It is empty for a node as a whole.
+    /// The path of the file, or [that of the object's key](super::ObjectName::key_path). It is empty for a node as a whole.
     pub path: Arc<str>,
     /// If the file is a kubeconfig, the value inside it.
     pub field: Option<Field>,
@@ -20,7 +17,6 @@ impl Location {
     pub fn file(node: usize, path: impl Into<Arc<str>>) -> Location {
         Location {
             node,
-            object: None,
             path: path.into(),
             field: None,
         }
@@ -54,30 +50,6 @@ impl Location {
             node,
             ..self.clone()
         }
-    }
-}
-
-/// A Kubernetes object.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct ObjectName {
-    pub kind: ObjectKind,
-    pub namespace: String,
-    pub name: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::Display)]
-#[cfg_attr(
-    not(feature = "live"),
-    expect(dead_code, reason = "only a live rotation reads objects")
-)]
-pub(crate) enum ObjectKind {
-    Secret,
-    ConfigMap,
-}
-
-impl fmt::Display for ObjectName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
     }
 }
 

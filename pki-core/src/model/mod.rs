@@ -2,6 +2,7 @@
 
 mod link;
 mod location;
+mod object;
 mod omission;
 mod origin;
 mod severity;
@@ -9,8 +10,8 @@ mod severity;
 pub(crate) use link::ClientKind;
 pub use link::{LinkKind, Realm};
 pub(crate) use location::{Field, Location};
-#[cfg(feature = "live")]
-pub(crate) use location::{ObjectKind, ObjectName};
+pub use object::ObjectRef;
+pub(crate) use object::{ObjectKind, ObjectName, in_url};
 pub(crate) use omission::Omission;
 pub(crate) use origin::{Origin, Position, Span};
 pub use severity::Severity;

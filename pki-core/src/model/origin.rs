@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::object::ObjectName;
+
 /// The evidence for a setting. Only a written one can be a person's slip, and only a written one can be edited.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Origin {
@@ -97,6 +99,11 @@ impl Origin {
         Origin::written(path, Span::whole_line(line), name)
     }
 
+    /// A field of an object, which has no lines.
+    pub fn in_object(object: &ObjectName, name: impl Into<String>) -> Origin {
+        Origin::written(&object.path().into(), Span::default(), name)
+    }
+
     pub fn default_of(name: impl Into<String>) -> Origin {
         Origin::Default {
             name: name.into(),
@@ -179,7 +186,10 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(place) = self.place() {
-            write!(f, "{}:{}, ", place.path, place.span.start.line)?;
+            match ObjectName::of(&place.path) {
+                Some(object) => write!(f, "{object}, ")?,
+                None => write!(f, "{}:{}, ", place.path, place.span.start.line)?,
+            }
         }
         f.write_str(&self.name())
     }

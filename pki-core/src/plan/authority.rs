@@ -42,7 +42,7 @@ pub(super) fn extend(
 }
 
 /// `None` if the key that would have to sign is not at hand.
-fn renewed(
+pub(super) fn renewed(
     context: &CheckContext,
     ca: &Certificate,
     days: Option<u32>,

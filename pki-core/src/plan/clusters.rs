@@ -1,18 +1,53 @@
 //! Nodes that are not one cluster are planned for apart, so that no cluster's files reach another.
 
 use super::data::{Operation, Plan};
-use crate::check::{require_material, several};
+use super::objects;
+use crate::check::{self, require_material, several};
 use crate::cluster::{Cluster, Membership};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::snapshot::Snapshot;
 use crate::text::join;
 
 /// `single_job` names what is asked for, if that makes sense in one cluster only.
+///
+/// The objects come last, and are planned for as the nodes will then be.
 pub(super) fn plan_each(
     snapshot: &Snapshot,
     operation: Operation,
     single_job: Option<&str>,
     plan: impl Fn(&Cluster) -> Result<Plan>,
+) -> Result<Plan> {
+    let Some(source) = &snapshot.objects else {
+        return plan_nodes(snapshot, operation, single_job, &plan);
+    };
+    let mut whole = Plan {
+        after: snapshot.clone(),
+        ..Plan::empty(operation)
+    };
+    if !snapshot.nodes.is_empty() {
+        whole = plan_nodes(snapshot, operation, single_job, &plan)?;
+        if let Some(why) = &source.facts.unreachable {
+            whole.notes.push(format!(
+                "{} could not be read ({why}); run this again once the API serves",
+                source.name
+            ));
+            return Ok(whole);
+        }
+    }
+    let of_objects = check::objects::beside(&Cluster::derive(&whole.after)).unwrap_or_default();
+    match plan(&Cluster::derive(&of_objects)) {
+        Ok(part) => objects::add_to(&mut whole, part),
+        Err(error) if error.kind() == ErrorKind::NothingFound && !snapshot.nodes.is_empty() => {}
+        Err(error) => return Err(error),
+    }
+    Ok(whole)
+}
+
+fn plan_nodes(
+    snapshot: &Snapshot,
+    operation: Operation,
+    single_job: Option<&str>,
+    plan: &impl Fn(&Cluster) -> Result<Plan>,
 ) -> Result<Plan> {
     let all = Cluster::derive(snapshot);
     if let Some(job) = single_job {
@@ -29,20 +64,11 @@ pub(super) fn plan_each(
         ..Plan::empty(operation)
     };
     for nodes in &membership.clusters {
-        let part = plan(&Cluster::derive(&snapshot.only(nodes)))?;
-        for (index, node) in nodes.iter().zip(part.after.nodes) {
+        let mut part = plan(&Cluster::derive(&snapshot.only(nodes)))?;
+        for (index, node) in nodes.iter().zip(part.after.nodes.drain(..)) {
             whole.after.nodes[*index] = node;
         }
-        whole.changes.extend(part.changes);
-        whole.heals.extend(part.heals);
-        whole.restarts.extend(part.restarts);
-        whole.waves.extend(part.waves);
-        whole.requests.extend(part.requests);
-        whole.refused.extend(part.refused);
-        whole.remaining.extend(part.remaining);
-        whole.notes.extend(part.notes);
-        whole.unseen_nodes.extend(part.unseen_nodes);
-        whole.writes.extend(part.writes);
+        whole.absorb(part);
     }
     Ok(whole)
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::restarts::{Restart, Wave};
 use super::write::Write;
 use crate::check::{Fact, Finding, Link};
+use crate::model::ObjectRef;
 use crate::snapshot::Snapshot;
 
 /// A change to a cluster's files. Nothing is written until [`Plan::apply`], and its JSON holds no secret.
@@ -26,6 +27,9 @@ pub struct Plan {
     pub(crate) unseen_nodes: Vec<String>,
     #[serde(skip)]
     pub(crate) writes: Vec<Write>,
+    /// In the order in which they are safe: what trusts comes before what is trusted.
+    #[serde(skip)]
+    pub(crate) object_writes: Vec<Write>,
     #[serde(skip)]
     pub(crate) after: Snapshot,
     #[serde(skip)]
@@ -84,6 +88,9 @@ pub struct Change {
     pub node: String,
     /// The file, with symlinks resolved.
     pub path: String,
+    /// The object and key, if it is no file. `node` is then the source's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
     /// Why it changes.
     pub reasons: Vec<String>,
     /// Old against new.
@@ -116,6 +123,9 @@ pub struct RefusedEdit {
     pub node: String,
     /// The file that stays as it is. `None` if the reason holds for every file.
     pub path: Option<String>,
+    /// The object and key, if it is no file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
     /// Why.
     pub reason: String,
     /// What a person should do.
@@ -183,9 +193,9 @@ impl Plan {
         &self.unseen_nodes
     }
 
-    /// Whether no file changes.
+    /// Whether no file and no object changes.
     pub fn is_empty(&self) -> bool {
-        self.writes.is_empty()
+        self.writes.is_empty() && self.object_writes.is_empty()
     }
 
     /// The cluster as it will be: the plan, applied in memory.
@@ -199,6 +209,20 @@ impl Plan {
             .flat_map(|wave| wave.restarts.clone())
             .collect();
         self.waves = waves;
+    }
+
+    /// Takes in all of `part` but its snapshot.
+    pub(super) fn absorb(&mut self, part: Plan) {
+        self.changes.extend(part.changes);
+        self.heals.extend(part.heals);
+        self.restarts.extend(part.restarts);
+        self.waves.extend(part.waves);
+        self.requests.extend(part.requests);
+        self.refused.extend(part.refused);
+        self.remaining.extend(part.remaining);
+        self.notes.extend(part.notes);
+        self.unseen_nodes.extend(part.unseen_nodes);
+        self.writes.extend(part.writes);
     }
 
     pub(super) fn empty(operation: Operation) -> Plan {
@@ -216,6 +240,7 @@ impl Plan {
             notes: Vec::new(),
             unseen_nodes: Vec::new(),
             writes: Vec::new(),
+            object_writes: Vec::new(),
             after: Snapshot::default(),
             rollback: RollbackInfo::default(),
         }

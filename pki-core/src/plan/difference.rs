@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::edit::to_pem;
 use crate::check::Fact;
+use crate::cluster::objects::system::embedded_cas;
 use crate::model::Field;
 use crate::snapshot::{Content, Node};
 use crate::text::{join, some_of};
@@ -45,6 +47,10 @@ fn parts(content: &Content) -> Vec<Arc<Material>> {
         Ok(context) => Field::ALL
             .map(|field| context.embedded(field).cloned().unwrap_or_default())
             .into(),
+        // As that of cluster-info, which has no context.
+        Err(_) if content.is_kubeconfig() => {
+            vec![Material::parse(to_pem(&embedded_cas(content)).as_bytes()).into()]
+        }
         Err(_) => vec![content.material().clone()],
     }
 }

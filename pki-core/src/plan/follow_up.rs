@@ -2,16 +2,23 @@
 
 use std::collections::BTreeSet;
 
+use super::data::{Operation, Plan};
+use super::objects::kubeadm_config;
 use super::unseen::unseen_members;
-use super::write::Write;
+use crate::check::objects;
 use crate::cluster::{Cluster, Machine};
 use crate::layout::Role;
 use crate::model::{ClientKind, LinkKind, Origin};
 use crate::text::{join, some_of};
 use crate::x509::{Certificate, Host};
 
-pub(super) fn notes(before: &Cluster, after: &Cluster, writes: &[Write]) -> BTreeSet<String> {
-    let changed_nodes: BTreeSet<&str> = writes.iter().map(|write| &*write.node).collect();
+pub(super) fn notes(before: &Cluster, after: &Cluster, plan: &Plan) -> BTreeSet<String> {
+    if before.objects().is_some() {
+        return BTreeSet::new();
+    }
+    let updates_kubeadm_config = plan.operation == Operation::Renew
+        && objects::beside(after).is_some_and(|snapshot| kubeadm_config::can_update(&snapshot));
+    let changed_nodes: BTreeSet<&str> = plan.writes.iter().map(|write| &*write.node).collect();
     let mut notes = BTreeSet::new();
     for earlier in &before.machines {
         if !changed_nodes.contains(&*earlier.name) {
@@ -19,7 +26,9 @@ pub(super) fn notes(before: &Cluster, after: &Cluster, writes: &[Write]) -> BTre
         }
         for leaf in reissued_leaves(earlier, &after.machines[earlier.index]) {
             notes.extend(leaf.later_run());
-            notes.extend(leaf.names_to_configure());
+            if !updates_kubeadm_config || leaf.role != Role::ApiServer {
+                notes.extend(leaf.names_to_configure());
+            }
             notes.extend(leaf.moved_member(after));
         }
     }

@@ -13,6 +13,7 @@ mod edit;
 mod follow_up;
 mod guard;
 mod issue;
+pub(crate) mod objects;
 pub(crate) mod process_table;
 mod profile;
 mod proof;

@@ -197,6 +197,7 @@ impl<'c> ProcessTable<'c> {
             node: machine.name.to_string(),
             component: program.name.to_string(),
             command,
+            object: None,
         }
     }
 }

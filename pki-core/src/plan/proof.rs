@@ -51,11 +51,8 @@ pub(super) fn compare(
             .collect();
         require_no_new_error(before, &earlier, after)?;
         add_effects_on_links(&earlier, after, &mut plan);
-        plan.notes.extend(follow_up::notes(
-            before.cluster(),
-            after.cluster(),
-            &plan.writes,
-        ));
+        plan.notes
+            .extend(follow_up::notes(before.cluster(), after.cluster(), &plan));
     }
     plan.remaining = after
         .errors()
@@ -233,6 +230,7 @@ fn add_change(
     plan.changes.push(Change {
         node: node.name.to_string(),
         path: node.shown(real),
+        object: node.object_at(real),
         reasons: reasons.to_vec(),
         differences: difference(old.content(), new.content(), &nodes),
     });

@@ -30,6 +30,7 @@ impl Plan {
             changes.push(Change {
                 node: write.node.to_string(),
                 path: write.path.to_string(),
+                object: None,
                 reasons: vec![why.into()],
                 differences: difference(write.old.content(), write.new.content(), node.as_slice()),
             });

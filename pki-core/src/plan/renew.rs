@@ -7,6 +7,7 @@ use super::certify::{IssuancePolicy, Orders, certify};
 use super::data::{Operation, Plan};
 use super::edit::{Edit, Proposal};
 use super::guard::Guard;
+use super::objects::{Reissuer, kubeadm_config};
 use super::working_copy::WorkingCopy;
 use super::{arguments, clusters, proof};
 use crate::check::{Amendment, Analysis, CheckContext, CheckOptions};
@@ -15,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::layout::{OwnedChange, Role};
 use crate::model::Realm;
 use crate::snapshot::Snapshot;
+use crate::snapshot::objects::Objects;
 use crate::time::Time;
 use crate::x509::{Certificate, Host, Usage};
 
@@ -124,6 +126,14 @@ pub fn renew(snapshot: &Snapshot, options: &RenewOptions) -> Result<Plan> {
 fn renew_cluster(cluster: &Cluster, options: &RenewOptions) -> Result<Plan> {
     let before = Analysis::new(cluster, &options.check(), None)?;
     let mut copy = WorkingCopy::new(cluster.snapshot);
+    if let Some(of_cluster) = cluster.objects() {
+        copy.apply(Guard::new(&before).review(renew_objects(
+            &before.context,
+            of_cluster,
+            options,
+        )?));
+        return proof::prove(Operation::Renew, &before, copy);
+    }
     if options.has_role(Role::Ca) {
         copy.apply(Guard::new(&before).review(extend_authorities(&before.context, options)?));
     }
@@ -133,6 +143,37 @@ fn renew_cluster(cluster: &Cluster, options: &RenewOptions) -> Result<Plan> {
     })?;
     copy.apply(review);
     proof::prove(Operation::Renew, &before, copy)
+}
+
+/// An application's certificate is renewed only if it is due, or its role is named.
+fn renew_objects(
+    context: &CheckContext,
+    objects: &Objects,
+    options: &RenewOptions,
+) -> Result<Proposal> {
+    let mut proposal = Proposal::default();
+    let added = parse_hosts(&options.add_names)?;
+    let removed = parse_hosts(&options.remove_names)?;
+    if !added.is_empty() || !removed.is_empty() {
+        if options.has_role(Role::ApiServer) && options.nodes.is_empty() {
+            kubeadm_config::set_names(context.cluster.snapshot, &added, &removed, &mut proposal);
+        }
+        return Ok(proposal);
+    }
+    let mut reissuer = Reissuer::new(context, objects);
+    reissuer.days = options.days;
+    reissuer.makes_new_keys = options.new_keys;
+    for pair in context.cluster.leaf_credentials() {
+        let is_asked_for = options.within_days.is_some() || options.roles.contains(&pair.role);
+        if is_asked_for && options.selects(&context.cluster.machines[0].name, pair) {
+            reissuer.order(pair, Amendment::None, WHY);
+        }
+    }
+    if options.within_days.is_none() && options.roles.is_empty() {
+        proposal.note("certificates in Secrets are renewed only with --within or --role".into());
+    }
+    reissuer.propose(&mut proposal)?;
+    Ok(proposal)
 }
 
 fn extend_authorities(context: &CheckContext, options: &RenewOptions) -> Result<Proposal> {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::schedule::Cost;
+use crate::model::ObjectRef;
 
 /// A component that must restart.
 #[derive(Clone, Debug, Serialize)]
@@ -15,6 +16,9 @@ pub struct Restart {
     pub component: String,
     /// A shell command that does it on that node, if kubepki knows one.
     pub command: Option<String>,
+    /// The workload, if it is no program of a node. Its command then runs wherever kubectl does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
 }
 
 /// Restarts that are finished, and healthy, before the next begin.

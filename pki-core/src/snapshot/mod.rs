@@ -3,12 +3,16 @@
 mod content;
 mod entry;
 mod node;
+pub(crate) mod objects;
 pub(crate) mod setup;
 mod view;
+
+use std::sync::Arc;
 
 pub(crate) use self::content::{Content, Interner};
 pub(crate) use self::entry::{Entry, File, MAX_FILE_BYTES, Stat};
 pub(crate) use self::node::{Facts, Node, PathMapping, RunningProcess, StatedBy, StatedProgram};
+use self::objects::ControlPlane;
 pub(crate) use self::view::{Fetched, OnDemand, View, Want};
 use crate::config::kubeadm::Topology;
 use crate::model::Omission;
@@ -18,6 +22,10 @@ use crate::model::Omission;
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub(crate) nodes: Vec<Node>,
+    /// The Kubernetes objects, as a node of their own. They are judged after the others, and apart from them.
+    pub(crate) objects: Option<Node>,
+    /// Only in a snapshot [of objects](Snapshot::of_objects).
+    pub(crate) control_plane: Option<Arc<ControlPlane>>,
     pub(crate) topology: Topology,
     /// What the sources named, and is no node.
     pub(crate) omissions: Vec<Omission>,
@@ -36,14 +44,29 @@ impl Snapshot {
                 .iter()
                 .map(|index| self.nodes[*index].clone())
                 .collect(),
+            objects: self.objects.clone(),
+            control_plane: None,
             topology: self.topology.clone(),
             omissions: Vec::new(),
         }
     }
 
+    /// A snapshot whose one node is this one's objects.
+    pub(crate) fn of_objects(&self, control_plane: Option<ControlPlane>) -> Option<Snapshot> {
+        Some(Snapshot {
+            nodes: vec![self.objects.clone()?],
+            control_plane: control_plane.map(Arc::new),
+            ..Snapshot::default()
+        })
+    }
+
     /// The content of a file that was read, by the path that its node uses. It may hold a private key.
     pub fn expose_file(&self, node: &str, path: &str) -> Option<&[u8]> {
-        let named = self.nodes.iter().find(|other| &*other.name == node)?;
+        let named = self
+            .nodes
+            .iter()
+            .chain(&self.objects)
+            .find(|other| &*other.name == node)?;
         Some(named.file(path)?.content.bytes())
     }
 }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, File};
+use super::objects::Objects;
 use super::setup::Setup;
 use crate::config::path;
-use crate::model::Omission;
+use crate::model::{ObjectName, ObjectRef, Omission};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
@@ -24,6 +25,8 @@ pub(crate) struct Node {
     pub facts: Facts,
     /// In a bundle, this stands for the node's configuration, whose text is left out.
     pub setup: Option<Arc<Setup>>,
+    /// Set if it is no machine, and its files are the keys of Kubernetes objects.
+    pub objects: Option<Arc<Objects>>,
 }
 
 /// A file or folder of a node that lies under another path on this machine, or in an archive.
@@ -126,8 +129,35 @@ impl Node {
             .filter_map(|(path, entry)| Some((path, entry.as_file()?)))
     }
 
+    /// What `path` stands for, if this node is a cluster's objects.
+    pub fn object_at(&self, path: &str) -> Option<ObjectRef> {
+        self.objects.as_ref().and_then(|_| ObjectRef::at(path))
+    }
+
+    /// `node:path`, or the object, as a message writes it.
+    pub fn place(&self, path: &str) -> String {
+        match self.object_at(path) {
+            Some(object) => object.to_string(),
+            None => format!("{}:{}", self.name, self.shown(path)),
+        }
+    }
+
+    /// The files that are keys of `object`.
+    pub fn keys_of(
+        &self,
+        object: &ObjectName,
+    ) -> impl Iterator<Item = (&Arc<str>, &File)> + use<'_> {
+        let prefix = object.key_path("");
+        let following = self.files.range(prefix.clone()..);
+        let entries = following.take_while(move |(path, _)| path.starts_with(&*prefix));
+        entries.filter_map(|(path, entry)| Some((path, entry.as_file()?)))
+    }
+
     /// The path as a report writes it: for a loose file, where the user has it.
     pub fn shown(&self, path: &str) -> String {
+        if self.objects.is_some() {
+            return path.trim_start_matches('/').into();
+        }
         for mount in &self.mounts {
             if let Some(rest) = path::below(path, &mount.on_node) {
                 return path::join("/", &format!("{}{rest}", mount.in_tree));

@@ -70,6 +70,13 @@ impl<'a> View<'a> {
         if let Some(entry) = self.node.files.get(path) {
             return entry.clone();
         }
+        if let Some(objects) = &self.node.objects {
+            return if objects.is_known_to_lack(path) {
+                Entry::Absent
+            } else {
+                Entry::Unseen
+            };
+        }
         let Some(source) = self.source else {
             self.wants.borrow_mut().push(Want::File(path.into()));
             return Entry::Absent;

@@ -43,13 +43,12 @@ pub(super) fn unpack(
 ///
 /// With a budget, the archives in it are opened too.
 pub(super) fn nodes(
-    tree: MemoryTree,
+    tree: Arc<dyn Tree>,
     file_name: &str,
     topology: &Topology,
     mut budget: Option<&mut ArchiveBudget>,
 ) -> Result<Found> {
     let mut name = stem(file_name).unwrap_or(file_name).to_string();
-    let tree: Arc<dyn Tree> = Arc::new(tree);
     let search = FolderSearch {
         tree: &*tree,
         topology,
@@ -90,7 +89,7 @@ mod tests {
     fn node_names(file: &str) -> Vec<String> {
         let mut tree = MemoryTree::default();
         tree.add_file(file, Vec::new());
-        let found = nodes(tree, "backup.tar.gz", &Topology::default(), None).unwrap();
+        let found = nodes(Arc::new(tree), "backup.tar.gz", &Topology::default(), None).unwrap();
         found
             .stores
             .iter()

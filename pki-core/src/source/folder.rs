@@ -130,7 +130,8 @@ impl FolderSearch<'_> {
         // Loose files in it are those of the member that it is named after.
         let mut topology = self.topology.clone();
         topology.etcd_members.retain(|(member, _)| member == name);
-        let mut inner = archive::nodes(tree, path::file_name(file), &topology, None)?.inside(file);
+        let mut inner =
+            archive::nodes(Arc::new(tree), path::file_name(file), &topology, None)?.inside(file);
         if let [only] = &mut inner.stores[..] {
             only.name = name.into();
         } else if has_roots {

@@ -8,7 +8,8 @@ use zeroize::Zeroizing;
 
 use super::bundle::{self, Bundle};
 use super::found::Found;
-use super::{archive, folder};
+use super::objects::DumpFiles;
+use super::{archive, folder, roots};
 use crate::config::kubeadm::Topology;
 use crate::config::path;
 use crate::error::{Error, ErrorKind, Result};
@@ -28,6 +29,7 @@ pub(super) enum GivenPath {
     Bundle(Box<Bundle>),
     /// The nodes as an installer's state file would leave them.
     State(Vec<NodeStore>),
+    Objects(DumpFiles),
     /// Any other file or folder, by its real path.
     Loose(String),
 }
@@ -43,7 +45,11 @@ pub(super) fn open(given: &Path, topology: &Topology) -> Result<GivenPath> {
             fs::read_dir(&real).map_err(failed)?;
             let found =
                 folder::on_disk(&real, topology).map_err(|error| error.within(given.display()))?;
-            Ok(found.map_or(GivenPath::Loose(real), GivenPath::Nodes))
+            if let Some(found) = found {
+                return Ok(GivenPath::Nodes(found));
+            }
+            Ok(DumpFiles::of_folder(Arc::new(DiskTree), &real)
+                .map_or(GivenPath::Loose(real), GivenPath::Objects))
         }
         PathKind::File { size, .. } => {
             open_file(real, size, topology).map_err(|error| error.within(given.display()))
@@ -78,6 +84,9 @@ fn open_file(real: String, size: u64, topology: &Topology) -> Result<GivenPath> 
             return open_state(&real, layout.name, state);
         }
     }
+    if let Some(files) = DumpFiles::of_file(Arc::new(DiskTree), &real) {
+        return Ok(GivenPath::Objects(files));
+    }
     if size > MAX_FILE_BYTES {
         return Err(Error::input(format!(
             "is larger than {} MiB",
@@ -92,6 +101,12 @@ fn open_archive(real: &str, topology: &Topology) -> Result<GivenPath> {
     let tree = archive::unpack(&DiskTree, real, &mut budget)?;
     if let Some(bundle) = bundle::open(&tree)? {
         return Ok(GivenPath::Bundle(Box::new(bundle)));
+    }
+    let tree: Arc<dyn Tree> = Arc::new(tree);
+    if roots::find(&*tree, "/", "").nodes.is_empty()
+        && let Some(files) = DumpFiles::of_folder(tree.clone(), "/")
+    {
+        return Ok(GivenPath::Objects(files));
     }
     let found = archive::nodes(tree, path::file_name(real), topology, Some(&mut budget))?;
     Ok(GivenPath::Nodes(found.inside(real)))

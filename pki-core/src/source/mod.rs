@@ -10,6 +10,7 @@ mod given_path;
 mod inventory;
 mod local;
 mod loose;
+mod objects;
 mod redact;
 mod roots;
 mod sources;
@@ -17,4 +18,6 @@ mod sources;
 pub use self::bundle::{Collected, collect};
 #[cfg(any(test, feature = "unstable"))]
 pub(crate) use self::inventory::hosts as inventory_hosts;
+#[cfg(feature = "live")]
+pub(crate) use self::objects::ObjectSource;
 pub use self::sources::Sources;

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::path::Path;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -10,14 +11,18 @@ use rayon::prelude::*;
 
 use super::command_line::{self, PastedCommand};
 use super::given_path::{self, GivenPath};
+use super::objects::ObjectSource;
 use super::{commands, inventory, local, loose};
 use crate::check::nothing_judged;
 use crate::cluster::Machine;
+use crate::cluster::objects::Inventory;
 use crate::config::kubeadm::Topology;
+use crate::config::objects::stream;
 use crate::error::{Error, Result};
 use crate::model::Omission;
 use crate::parallel;
 use crate::snapshot::{Facts, Interner, Node, Snapshot};
+use crate::store::api::Api;
 use crate::store::{
     DiskStore, DiskTree, MemoryTree, NodeStore, ReadOnlyStore, SshOptions, SshStore, SshTarget,
 };
@@ -38,6 +43,9 @@ const FEWEST_NODES_FOR_THREADS: usize = 8;
 #[derive(Default)]
 pub struct Sources {
     pub(crate) stores: Vec<NodeStore>,
+    pub(crate) objects: Option<ObjectSource>,
+    /// The dumps and bundles that were given for their objects.
+    pub(crate) copies_of_objects: Vec<PathBuf>,
     index_by_name: HashMap<Arc<str>, usize>,
     /// Which nodes these files and folders make is decided only when all have been given.
     loose_paths: Vec<String>,
@@ -65,12 +73,24 @@ impl Sources {
     }
 
     /// Adds a node's root folder, a folder of such folders, an archive (tar, tar.gz, tar.xz or zip), a folder with one
-    /// archive for each node, a bundle, an RKE1 state file, a kubeconfig or loose files.
+    /// archive for each node, a bundle, an RKE1 state file, a kubeconfig or loose files. It also takes [Kubernetes
+    /// objects](Sources::add_objects): a file, a folder of manifests, a must-gather or a Velero backup.
     ///
     /// # Errors
     /// If the path cannot be read, or an archive is damaged or past its limits.
     pub fn add_path(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        match given_path::open(path.as_ref(), &self.topology)? {
+        let path = path.as_ref();
+        match given_path::open(path, &self.topology)? {
+            GivenPath::Objects(files) => {
+                let name = path
+                    .file_name()
+                    .unwrap_or(path.as_os_str())
+                    .to_string_lossy();
+                files
+                    .read_into(self.dump(&name)?)
+                    .map_err(|error| error.within(path.display()))?;
+                self.copies_of_objects.push(path.into());
+            }
             GivenPath::ThisMachine => self.add_this_machine(),
             GivenPath::Nodes(found) => {
                 self.omissions.extend(found.omissions);
@@ -80,6 +100,10 @@ impl Sources {
                 self.topology = bundle.topology;
                 self.omissions.extend(bundle.omissions);
                 self.add_all(bundle.stores);
+                if let Some(node) = bundle.objects {
+                    self.set_objects(ObjectSource::Bundle(node.into()))?;
+                    self.copies_of_objects.push(path.into());
+                }
             }
             GivenPath::State(stores) => {
                 self.has_state_file = true;
@@ -88,6 +112,54 @@ impl Sources {
             GivenPath::Loose(path) => self.loose_paths.push(path),
         }
         Ok(())
+    }
+
+    /// Adds Kubernetes objects in YAML or JSON, as `kubectl get` or `helm template` prints them. They are only read.
+    ///
+    /// All that are added are judged together, under the first `name`. Of a Secret, only certificates and their keys
+    /// are kept.
+    ///
+    /// ```
+    /// let mut sources = pki_core::Sources::new();
+    /// sources.add_objects("chart", &b"apiVersion: v1\nkind: List\nitems: []\n"[..])?;
+    /// # Ok::<(), pki_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the text does not parse, or the objects of a running cluster were added before.
+    pub fn add_objects(&mut self, name: &str, text: impl Read) -> Result<()> {
+        let inventory = self.dump(name)?;
+        stream::read(text, &mut |object| inventory.add(object))
+            .map_err(|why| Error::input(why).within(name))?;
+        inventory.place_the_rest();
+        Ok(())
+    }
+
+    fn dump(&mut self, name: &str) -> Result<&mut Inventory> {
+        let source = self.objects.get_or_insert_with(|| ObjectSource::Dump {
+            name: name.into(),
+            inventory: Box::default(),
+        });
+        match source {
+            ObjectSource::Dump { inventory, .. } => Ok(inventory),
+            other => Err(two_sources_of_objects(other.name(), name)),
+        }
+    }
+
+    pub(crate) fn set_objects(&mut self, source: ObjectSource) -> Result<()> {
+        if let Some(earlier) = &self.objects {
+            return Err(two_sources_of_objects(earlier.name(), source.name()));
+        }
+        self.objects = Some(source);
+        Ok(())
+    }
+
+    /// With the source's name, if the objects are those of a running cluster.
+    pub(crate) fn api(&self) -> Option<(&str, &dyn Api)> {
+        match &self.objects {
+            Some(ObjectSource::Api { name, api }) => Some((name, &**api)),
+            _ => None,
+        }
     }
 
     /// Adds the command line of etcd, etcdctl or kube-apiserver, as a shell would take it. Nothing is run.
@@ -228,6 +300,14 @@ impl Sources {
     /// # Errors
     /// If there are no nodes, nothing that was given can be read as one, or two have one name.
     pub fn read(&self) -> Result<Snapshot> {
+        Ok(Snapshot {
+            objects: self.objects.as_ref().map(ObjectSource::read),
+            ..self.read_nodes()?
+        })
+    }
+
+    /// The same without the objects.
+    pub(crate) fn read_nodes(&self) -> Result<Snapshot> {
         let loose = if self.commands.is_empty() {
             loose::nodes(Arc::new(DiskTree), &self.loose_paths, &self.topology)
         } else {
@@ -235,10 +315,11 @@ impl Sources {
         };
         let omissions = [&self.omissions[..], &loose.omissions].concat();
         let stores: Vec<&NodeStore> = self.stores.iter().chain(&loose.stores).collect();
-        if stores.is_empty() && omissions.is_empty() {
+        let is_empty = stores.is_empty() && self.objects.is_none();
+        if is_empty && omissions.is_empty() {
             return Err(Error::usage("no source was given"));
         }
-        if stores.is_empty() {
+        if is_empty {
             let left_out = omissions.iter();
             return Err(nothing_judged(
                 left_out.map(|it| format!("{}: {}", it.place, it.reason)),
@@ -257,6 +338,7 @@ impl Sources {
             nodes: self.gather(&stores),
             topology: self.topology.clone(),
             omissions,
+            ..Snapshot::default()
         })
     }
 
@@ -315,6 +397,12 @@ impl Sources {
     }
 }
 
+fn two_sources_of_objects(one: &str, other: &str) -> Error {
+    Error::usage(format!(
+        "{one} and {other} both hold a cluster's objects; give one of them"
+    ))
+}
+
 fn is_from_state(store: &NodeStore) -> bool {
     !store.facts.deployed.is_empty()
 }
@@ -324,6 +412,7 @@ impl fmt::Debug for Sources {
         f.debug_list()
             .entries(self.stores.iter().map(|store| &store.name))
             .entries(&self.loose_paths)
+            .entries(self.objects.iter().map(ObjectSource::name))
             .finish()
     }
 }

@@ -3,6 +3,7 @@
 //! Each kind of place implements [`Store`](interface::Store). The rest of the crate uses a [`NodeStore`], which puts
 //! a node's name to one.
 
+pub(crate) mod api;
 mod archive;
 mod disk;
 mod interface;

@@ -1,17 +1,21 @@
 //! What only the command line, its demo, tests, benchmarks and fuzz targets need. It promises nothing.
 
-mod sample;
+mod sample_nodes;
+mod sample_objects;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use sample::{KUBELET_CLIENT, PKI, Sample};
+pub use sample_nodes::{KUBELET_CLIENT, PKI, Sample};
+pub use sample_objects::SampleObjects;
 
 use crate::cluster::{Cluster, Machine, Program};
+pub use crate::config::objects::values::webhook_of;
 use crate::error::Error;
 use crate::layout::{Component, EVERY_MEMBER, Role};
 use crate::list::ListedCertificate;
+use crate::plan::Plan;
 use crate::snapshot::Snapshot;
 use crate::source::{Sources, inventory_hosts};
 use crate::store::NodeStore;
@@ -71,6 +75,26 @@ pub fn unrelated_hosts(sources: &Sources) -> &[String] {
 pub fn is_read_only(sources: &Sources) -> bool {
     let is_fixed = |store: &NodeStore| store.require_writable().is_err();
     !sources.stores.is_empty() && sources.stores.iter().all(is_fixed)
+}
+
+/// The dumps and bundles that were given for their objects.
+pub fn copies_of_objects(sources: &Sources) -> &[PathBuf] {
+    &sources.copies_of_objects
+}
+
+/// Whether the plan changes objects that were read from a dump or a bundle.
+pub fn changes_a_copy(plan: &Plan) -> bool {
+    !plan.object_writes.is_empty()
+        && plan
+            .after
+            .objects
+            .as_ref()
+            .is_some_and(|objects| !objects.facts.is_live)
+}
+
+/// Whether the snapshot has Kubernetes objects.
+pub fn has_objects(snapshot: &Snapshot) -> bool {
+    snapshot.objects.is_some()
 }
 
 /// Each host of an inventory, with its merged variables.

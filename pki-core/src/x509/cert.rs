@@ -177,6 +177,11 @@ impl Certificate {
         &self.extensions().authority_key_id
     }
 
+    /// Empty if it has none.
+    pub(crate) fn subject_key_id(&self) -> &[u8] {
+        &self.extensions().subject_key_id
+    }
+
     pub(super) fn extensions(&self) -> &Extensions {
         &self.0.tbs.extensions
     }

@@ -23,6 +23,7 @@ mod csr;
 mod explain;
 mod fixtures;
 mod formats;
+mod objects;
 mod plans;
 mod redact;
 mod terminal;

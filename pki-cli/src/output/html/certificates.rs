@@ -1,12 +1,12 @@
 //! The sections on the certificates in use: who signed them, and when they end.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use maud::{Markup, html};
 use pki_core::unstable::is_signed_by_its_kubelet;
 use pki_core::{CertificateInfo, ListedCertificate, Time};
 
-use crate::output::words::{distinct_file_names, first_of, relative};
+use crate::output::words::{distinct_file_names, first_of, relative, whole_object};
 
 const MOST_ROWS: usize = 40;
 const SECONDS_PER_DAY: i64 = 86_400;
@@ -82,7 +82,14 @@ fn expiry_row(days_left: i64, ending: &[&ListedCertificate], now: Time) -> Marku
         30.. => "ok",
     };
     let percent = days_left.clamp(0, DAYS_OF_A_FULL_BAR) * 100 / DAYS_OF_A_FULL_BAR;
-    let names = distinct_file_names(ending.iter().map(|listed| &listed.path));
+    let files = ending.iter().filter(|listed| listed.object.is_none());
+    let files = distinct_file_names(files.map(|listed| &listed.path));
+    let objects: BTreeSet<String> = ending
+        .iter()
+        .flat_map(|listed| &listed.object)
+        .map(whole_object)
+        .collect();
+    let names = files.into_iter().map(String::from).chain(objects);
     html! {
         tr {
             td class=(colour) { (relative(ending[0].certificate.not_after, now)) }

@@ -29,6 +29,8 @@ pub(crate) enum UnknownAuthority {
     NoCaFile,
     /// The server is given no CA for its clients.
     NoClientCa,
+    /// cert-manager has renewed its CA with a new key, and has left the leaf as it was.
+    RenewedCa,
 }
 
 impl RuleDefinition for UnknownAuthority {
@@ -70,6 +72,8 @@ pub(crate) enum CaMismatch {
     /// The CA signed nothing that is in use, and the right one is nowhere.
     Orphan,
     FrontProxy,
+    /// A ConfigMap that hands out the cluster's CA holds another.
+    Copy,
 }
 
 impl RuleDefinition for CaMismatch {
@@ -334,7 +338,7 @@ pub(super) fn left_to_operator(diagnostic: Diagnostic) -> Diagnostic {
         .with_command("then run `kubepki repair --trust NODE`")
 }
 
-fn labels(pool: &[Certificate]) -> String {
+pub(in crate::check) fn labels(pool: &[Certificate]) -> String {
     some_of(pool.iter().map(Certificate::label))
 }
 

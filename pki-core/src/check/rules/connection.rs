@@ -74,6 +74,8 @@ pub(crate) enum Unreachable {
     /// It answers some of its clients.
     Blocked,
     MemberNotGiven,
+    /// A caller names a Service, or a port of one, that does not exist.
+    Service,
 }
 
 impl RuleDefinition for Unreachable {

@@ -42,10 +42,12 @@ impl RuleDefinition for Unrecognised {
     const FIX: &str = "`kubepki check` the nodes at both ends.";
 }
 
-/// Only logs show it, so it has no details of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
-pub(crate) enum TokenRejected {}
+pub(crate) enum TokenRejected {
+    /// A legacy token went unused for so long that the API server refuses it.
+    Invalidated,
+}
 
 impl RuleDefinition for TokenRejected {
     const ID: &str = "token-rejected";

@@ -11,6 +11,7 @@ use super::names::{self, CnOnly, SanMissing};
 use crate::check::context::CheckContext;
 use crate::check::diagnostic::Diagnostic;
 use crate::check::judge::LinkFault;
+use crate::check::objects::bundles;
 use crate::check::rejected::{BAD_CERTIFICATE, FlawedCertificate, RejectedChain};
 use crate::cluster::{ClusterLink, FileUse};
 use crate::x509::{FlawKind, NameFault, Rejection, Usage};
@@ -41,7 +42,10 @@ impl LinkFault for RejectedChain {
         let code = code_of(&self.rejection);
         let mut found = Vec::new();
         if let (Code::UnknownAuthority(_), Some(pool)) = (code, &self.pool) {
-            found = authority::unchained(context, link, self, pool);
+            found = match link.kind.has_bundle() {
+                true => Vec::from_iter(bundles::unchained(context, link, self, pool)),
+                false => authority::unchained(context, link, self, pool),
+            };
         } else if let Some(flawed) = FlawedCertificate::find(context, link, self, code) {
             found.push(describe(context, &flawed, link, code));
         }

@@ -22,6 +22,8 @@ pub(crate) enum SaKeyMismatch {
     Verifier,
     /// No key has a majority.
     Tie,
+    /// A Secret holds a token of a key that is no longer in use.
+    LegacyToken,
 }
 
 impl RuleDefinition for SaKeyMismatch {

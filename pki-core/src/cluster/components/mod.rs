@@ -10,8 +10,8 @@ mod opener;
 
 use std::sync::Arc;
 
-pub(super) use opener::Opener;
 pub(crate) use opener::Redirect;
+pub(super) use opener::{Loading, Opener};
 
 use self::opener::SERVING_PAIR;
 use super::convention;
@@ -37,6 +37,7 @@ impl Machine {
             }
             Component::Scheduler => self.add_controller(program, opener, Role::Scheduler),
             Component::Proxy => self.add_controller(program, opener, Role::Proxy),
+            Component::InPod => {}
         }
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Redirect {
 
 /// When a program reads a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Loading {
+pub(in crate::cluster) enum Loading {
     AtStart,
     OnChange,
 }
@@ -112,7 +112,7 @@ impl<'a> Opener<'a> {
         Some(self.pair_at(program, role, cert, key, loading))
     }
 
-    pub(super) fn pair_at(
+    pub fn pair_at(
         &mut self,
         program: &Arc<Program>,
         role: Role,
@@ -131,7 +131,7 @@ impl<'a> Opener<'a> {
         self.keep_pair(role, cert, key)
     }
 
-    pub(super) fn open(
+    pub fn open(
         &mut self,
         program: &Arc<Program>,
         name: &ConfigValue,
@@ -143,7 +143,7 @@ impl<'a> Opener<'a> {
     }
 
     /// Reads the file as `program` would find it. Without a program, a person opens it on the host.
-    pub(super) fn read(
+    pub fn read(
         &self,
         program: Option<&Arc<Program>>,
         name: &ConfigValue,
@@ -181,6 +181,11 @@ impl<'a> Opener<'a> {
         }
         let entry = self.view.entry(&path);
         file.problem = Problem::of_entry(&entry, &path, &name.origin);
+        if let (Some(objects), Some(problem), Entry::Unseen) =
+            (&self.view.node.objects, &mut file.problem, &entry)
+        {
+            problem.message = objects.why_unseen(&path);
+        }
         if self.doubts(name) {
             file.problem = unconfirmed(&file, &entry, &path).or(file.problem);
         }
@@ -217,7 +222,7 @@ impl<'a> Opener<'a> {
     }
 
     /// Notes what its reader would hold against the content, and adds the file to the list.
-    pub(super) fn keep(&mut self, mut file: FileUse) -> Arc<FileUse> {
+    pub fn keep(&mut self, mut file: FileUse) -> Arc<FileUse> {
         if file.problem.is_none()
             && let Some(mut flaw) = file.flaw()
         {

@@ -9,6 +9,7 @@ mod etcdctl;
 mod follow;
 mod installers;
 mod launchers;
+mod pods;
 mod presets;
 mod processes;
 mod refusals;
@@ -23,6 +24,7 @@ mod units;
 #[cfg(feature = "live")]
 pub(crate) use command::recognise;
 pub(super) use installers::installers;
+pub(super) use pods::{InContainer, in_container};
 #[cfg(feature = "live")]
 pub(crate) use unit_files::find as find_units;
 

@@ -219,14 +219,14 @@ fn states_its_address(machine: &Machine) -> bool {
 }
 
 /// A dial that reaches the server by way of a Service or a balancer.
-fn indirect(host: Host, origin: &Origin) -> Dial {
+pub(super) fn indirect(host: Host, origin: &Origin) -> Dial {
     Dial {
         is_balanced: true,
         ..Dial::new(Url::https(host, SERVICE_PORT), origin)
     }
 }
 
-fn link_to(
+pub(super) fn link_to(
     server: &Arc<Server>,
     client: &Arc<Client>,
     dial: Dial,

@@ -4,6 +4,7 @@ mod api_clients;
 mod api_servers;
 mod etcd_clients;
 mod etcd_peers;
+mod in_cluster;
 mod router;
 
 pub(crate) use api_servers::first_address;
@@ -20,5 +21,6 @@ pub(super) fn find(snapshot: &Snapshot, machines: &[Machine]) -> Links {
     router.link_etcd_clients(&members);
     router.link_api_clients();
     router.link_api_servers();
+    router.link_from_objects();
     router.found
 }

@@ -94,7 +94,7 @@ fn environment(spec: &Yaml, file: &Arc<str>, budget: &Budget) -> Settings {
 }
 
 /// Replaces each `$(NAME)` that is defined, and `$$` with one dollar sign.
-fn expanded(text: &str, environment: &Settings, budget: &Budget) -> String {
+pub(crate) fn expanded(text: &str, environment: &Settings, budget: &Budget) -> String {
     let look_up = |name: &str| budget.spend(&environment.all(name).next_back()?.text);
     let parts = text.split("$$");
     join(parts.map(|part| substitute(part, "$(", ')', look_up)), "$")

@@ -7,8 +7,10 @@ mod stand_in;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 pub(crate) use edit::replace;
-pub(crate) use parse::{Dialect, documents, first_document};
+pub(crate) use parse::{Dialect, Part, documents, first_document, stream};
 
 use crate::model::{Position, Span};
 
@@ -139,6 +141,23 @@ impl Yaml {
         match &self.value {
             YamlValue::Map(keys_and_values) => keys_and_values,
             _ => &[],
+        }
+    }
+
+    /// Numbers that are not whole and positive stay text, since no field that kubepki reads has one.
+    pub fn to_json(&self) -> Value {
+        match &self.value {
+            YamlValue::Null => Value::Null,
+            YamlValue::Text(_) if self.is_boolean() => self.is_true().into(),
+            YamlValue::Text(text) => match text.parse::<u64>() {
+                Ok(number) if self.is_plain => number.into(),
+                _ => (**text).into(),
+            },
+            YamlValue::List(items) => items.iter().map(Yaml::to_json).collect(),
+            YamlValue::Map(_) => self
+                .entries()
+                .map(|(key, value)| (key, value.to_json()))
+                .collect(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Makes trees from text. The parser is a port of libyaml, as are those of Kubernetes, etcd, Compose and Ansible.
 
 use std::collections::HashMap;
+use std::io::BufRead;
 use std::sync::Arc;
 
 use encoding_rs::UTF_8;
@@ -51,14 +52,7 @@ fn parse(bytes: &[u8], dialect: Dialect, most_documents: usize) -> Result<Vec<Ya
     let mut parser = Parser::new();
     parser.set_encoding(Encoding::Utf8);
     parser.set_input(source.as_bytes());
-    let mut builder = YamlBuilder {
-        dialect,
-        source: &source,
-        documents: Vec::new(),
-        open: Vec::new(),
-        anchors: HashMap::new(),
-        value_count: 0,
-    };
+    let mut builder = YamlBuilder::new(dialect, &source);
     for event in parser {
         let event = event.map_err(|error| describe(&error, &text))?;
         let line = position(event.start_mark).line;
@@ -70,6 +64,39 @@ fn parse(bytes: &[u8], dialect: Dialect, most_documents: usize) -> Result<Vec<Ya
         }
     }
     Ok(builder.documents)
+}
+
+/// What [`stream`] hands out.
+pub(crate) enum Part {
+    /// One of the `items` of the document that is being read.
+    Item(Yaml),
+    /// Without its `items`.
+    Document(Yaml),
+}
+
+/// Reads documents of any size. The limit on values holds for each part.
+pub(crate) fn stream(input: impl BufRead, visit: &mut dyn FnMut(Part)) -> Result<(), String> {
+    let mut parser = Parser::new();
+    parser.set_encoding(Encoding::Utf8);
+    parser.set_input(stand_in::Hiding::new(input));
+    let mut builder = YamlBuilder::new(Dialect::Kubernetes, "");
+    let mut line = 1;
+    for event in parser {
+        let event = event.map_err(|error| {
+            let line = error
+                .problem_mark()
+                .map_or(line, |mark| position(mark).line);
+            format!("line {line}: {}", error.problem())
+        })?;
+        line = position(event.start_mark).line;
+        builder
+            .take(event)
+            .map_err(|why| format!("line {line}: {why}"))?;
+        if let Some(part) = builder.finished_part() {
+            visit(part);
+        }
+    }
+    Ok(())
 }
 
 fn describe(error: &libyaml_safer::Error, text: &str) -> String {
@@ -108,7 +135,33 @@ struct OpenCollection {
     items: Vec<Yaml>,
 }
 
-impl YamlBuilder<'_> {
+impl<'a> YamlBuilder<'a> {
+    fn new(dialect: Dialect, source: &'a str) -> YamlBuilder<'a> {
+        YamlBuilder {
+            dialect,
+            source,
+            documents: Vec::new(),
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            value_count: 0,
+        }
+    }
+
+    fn finished_part(&mut self) -> Option<Part> {
+        let part = match &mut self.open[..] {
+            [] => {
+                self.anchors.clear();
+                Part::Document(self.documents.pop()?)
+            }
+            [document, list] if !list.is_map && document.items.last()?.text() == Some("items") => {
+                Part::Item(list.items.pop()?)
+            }
+            _ => return None,
+        };
+        self.value_count = 0;
+        Some(part)
+    }
+
     fn take(&mut self, event: Event) -> Result<(), String> {
         let mut start = position(event.start_mark);
         let end = position(event.end_mark);

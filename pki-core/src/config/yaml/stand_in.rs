@@ -3,6 +3,7 @@
 //! Each is replaced with one of the code points that Unicode keeps for a program's own use, and restored in the values.
 
 use std::borrow::Cow;
+use std::io::{self, BufRead, Cursor, Read};
 
 /// Go lets a tag run on over a comma. libyaml-safer panics there.
 const EXCLAMATION_MARK: char = '\u{fdd0}';
@@ -24,6 +25,45 @@ pub(super) fn hide(text: &str) -> String {
     }
     hidden.push('\n');
     hidden
+}
+
+/// Does the same to a stream, a line at a time.
+pub(super) struct Hiding<R> {
+    input: R,
+    line: Cursor<String>,
+}
+
+impl<R: BufRead> Hiding<R> {
+    pub fn new(input: R) -> Hiding<R> {
+        Hiding {
+            input,
+            line: Cursor::default(),
+        }
+    }
+}
+
+impl<R: BufRead> BufRead for Hiding<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.line.fill_buf()?.is_empty() {
+            let mut line = String::new();
+            if self.input.read_line(&mut line)? > 0 {
+                line = hide(line.strip_suffix('\n').unwrap_or(&line));
+            }
+            self.line = Cursor::new(line);
+        }
+        self.line.fill_buf()
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.line.consume(amount);
+    }
+}
+
+impl<R: BufRead> Read for Hiding<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?;
+        self.line.read(buffer)
+    }
 }
 
 fn hide_in_word(word: &str, hidden: &mut String) {

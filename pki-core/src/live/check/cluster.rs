@@ -8,6 +8,7 @@ use crate::check::{Analysis, CheckOptions, Report, apply_ignores, several, sort_
 use crate::cluster::{Cluster, Server};
 use crate::error::Result;
 use crate::live::dial::connector::Connector;
+use crate::live::objects;
 use crate::live::options::LiveOptions;
 use crate::snapshot::Snapshot;
 use crate::source::Sources;
@@ -44,6 +45,9 @@ fn check_cluster(
     options: &LiveOptions,
 ) -> Result<Report> {
     let analysis = Analysis::new(cluster, check, None)?;
+    if let Some(of_cluster) = cluster.objects() {
+        return Ok(objects::check::check(sources, &analysis, of_cluster));
+    }
     let mut report = analysis.report();
     report.live = true;
 

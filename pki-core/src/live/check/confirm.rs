@@ -18,7 +18,7 @@ pub fn confirm(plan: &Plan, sources: &Sources, options: &LiveOptions) -> Result<
     if plan.is_empty() || plan.operation == Operation::Rollback || !is_any_live {
         return Ok(());
     }
-    let snapshot = sources.read()?;
+    let snapshot = sources.read_nodes()?;
     let before = Cluster::derive(&snapshot);
     let after = Cluster::derive(plan.snapshot_after());
     let changed = changed_links(

@@ -161,7 +161,7 @@ fn etcd_ports(members: &[Member]) -> Vec<ServerPort> {
 /// Empty if the API cannot be read. The probe of the kubeconfig's own server then says why.
 fn api_server_ports(access: &Access, options: &LiveOptions) -> Vec<ServerPort> {
     if let Ok(api) = KubeClient::from_kubeconfig(access, options.timeout)
-        && let Ok(endpoints) = api.get(API_ENDPOINTS)
+        && let Ok(Some(endpoints)) = api.without_patience().api().get(API_ENDPOINTS)
     {
         return ports_in_endpoints(&endpoints);
     }
@@ -274,6 +274,7 @@ impl ServerPort {
                 name: name.into(),
                 presents: None,
                 trusts: None,
+                object: None,
             })
         };
         let mut link = Link {

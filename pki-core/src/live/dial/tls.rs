@@ -66,7 +66,7 @@ pub(crate) struct Handshake {
 
 /// Accepts every server whose chain parses, and notes what it sent.
 #[derive(Debug)]
-pub(super) struct Recorder {
+pub(in crate::live) struct Recorder {
     handshake: Mutex<Handshake>,
     provider: Arc<CryptoProvider>,
     identity: Option<Arc<CertifiedKey>>,
@@ -144,7 +144,7 @@ impl Recorder {
 }
 
 /// A name that rustls refuses is replaced by an address, for which it sends no SNI.
-pub(super) fn server_name(host: &Host) -> ServerName<'static> {
+pub(in crate::live) fn server_name(host: &Host) -> ServerName<'static> {
     ServerName::try_from(host.to_string()).unwrap_or(IpAddr::from(Ipv4Addr::UNSPECIFIED).into())
 }
 

@@ -1,104 +1,75 @@
-//! Gets, lists and replaces objects of any kind, as JSON.
+//! Sends requests about objects of any kind, as JSON.
 
 use std::time::{Duration, Instant};
 
-use http::header::CONTENT_TYPE;
-use kube::api::ListParams;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use kube::client::Body;
 use serde_json::Value;
 use tokio::time::timeout_at;
 
 use super::dialled::ApiConnection;
-use super::error::{ApiError, kubeconfig_error};
-use super::kubeconfig;
+use super::error::kubeconfig_error;
 use super::runtime::BlockingRuntime;
+use super::{forward, kubeconfig};
 use crate::error::{Error, Result};
 use crate::live::dial::access::Access;
 use crate::live::dial::dialler::Dialler;
+use crate::model::ObjectName;
+use crate::store::api::{Api, ApiError, Request};
+use crate::x509::{Certificate, Host};
 
-/// A Secret may hold 1 MiB, and a page of such must fit into one reply.
-const PAGE_SIZE: u32 = 100;
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_secs(1);
-
-type ApiRequest = http::Request<Vec<u8>>;
-
-/// Which objects to list, and how much of each.
-#[derive(Clone, Copy)]
-pub(crate) struct ListQuery {
-    /// Of the collection, such as `/api/v1/nodes`.
-    pub path: &'static str,
-    field_selector: Option<&'static str>,
-    is_metadata_only: bool,
-}
-
-impl ListQuery {
-    pub const fn all(path: &'static str) -> ListQuery {
-        ListQuery {
-            path,
-            field_selector: None,
-            is_metadata_only: false,
-        }
-    }
-
-    pub const fn with_fields(mut self, selector: &'static str) -> ListQuery {
-        self.field_selector = Some(selector);
-        self
-    }
-
-    /// The content of each object, such as a Secret's data, stays on the API server.
-    pub const fn metadata_only(mut self) -> ListQuery {
-        self.is_metadata_only = true;
-        self
-    }
-
-    fn page(&self, size: u32, continue_token: Option<String>) -> Result<ApiRequest, ApiError> {
-        let mut params = ListParams::default().limit(size);
-        params.field_selector = self.field_selector.map(String::from);
-        params.continue_token = continue_token;
-        let collection = kube::core::Request::new(self.path);
-        let request = if self.is_metadata_only {
-            collection.list_metadata(&params)
-        } else {
-            collection.list(&params)
-        };
-        request.map_err(ApiError::no_answer)
-    }
-}
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// For how long a user's own API server may say that it is busy.
+const USUAL_PATIENCE: Duration = Duration::from_secs(60);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 pub(crate) struct KubeClient<'a> {
     route: ApiRoute<'a>,
     runtime: BlockingRuntime,
     /// For each request.
     timeout: Duration,
-    /// For how long a read is tried again while the server is silent or busy.
+    /// For how long a read is tried again.
     patience: Duration,
 }
 
 enum ApiRoute<'a> {
-    Kubeconfig(kube::Client),
+    /// With the fingerprints of its CAs.
+    Kubeconfig(kube::Client, Vec<String>),
     /// Each request gets a new connection, so none is lost with a server or an ssh that has restarted.
     Dialled(Box<Dialler<'a>>),
 }
 
-/// A response with status 200.
-struct ApiResponse {
-    /// Or why it is incomplete.
-    body: Result<Vec<u8>, String>,
-    is_trusted: bool,
+struct Failure {
+    error: ApiError,
+    /// How long the server asks to be left alone.
+    pause: Duration,
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Failure {
+        Failure {
+            error,
+            pause: RETRY_PAUSE,
+        }
+    }
 }
 
 impl<'a> KubeClient<'a> {
     pub fn from_kubeconfig(access: &Access, timeout: Duration) -> Result<KubeClient<'a>> {
         let runtime = BlockingRuntime::new().map_err(kubeconfig_error)?;
-        let client = runtime.block_on(async || kubeconfig::connect(access).await)?;
+        let (client, trusted) = runtime.block_on(async || kubeconfig::connect(access).await)?;
         Ok(KubeClient {
-            route: ApiRoute::Kubeconfig(client),
+            route: ApiRoute::Kubeconfig(client, trusted),
             runtime,
             timeout,
-            patience: Duration::ZERO,
+            patience: USUAL_PATIENCE,
         })
     }
 
+    /// Its server may be restarting, so silence is waited out too.
     pub fn from_dialler(dialler: Dialler<'a>, patience: Duration) -> Result<KubeClient<'a>> {
         Ok(KubeClient {
             timeout: dialler.timeout,
@@ -109,97 +80,138 @@ impl<'a> KubeClient<'a> {
         })
     }
 
-    pub fn get(&self, path: &str) -> Result<Value, ApiError> {
-        let request = http::Request::get(path).body(Vec::new());
-        self.read(&request.map_err(ApiError::no_answer)?)
+    pub fn without_patience(mut self) -> KubeClient<'a> {
+        self.patience = Duration::ZERO;
+        self
     }
 
-    /// Hands each object to `visit`. Each page is dropped before the next is read.
-    pub fn list(&self, query: ListQuery, mut visit: impl FnMut(&Value)) -> Result<(), ApiError> {
-        let mut continue_token = None;
-        loop {
-            let page = self.read(&query.page(PAGE_SIZE, continue_token)?)?;
-            if let Some(objects) = page["items"].as_array() {
-                objects.iter().for_each(&mut visit);
-            }
-            match page["metadata"]["continue"].as_str() {
-                None | Some("") => return Ok(()),
-                Some(token) => continue_token = Some(token.to_string()),
-            }
-        }
+    pub fn api(&self) -> &(dyn Api + 'a) {
+        self
     }
 
-    /// Asks once whether this client may make the query.
-    pub fn check_access(&self, query: ListQuery) -> Result<(), ApiError> {
-        self.send(query.page(1, None)?)?;
-        Ok(())
-    }
-
-    /// Tries once. The server refuses with 409 if the object has changed since it was read.
-    pub fn replace(&self, path: &str, object: &Value) -> Result<(), ApiError> {
-        let request = http::Request::put(path)
-            .header(CONTENT_TYPE, "application/json")
-            .body(object.to_string().into_bytes());
-        self.send(request.map_err(ApiError::no_answer)?)?;
-        Ok(())
-    }
-
-    fn read(&self, request: &ApiRequest) -> Result<Value, ApiError> {
-        let started = Instant::now();
-        loop {
-            match self.send(request.clone()) {
-                Ok(response) => return response.into_object(),
-                Err(error) if error.is_transient() && started.elapsed() < self.patience => {
-                    std::thread::sleep(RETRY_PAUSE);
-                }
-                Err(error) => return Err(error),
-            }
-        }
-    }
-
-    fn send(&self, request: ApiRequest) -> Result<ApiResponse, ApiError> {
+    fn send_once(&self, url: &str, request: Request) -> Result<Value, Failure> {
+        let request = http_request(url, request).map_err(ApiError::no_answer)?;
         self.runtime.block_on(async || {
             let deadline = tokio::time::Instant::now() + self.timeout;
             let connection = match &self.route {
-                ApiRoute::Kubeconfig(client) => ApiConnection::of_client(client),
+                ApiRoute::Kubeconfig(client, _) => ApiConnection::of_client(client),
                 ApiRoute::Dialled(dialler) => finish_by(deadline, ApiConnection::dial(dialler))
                     .await
                     .map_err(ApiError::NoAnswer)?,
             };
-            let response = finish_by(deadline, connection.client.send(request.map(Body::from)))
+            let response = finish_by(deadline, connection.client.send(request))
                 .await
                 .map_err(ApiError::NoAnswer)?;
-            let code = response.status().as_u16();
+            let status = response.status();
+            let seconds = response
+                .headers()
+                .get(RETRY_AFTER)
+                .and_then(|value| value.to_str().ok()?.parse().ok());
             let body = finish_by(deadline, response.into_body().collect_bytes()).await;
-            if code != 200 {
-                return Err(ApiError::of_status(code, &body.unwrap_or_default()));
+            if !status.is_success() {
+                return Err(Failure {
+                    error: ApiError::of_status(status.as_u16(), &body.unwrap_or_default()),
+                    pause: seconds
+                        .map_or(RETRY_PAUSE, Duration::from_secs)
+                        .clamp(RETRY_PAUSE, LONGEST_PAUSE),
+                });
             }
-            Ok(ApiResponse {
-                body: body.map(Vec::from),
-                is_trusted: connection.is_trusted,
-            })
+            if !connection.is_trusted {
+                return Err(ApiError::Untrusted.into());
+            }
+            match serde_json::from_slice(&body.map_err(ApiError::BadBody)?) {
+                Ok(object @ Value::Object(_)) => Ok(object),
+                _ => Err(ApiError::BadBody("the answer is not a JSON object".into()).into()),
+            }
         })
     }
 }
 
-impl ApiResponse {
-    fn into_object(self) -> Result<Value, ApiError> {
-        if !self.is_trusted {
-            return Err(ApiError::Untrusted);
+impl Api for KubeClient<'_> {
+    fn send(&self, url: &str, request: Request) -> Result<Value, ApiError> {
+        let started = Instant::now();
+        let is_read = matches!(request, Request::Get | Request::GetMetadata);
+        loop {
+            let Failure { error, pause } = match self.send_once(url, request) {
+                Ok(object) => return Ok(object),
+                Err(failure) => failure,
+            };
+            let may_be_restarting = matches!(
+                (&error, &self.route),
+                (ApiError::NoAnswer(_), ApiRoute::Dialled(_))
+            );
+            // A write that got 429 was not carried out.
+            let may_pass =
+                error.has_status(429) || is_read && (error.is_busy() || may_be_restarting);
+            if !may_pass || started.elapsed() >= self.patience {
+                return Err(error);
+            }
+            std::thread::sleep(pause);
         }
-        match serde_json::from_slice(&self.body.map_err(ApiError::BadBody)?) {
-            Ok(object @ Value::Object(_)) => Ok(object),
-            _ => Err(ApiError::BadBody("the answer is not a JSON object".into())),
+    }
+
+    fn trusted(&self) -> Vec<String> {
+        match &self.route {
+            ApiRoute::Kubeconfig(_, trusted) => trusted.clone(),
+            ApiRoute::Dialled(_) => Vec::new(),
         }
+    }
+
+    fn served(
+        &self,
+        pod: &ObjectName,
+        port: u16,
+        host: &Host,
+    ) -> Result<Vec<Certificate>, ApiError> {
+        let ApiRoute::Kubeconfig(client, _) = &self.route else {
+            return Err(ApiError::no_answer(
+                "ports are forwarded only with a kubeconfig",
+            ));
+        };
+        self.runtime.block_on(async || {
+            let handshake = tokio::time::timeout(
+                HANDSHAKE_TIMEOUT,
+                forward::served_chain(client, pod, port, host),
+            );
+            handshake.await.map_err(ApiError::no_answer)?
+        })
     }
 }
 
-async fn finish_by<T, E: ToString>(
+fn http_request(url: &str, request: Request) -> Result<http::Request<Body>, http::Error> {
+    let (builder, content_type, body) = match request {
+        Request::Get => return http::Request::get(url).body(Body::empty()),
+        Request::GetMetadata => {
+            return http::Request::get(url)
+                .header(ACCEPT, METADATA_LIST)
+                .body(Body::empty());
+        }
+        Request::Delete => return http::Request::delete(url).body(Body::empty()),
+        Request::Create(body) => (http::Request::post(url), JSON, body),
+        Request::Replace(body) => (http::Request::put(url), JSON, body),
+        Request::Merge(body) => (
+            http::Request::patch(url),
+            "application/merge-patch+json",
+            body,
+        ),
+    };
+    builder
+        .header(CONTENT_TYPE, content_type)
+        .body(body.to_string().into_bytes().into())
+}
+
+async fn finish_by<T, E: Into<tower::BoxError>>(
     deadline: tokio::time::Instant,
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T, String> {
-    match timeout_at(deadline, work).await {
-        Ok(outcome) => outcome.map_err(|why| why.to_string()),
-        Err(elapsed) => Err(elapsed.to_string()),
-    }
+    let error: tower::BoxError = match timeout_at(deadline, work).await {
+        Ok(Ok(outcome)) => return Ok(outcome),
+        Ok(Err(error)) => error.into(),
+        Err(_) => return Err("it does not answer in time".into()),
+    };
+    // The outer errors only say which layer failed.
+    let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| {
+        error.source()
+    });
+    Err(causes.last().map(ToString::to_string).unwrap_or_default())
 }

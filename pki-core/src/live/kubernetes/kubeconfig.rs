@@ -1,38 +1,78 @@
 //! A `kube::Client` from the user's kubeconfig.
 
+use std::env;
+use std::path::PathBuf;
+
+use http::HeaderValue;
+use http::header::USER_AGENT;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::error::kubeconfig_error;
 use crate::error::{Error, Result};
 use crate::live::dial::access::Access;
+use crate::x509::Certificate;
 
-/// Without a kubeconfig in `access`, it takes the one that kubectl would.
-pub(super) async fn connect(access: &Access) -> Result<kube::Client> {
-    let file = match &access.kubeconfig {
-        Some(path) => Kubeconfig::read_from(path),
-        None => Kubeconfig::read(),
-    };
-    // The parser's own message may quote the file, keys and all.
-    let Ok(file) = file else {
-        return Err(Error::input(
-            "the kubeconfig cannot be read; name one with --kubeconfig, or see `kubepki inspect FILE`",
-        ));
-    };
+/// Also returns the fingerprints of the CAs that it trusts.
+pub(super) async fn connect(access: &Access) -> Result<(kube::Client, Vec<String>)> {
     // This fails if the process has a provider already, which is as good.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let selection = KubeConfigOptions {
-        context: access.context.clone(),
-        ..KubeConfigOptions::default()
-    };
-    let config = kube::Config::from_custom_kubeconfig(file, &selection)
-        .await
-        .map_err(kubeconfig_error)?;
+    let mut config = configuration(access).await?;
     if would_leak_secret(&config) {
         return Err(Error::refused(
             "this kubeconfig would send its token to a server that is not verified",
         ));
     }
-    kube::Client::try_from(config).map_err(kubeconfig_error)
+    // Its own retries would repeat writes too.
+    config.default_retry = false;
+    config
+        .headers
+        .push((USER_AGENT, HeaderValue::from_static("kubepki")));
+    let roots = config
+        .root_cert
+        .iter()
+        .flatten()
+        .filter_map(|der| Certificate::parse(der).ok());
+    let trusted = roots.map(|ca| ca.fingerprint()).collect();
+    Ok((
+        kube::Client::try_from(config).map_err(kubeconfig_error)?,
+        trusted,
+    ))
+}
+
+/// Without a kubeconfig in `access`, it takes what kubectl would: those that exist, or else the pod's own account.
+async fn configuration(access: &Access) -> Result<kube::Config> {
+    let mut paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        Some(list) => env::split_paths(&list).collect(),
+        None => Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))),
+    };
+    paths.retain(|path| path.is_file());
+    if let Some(path) = &access.kubeconfig {
+        paths = vec![path.clone()];
+    }
+    if paths.is_empty() {
+        return kube::Config::incluster().map_err(|_| {
+            Error::input("there is no kubeconfig: set KUBECONFIG, or write ~/.kube/config")
+        });
+    }
+    let mut merged = Kubeconfig::default();
+    for path in paths {
+        // The parser's own message may quote the file, keys and all.
+        merged = Kubeconfig::read_from(&path)
+            .and_then(|file| merged.merge(file))
+            .map_err(|_| {
+                Error::input(format!(
+                    "the kubeconfig {0} cannot be read; `kubepki check {0}` says why",
+                    path.display()
+                ))
+            })?;
+    }
+    let selection = KubeConfigOptions {
+        context: access.context.clone(),
+        ..KubeConfigOptions::default()
+    };
+    kube::Config::from_custom_kubeconfig(merged, &selection)
+        .await
+        .map_err(kubeconfig_error)
 }
 
 fn would_leak_secret(config: &kube::Config) -> bool {

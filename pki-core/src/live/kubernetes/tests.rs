@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::client::{KubeClient, ListQuery};
-use super::error::ApiError;
+use super::client::KubeClient;
 use crate::config::url::Url;
 use crate::live::dial::dialler::Dialler;
 use crate::live::dial::socket::Via;
+use crate::store::api::{Api, ApiError, Query, Request};
 
 fn response(status: u16, body: &Value) -> String {
     let body = body.to_string();
@@ -55,35 +55,31 @@ fn read_request(stream: &mut impl BufRead) -> String {
 }
 
 #[test]
-fn a_list_follows_continue_tokens() {
+fn a_list_goes_on_with_the_token_that_a_410_offers() {
     let pages = vec![
         response(
             200,
-            &json!({"items": [1, 2], "metadata": {"continue": "a+b="}}),
+            &json!({"items": [{}, {}], "metadata": {"continue": "old"}}),
         ),
-        response(200, &json!({"items": [3], "metadata": {"continue": ""}})),
+        response(
+            410,
+            &json!({"kind": "Status", "metadata": {"continue": "new"}}),
+        ),
+        response(200, &json!({"items": [{}], "metadata": {"continue": ""}})),
     ];
     let (client, server) = serve(Duration::ZERO, pages);
-    let query = ListQuery::all("/api/v1/secrets")
-        .with_fields("type!=x")
-        .metadata_only();
-    let mut objects = Vec::new();
+    let mut count = 0;
     client
-        .list(query, |object| objects.push(object.clone()))
+        .api()
+        .list(&Query::at("/api/v1/nodes").metadata_only(), &mut |_| {
+            count += 1
+        })
         .unwrap();
-    assert_eq!(objects, [1, 2, 3]);
-    let requests = server.join().unwrap();
+    assert_eq!(count, 3);
+    let last = &server.join().unwrap()[2];
     assert!(
-        requests[0].contains("fieldSelector=type%21%3Dx&limit=100 HTTP/1.1"),
-        "{requests:?}"
-    );
-    assert!(
-        requests[1].contains("&limit=100&continue=a%2Bb%3D HTTP/1.1"),
-        "{requests:?}"
-    );
-    assert!(
-        requests[1].contains("as=PartialObjectMetadataList"),
-        "{requests:?}"
+        last.contains("continue=new HTTP/1.1") && last.contains("as=PartialObjectMetadataList"),
+        "{last}"
     );
 }
 
@@ -95,14 +91,10 @@ fn a_read_waits_for_a_busy_server_and_not_for_one_that_refuses() {
         response(403, &json!({"kind": "Status", "message": "not yours"})),
     ];
     let (client, _) = serve(Duration::from_secs(60), responses);
-    assert_eq!(client.get("/a"), Ok(json!({"kind": "Node"})));
-    let refusal = client.get("/a").unwrap_err();
+    assert_eq!(client.send("/a", Request::Get), Ok(json!({"kind": "Node"})));
+    let refusal = client.send("/a", Request::Get).unwrap_err();
     assert!(refusal.is_denied());
     assert_eq!(refusal.to_string(), "not yours");
-    assert_eq!(
-        refusal.at("/a").to_string(),
-        "/a: the API server answers with status 403"
-    );
 }
 
 #[test]
@@ -110,7 +102,7 @@ fn a_broken_answer_is_never_an_empty_list() {
     let cut_short = "HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{}".to_string();
     let responses = vec![cut_short, response(200, &json!("text")), String::new()];
     let (client, _) = serve(Duration::ZERO, responses);
-    let list = || client.list(ListQuery::all("/api/v1/pods"), |_| {});
+    let list = || client.api().list(&Query::at("/api/v1/pods"), &mut |_| {});
     assert!(matches!(list(), Err(ApiError::BadBody(_))));
     assert!(matches!(list(), Err(ApiError::BadBody(_))));
     assert!(matches!(list(), Err(ApiError::NoAnswer(_))));
@@ -119,7 +111,7 @@ fn a_broken_answer_is_never_an_empty_list() {
 #[test]
 fn a_write_is_sent_once() {
     let (client, server) = serve(Duration::from_secs(60), vec![response(503, &json!({}))]);
-    let outcome = client.replace("/a", &json!({"data": {}}));
+    let outcome = client.send("/a", Request::Replace(&json!({"data": {}})));
     assert!(matches!(outcome, Err(ApiError::Status { code: 503, .. })));
     let request = &server.join().unwrap()[0];
     assert!(request.starts_with("PUT /a HTTP/1.1"), "{request}");

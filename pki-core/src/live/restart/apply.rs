@@ -15,6 +15,7 @@ use crate::live::check::cluster::check;
 use crate::live::check::confirm::confirm;
 use crate::live::dial::connector::Connector;
 use crate::live::health::observer::Observer;
+use crate::live::objects::roll::Roller;
 use crate::live::options::LiveOptions;
 use crate::plan::schedule::{self, ClusterState, Need};
 use crate::plan::{Plan, Write};
@@ -39,13 +40,22 @@ pub fn schedule(
         restart,
         options,
     };
-    let waves = rollout.with_clusters(|clusters| {
+    let mut waves: Vec<_> = rollout.with_clusters(|clusters| {
         Ok(clusters
             .iter()
             .flat_map(|cluster| cluster.table.waves())
             .collect())
     })?;
     let mut scheduled = plan.clone();
+    if let Some(roller) = Roller::observe(plan, sources)? {
+        waves.extend(roller.waves());
+        scheduled.notes.extend(
+            roller
+                .notes()
+                .filter(|note| !plan.notes.contains(note))
+                .cloned(),
+        );
+    }
     scheduled.observed = true;
     scheduled.set_waves(waves);
     Ok(scheduled)
@@ -102,7 +112,16 @@ struct BeforeAndAfter<T> {
 impl Rollout<'_> {
     /// Returns the live check with which it ends.
     pub fn run(&self) -> Result<Report> {
+        let roller = Roller::observe(self.plan, self.sources)?;
+        if let Some(roller) = &roller {
+            roller.require_quorum_kept()?;
+        }
         let silences = self.with_clusters(|clusters| self.write_and_restart(clusters))?;
+        if let Some(roller) = &roller {
+            roller
+                .run(self.restart.patience, self.options)
+                .map_err(|error| self.unfinished(&error))?;
+        }
         self.options.say("checking the running cluster");
         let mut report = match self.check() {
             Ok(report) => report,
@@ -162,7 +181,10 @@ impl Rollout<'_> {
     }
 
     fn check(&self) -> Result<Report> {
-        let snapshot = self.sources.read()?;
+        let snapshot = match self.plan.after.objects {
+            Some(_) => self.sources.read()?,
+            None => self.sources.read_nodes()?,
+        };
         check(
             self.sources,
             &snapshot,
@@ -184,7 +206,10 @@ impl Rollout<'_> {
                 copy.name
             )));
         }
-        let present = self.sources.read()?;
+        if self.plan.after.nodes.is_empty() {
+            return work(&[]);
+        }
+        let present = self.sources.read_nodes()?;
         let snapshots = split_by_cluster(&present, self.plan.snapshot_after());
         let mut derived = Vec::new();
         for BeforeAndAfter { before, after } in &snapshots {
@@ -232,7 +257,7 @@ fn split_by_cluster(present: &Snapshot, planned: &Snapshot) -> Vec<BeforeAndAfte
         let before = Snapshot {
             nodes,
             topology: present.topology.clone(),
-            omissions: Vec::new(),
+            ..Snapshot::default()
         };
         snapshots.push(BeforeAndAfter { before, after });
     }

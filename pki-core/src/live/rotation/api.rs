@@ -4,27 +4,33 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::config::objects::{json, values};
 use crate::error::{Error, Result};
-use crate::holders::json;
+
 use crate::holders::pod::Pod;
 use crate::layout::Role;
 use crate::live::dial::connector::Connector;
 use crate::live::dial::dialler::Dialler;
-use crate::live::kubernetes::client::{KubeClient, ListQuery, RETRY_PAUSE};
-use crate::live::kubernetes::error::ApiError;
+use crate::live::kubernetes::client::{KubeClient, RETRY_PAUSE};
+use crate::model::{ObjectKind, ObjectName};
+use crate::snapshot::Content;
+use crate::store::api::Query;
 
-pub(super) const NODES: ListQuery = ListQuery::all("/api/v1/nodes").metadata_only();
+pub(super) fn nodes() -> Query {
+    Query::at("/api/v1/nodes").metadata_only()
+}
+
 /// Those that have not ended.
-pub(super) const PODS: ListQuery =
-    ListQuery::all("/api/v1/pods").with_fields("status.phase!=Succeeded,status.phase!=Failed");
-pub(super) const SECRETS: ListQuery = ListQuery::all("/api/v1/secrets");
-pub(super) const SYSTEM_SECRETS: ListQuery =
-    ListQuery::all("/api/v1/namespaces/kube-system/secrets").metadata_only();
+pub(super) fn running_pods() -> Query {
+    Query::of(ObjectKind::Pod, "").with_fields("status.phase!=Succeeded,status.phase!=Failed")
+}
+
+pub(super) fn system_secrets() -> Query {
+    Query::of(ObjectKind::Secret, "kube-system").metadata_only()
+}
 
 /// A page of objects takes longer than a handshake.
 const TIMEOUT_FACTOR: u32 = 6;
-/// A write is refused if a controller wrote in between.
-const UPDATE_ATTEMPTS: usize = 5;
 
 pub(super) struct AdminApi<'a>(KubeClient<'a>);
 
@@ -36,9 +42,17 @@ impl<'a> AdminApi<'a> {
         loop {
             let mut are_all_denied = true;
             for dialler in &diallers {
-                let client = KubeClient::from_dialler(dialler.clone(), patience)?;
-                match client.check_access(SYSTEM_SECRETS) {
-                    Ok(()) => return Ok(Some(AdminApi(client))),
+                let once = KubeClient::from_dialler(dialler.clone(), Duration::ZERO)?;
+                match once.api().list(
+                    &system_secrets().with_fields("metadata.name=kubeadm-certs"),
+                    &mut drop,
+                ) {
+                    Ok(()) => {
+                        return Ok(Some(AdminApi(KubeClient::from_dialler(
+                            dialler.clone(),
+                            patience,
+                        )?)));
+                    }
                     Err(error) if error.is_denied() => {}
                     Err(_) => are_all_denied = false,
                 }
@@ -57,24 +71,21 @@ impl<'a> AdminApi<'a> {
     }
 
     /// Null if there is no such object.
-    pub fn get(&self, path: &str) -> Result<Value> {
-        match self.0.get(path) {
-            Ok(object) => Ok(object),
-            Err(error) if error.is_not_found() => Ok(Value::Null),
-            Err(error) => Err(error.at(path)),
-        }
+    pub fn get(&self, url: &str) -> Result<Value> {
+        let object = self.0.api().get(url).map_err(|error| error.about(url))?;
+        Ok(object.unwrap_or_default())
     }
 
     /// A kind that the server does not know has no objects.
-    pub fn list(&self, query: ListQuery, visit: impl FnMut(&Value)) -> Result<()> {
-        match self.0.list(query, visit) {
-            Err(error) if !error.is_not_found() => Err(error.at(query.path)),
+    pub fn list(&self, query: Query, mut visit: impl FnMut(&Value)) -> Result<()> {
+        match self.0.api().list(&query, &mut |object| visit(&object)) {
+            Err(error) if !error.is_not_found() => Err(error.about(&query.url)),
             _ => Ok(()),
         }
     }
 
     /// Each with its namespace, if it has one.
-    pub fn names(&self, query: ListQuery) -> Result<Vec<String>> {
+    pub fn names(&self, query: Query) -> Result<Vec<String>> {
         let mut names = Vec::new();
         self.list(query.metadata_only(), |object| {
             names.push(json::name(object))
@@ -84,39 +95,26 @@ impl<'a> AdminApi<'a> {
 
     pub fn pods(&self) -> Result<Vec<Pod>> {
         let mut pods = Vec::new();
-        self.list(PODS, |pod| pods.push(Pod::parse(pod)))?;
+        self.list(running_pods(), |pod| pods.push(Pod::parse(pod)))?;
         Ok(pods)
     }
 
-    /// Passes the text of each of `keys` through `change`, if the ConfigMap and the key exist.
-    pub fn update_config_map(
-        &self,
-        path: &str,
-        keys: &[&str],
-        change: impl Fn(&str) -> String,
-    ) -> Result<()> {
-        let mut last_status = 0;
-        for _ in 0..UPDATE_ATTEMPTS {
-            let old = self.get(path)?;
-            let mut new = old.clone();
-            for key in keys {
-                if let Some(text) = old["data"][key].as_str() {
-                    new["data"][key] = change(text).into();
-                }
+    /// Passes the value at `path` through `change`, if the object and the key exist.
+    pub fn update(&self, path: &str, change: impl Fn(&Content) -> Vec<u8>) -> Result<()> {
+        let Some((object, Some(key))) = ObjectName::at(path) else {
+            return Ok(());
+        };
+        self.0.api().update(&object, &mut |fields| {
+            if let Some(old) = values::get(object.kind, fields, key) {
+                values::set(
+                    object.kind,
+                    fields,
+                    key,
+                    Some(&change(&Content::new(&old[..]))),
+                );
             }
-            if new == old {
-                return Ok(());
-            }
-            last_status = match self.0.replace(path, &new) {
-                Ok(()) => return Ok(()),
-                Err(ApiError::Status { code, .. }) => code,
-                Err(_) => 0,
-            };
-        }
-        Err(Error::io(
-            path,
-            format!("the API server refuses the update with status {last_status}"),
-        ))
+            Ok(())
+        })
     }
 }
 

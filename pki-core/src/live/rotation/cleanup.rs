@@ -1,19 +1,15 @@
 //! What is left to do in the API once the old CAs are gone from the nodes.
 
-use super::api::{AdminApi, SYSTEM_SECRETS};
+use super::api::{AdminApi, system_secrets};
 use super::config_maps::{self, PodTrust};
 use super::report::RotationReport;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::live::kubernetes::client::ListQuery;
 use crate::plan::rotate::Rotation;
+use crate::store::api::Query;
 use crate::text::some_of;
 
-const KUBEADM_CERTS: ListQuery = SYSTEM_SECRETS.with_fields("metadata.name=kubeadm-certs");
-const BOOTSTRAP_TOKENS: ListQuery =
-    SYSTEM_SECRETS.with_fields("type=bootstrap.kubernetes.io/token");
-const REQUESTS: ListQuery =
-    ListQuery::all("/apis/certificates.k8s.io/v1/certificatesigningrequests");
+const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
 /// Takes the old CAs out of the cluster's own ConfigMaps, and notes what a person must do.
 pub(super) fn run(
@@ -29,7 +25,7 @@ pub(super) fn run(
     // It is encrypted, so no search finds it.
     report.add_list(
         "this Secret holds the old CA keys, and would give them to a joining control plane; delete it",
-        &api.names(KUBEADM_CERTS)?,
+        &api.names(system_secrets().with_fields("metadata.name=kubeadm-certs"))?,
     );
     if rotation.is_compromised {
         note_what_an_intruder_keeps(api, report)?;
@@ -40,9 +36,9 @@ pub(super) fn run(
 fn note_what_an_intruder_keeps(api: &AdminApi, report: &mut RotationReport) -> Result<()> {
     report.add_list(
         "an intruder may hold these bootstrap tokens; delete them",
-        &api.names(BOOTSTRAP_TOKENS)?,
+        &api.names(system_secrets().with_fields("type=bootstrap.kubernetes.io/token"))?,
     );
-    let requests = api.names(REQUESTS)?;
+    let requests = api.names(Query::at(REQUESTS))?;
     if !requests.is_empty() {
         report.add_note(format!(
             "the new CA may have signed these requests during the overlap; review each: {}",

@@ -4,24 +4,20 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::api::{AdminApi, PODS};
+use super::api::{AdminApi, running_pods};
 use crate::cluster::Cluster;
-use crate::config::{kubeconfig, yaml};
+use crate::cluster::objects::system::{CLIENT_CAS, CLUSTER_INFO, PROXY_CAS};
+use crate::config::objects::json;
 use crate::error::{Error, Result};
-use crate::holders::{json, pod};
+use crate::holders::pod;
 use crate::live::kubernetes::client::RETRY_PAUSE;
-use crate::model::Field;
+use crate::plan::objects::with_cas;
 use crate::plan::rotate::Rotation;
 use crate::time::Time;
-use crate::x509::{Certificate, Material, pem};
+use crate::x509::{Certificate, Material};
 
 /// Pods take their CA from here.
 const ROOT_CA: &str = "/api/v1/namespaces/kube-system/configmaps/kube-root-ca.crt";
-/// Joining nodes take their CA from here.
-const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
-/// Aggregated APIs take their clients' CAs from here.
-const AUTHENTICATION: &str =
-    "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
 
 /// The CAs that the controller manager hands to pods.
 pub(super) struct PodTrust<'a> {
@@ -44,10 +40,7 @@ impl<'a> PodTrust<'a> {
 
     /// Gives joining nodes the same CAs.
     pub fn update_cluster_info(&self, api: &AdminApi) -> Result<()> {
-        let bundle: String = self.bundle.iter().map(Certificate::to_pem).collect();
-        api.update_config_map(CLUSTER_INFO, &["kubeconfig"], |text| {
-            with_authority(text, &bundle)
-        })
+        api.update(CLUSTER_INFO, |config| with_cas(config, &self.bundle))
     }
 
     /// Waits until pods are handed the new CA, and names those that started before.
@@ -55,7 +48,7 @@ impl<'a> PodTrust<'a> {
         let config_map = self.await_new_ca(api, patience)?;
         let published = json::last_change(&config_map).unwrap_or_else(Time::now);
         let mut names = Vec::new();
-        api.list(PODS, |object| {
+        api.list(running_pods(), |object| {
             if pod::read_root_ca_before(object, published) {
                 names.push(json::name(object));
             }
@@ -84,57 +77,17 @@ impl<'a> PodTrust<'a> {
 
 /// API servers only ever add to this ConfigMap, so aggregated APIs would trust an old CA until it expires.
 pub(super) fn drop_old_client_cas(api: &AdminApi, rotation: &Rotation) -> Result<()> {
-    let keys = ["client-ca-file", "requestheader-client-ca-file"];
-    api.update_config_map(AUTHENTICATION, &keys, |bundle| {
-        without_old_cas(bundle, rotation)
-    })
-}
-
-fn without_old_cas(bundle: &str, rotation: &Rotation) -> String {
-    let mut kept = String::new();
-    for ca in Material::parse(bundle.as_bytes()).certificates() {
-        if !rotation
-            .cas
-            .iter()
-            .any(|change| change.old.is_same_authority(ca))
-        {
-            kept += &ca.to_pem();
-        }
+    for path in [CLIENT_CAS, PROXY_CAS] {
+        api.update(path, |bundle| {
+            let is_old = |ca: &Certificate| {
+                rotation
+                    .cas
+                    .iter()
+                    .any(|change| change.old.is_same_authority(ca))
+            };
+            let kept = bundle.material().certificates().filter(|ca| !is_old(ca));
+            kept.flat_map(|ca| ca.to_pem().into_bytes()).collect()
+        })?;
     }
-    kept
-}
-
-/// The kubeconfig `text`, with `bundle` in place of each CA that it embeds.
-fn with_authority(text: &str, bundle: &str) -> String {
-    let encoded = pem::to_base64(bundle.as_bytes());
-    let documents = yaml::documents(text.as_bytes()).unwrap_or_default();
-    let mut replacements = Vec::new();
-    if let Some(document) = documents.first() {
-        for (field, .., value) in kubeconfig::embedded_values(document) {
-            if field == Field::Authority {
-                replacements.push((value, encoded.as_str()));
-            }
-        }
-    }
-    String::from_utf8_lossy(&yaml::replace(text.as_bytes(), &replacements)).into_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_ca_of_a_kubeconfig_is_replaced() {
-        let kubeconfig = |ca: &str| {
-            format!(
-                "# kept\nclusters:\n- cluster:\n    certificate-authority-data: {ca}\n    server: https://a\n\
-                 users:\n- user:\n    client-certificate-data: b2xk\n"
-            )
-        };
-        assert_eq!(
-            with_authority(&kubeconfig("b2xk"), "new"),
-            kubeconfig("bmV3")
-        );
-        assert_eq!(with_authority("{ not yaml", "new"), "{ not yaml");
-    }
+    Ok(())
 }

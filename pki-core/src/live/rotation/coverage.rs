@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::api::{AdminApi, NODES};
+use super::api::{AdminApi, nodes};
 use super::nodes::short_name;
 use crate::cluster::Cluster;
+use crate::config::objects::json;
 use crate::error::{Error, Result};
-use crate::holders::json;
+
 use crate::live::dial::connector::Connector;
 use crate::live::health::observer::Observer;
 use crate::plan::rotate::Rotation;
@@ -72,7 +73,7 @@ pub(super) fn require_all_nodes(
         given.insert(short_name(&machine.name));
         given.insert(short_name(&machine.node_name));
     }
-    let mut absent = api.names(NODES)?;
+    let mut absent = api.names(nodes())?;
     absent.retain(|node| !given.contains(&short_name(node)));
     if absent.is_empty() {
         return Ok(());

@@ -52,7 +52,7 @@ pub fn rotate(
             copy.name
         )));
     }
-    let snapshot = sources.read()?;
+    let snapshot = sources.read_nodes()?;
     // This proves every step before the first is taken.
     let prepared = prepare(&snapshot, options)?;
     let driver = RotationDriver {
@@ -113,7 +113,7 @@ impl RotationDriver<'_> {
     /// Goes on until the rotation is finished, paused or stopped.
     fn take_steps(&self, report: &mut RotationReport) -> Result<()> {
         loop {
-            let snapshot = self.sources.read()?;
+            let snapshot = self.sources.read_nodes()?;
             let cluster = Cluster::derive(&snapshot);
             let connector = Connector::new(self.sources, &cluster, self.live.timeout);
             let preconditions = self.preconditions(&connector);

@@ -1,9 +1,10 @@
 //! Finds a system, such as Cluster API, that owns the CAs and would undo a rotation.
 
-use super::api::{AdminApi, NODES};
+use super::api::{AdminApi, nodes};
 use crate::cluster::Cluster;
+use crate::config::objects::json;
 use crate::error::{Error, Result};
-use crate::holders::{Holder, json};
+use crate::holders::Holder;
 use crate::layout::{MANAGERS, Manager};
 
 pub(super) fn require_none(cluster: &Cluster, api: Option<&AdminApi>) -> Result<()> {
@@ -33,7 +34,7 @@ pub(super) fn find(cluster: &Cluster, api: Option<&AdminApi>) -> Result<Option<H
 
 fn find_by_annotation(api: &AdminApi) -> Result<Option<Holder>> {
     let mut owner = None;
-    api.list(NODES, |node| {
+    api.list(nodes(), |node| {
         let annotations = &node["metadata"]["annotations"];
         if owner.is_none()
             && let Some(manager) = MANAGERS

@@ -1,6 +1,6 @@
 //! Reads the API and the nodes for whatever holds something of a rotation.
 
-use super::api::{AdminApi, SECRETS};
+use super::api::AdminApi;
 use super::nodes::pods_by_node;
 use crate::cluster::{Cluster, Machine};
 use crate::error::Result;
@@ -8,18 +8,17 @@ use crate::holders::hit::{ScanHit, Workload};
 use crate::holders::pod::Pod;
 use crate::holders::{file, object};
 use crate::live::dial::connector::Connector;
-use crate::live::kubernetes::client::ListQuery;
 use crate::model::ObjectKind;
 use crate::plan::rotate::{Rotation, RotationStep};
 use crate::snapshot::View;
 use crate::store::NodeStore;
+use crate::store::api::Query;
 use crate::text::shell_word;
 use crate::time::Time;
 
-/// The controller manager corrects the CA in token Secrets, and Helm's are compressed records of past releases.
-const OTHER_SECRETS: ListQuery =
-    SECRETS.with_fields("type!=kubernetes.io/service-account-token,type!=helm.sh/release.v1");
-const CONFIG_MAPS: ListQuery = ListQuery::all("/api/v1/configmaps");
+/// The controller manager corrects the CA in token Secrets, and Helm's and kubepki's own are records of the past.
+const OTHER_SECRETS: &str =
+    "type!=kubernetes.io/service-account-token,type!=helm.sh/release.v1,type!=kubepki/backup";
 /// So that one answer stays well below the limit of an ssh reply.
 const FILES_AT_ONCE: usize = 200;
 
@@ -59,10 +58,14 @@ pub(super) fn everywhere(
 
 fn scan_objects(api: &AdminApi, rotation: &Rotation) -> Result<Vec<ScanHit>> {
     let mut hits = Vec::new();
-    for (kind, query) in [
-        (ObjectKind::Secret, OTHER_SECRETS),
-        (ObjectKind::ConfigMap, CONFIG_MAPS),
-    ] {
+    for kind in [ObjectKind::Secret, ObjectKind::ConfigMap]
+        .into_iter()
+        .chain(ObjectKind::CALLERS)
+    {
+        let mut query = Query::of(kind, "");
+        if kind == ObjectKind::Secret {
+            query = query.with_fields(OTHER_SECRETS);
+        }
         api.list(query, |listed| {
             hits.extend(object::scan(kind, listed, rotation, Time::now()))
         })?;

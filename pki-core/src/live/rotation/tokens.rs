@@ -3,23 +3,24 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::api::{AdminApi, SECRETS};
+use super::api::AdminApi;
 use super::checkpoint;
 use super::nodes::pods_by_node;
 use crate::cluster::Machine;
+use crate::config::objects::json;
 use crate::config::path;
 use crate::error::Result;
 use crate::holders::pod::Pod;
-use crate::holders::{Holder, json, token};
+use crate::holders::{Holder, token};
 use crate::live::dial::connector::Connector;
-use crate::live::kubernetes::client::ListQuery;
 use crate::live::options::LiveOptions;
+use crate::model::ObjectKind;
 use crate::source::Sources;
+use crate::store::api::Query;
 use crate::text::{count, join, shell_word, some_of};
 use crate::time::Time;
 use crate::x509::{PublicKey, pem};
 
-const TOKEN_SECRETS: ListQuery = SECRETS.with_fields("type=kubernetes.io/service-account-token");
 const KUBELET_FOLDER: &str = "/var/lib/kubelet";
 const PAUSE: Duration = Duration::from_secs(5);
 /// Keeps a script well below the limit for one argument.
@@ -28,13 +29,17 @@ const TOKENS_AT_ONCE: usize = 200;
 /// The names of the token Secrets whose token some other key signed.
 pub(super) fn secrets_of_other_keys(api: &AdminApi, key: &PublicKey) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    api.list(TOKEN_SECRETS, |secret| {
-        let encoded = json::text(&secret["data"]["token"]);
-        let decoded = pem::from_base64(encoded.as_bytes()).unwrap_or_default();
-        if !decoded.is_empty() && !token::is_signed_by(&String::from_utf8_lossy(&decoded), key) {
-            names.push(json::name(secret));
-        }
-    })?;
+    api.list(
+        Query::of(ObjectKind::Secret, "").with_fields("type=kubernetes.io/service-account-token"),
+        |secret| {
+            let encoded = json::text(&secret["data"]["token"]);
+            let decoded = pem::from_base64(encoded.as_bytes()).unwrap_or_default();
+            if !decoded.is_empty() && !token::is_signed_by(&String::from_utf8_lossy(&decoded), key)
+            {
+                names.push(json::name(secret));
+            }
+        },
+    )?;
     Ok(names)
 }
 

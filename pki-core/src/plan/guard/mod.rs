@@ -19,6 +19,7 @@ use super::edit::{Edit, EditGroup, Proposal};
 use crate::check::{Analysis, Diagnostic};
 use crate::config::path::file_name;
 use crate::model::Location;
+use crate::snapshot::Node;
 use crate::text::join;
 use crate::x509::Certificate;
 
@@ -73,6 +74,7 @@ impl<'a> Guard<'a> {
                 .name
                 .to_string(),
             path: None,
+            object: None,
             reason: clock_doubt.message.clone(),
             fix: clock_doubt.fix.clone().unwrap_or_default(),
         }
@@ -118,6 +120,7 @@ impl<'a> Guard<'a> {
         let Objection { reason, fix } = self
             .wrong_setting(edit, &effect)
             .or_else(|| only_by_convention(edit))
+            .or_else(|| owned_object(edit, node))
             .or_else(|| self.other_cluster(&effect))
             .or_else(|| kubeconfigs::objection(edit, &effect, &self.analysis.context.trust_index))
             .or_else(|| encrypted_key(&effect))
@@ -129,6 +132,7 @@ impl<'a> Guard<'a> {
         Some(RefusedEdit {
             node: node.name.to_string(),
             path: Some(node.shown(&edit.location.path)),
+            object: node.object_at(&edit.location.path),
             reason,
             fix,
         })
@@ -197,6 +201,24 @@ fn only_by_convention(edit: &Edit) -> Option<Objection> {
         ),
         "make the change with the tool that installed this node",
     ))
+}
+
+fn owned_object(edit: &Edit, node: &Node) -> Option<Objection> {
+    let Some(metadata) = node.objects.as_ref()?.metadata_at(&edit.location.path) else {
+        return Some(Objection::new(
+            "the object does not exist",
+            "run the job or controller that makes it",
+        ));
+    };
+    if let Some(controller) = &metadata.controller {
+        return Some(Objection::new(
+            format!("{} would undo the change", controller.owner),
+            &controller.advice,
+        ));
+    }
+    metadata
+        .is_immutable
+        .then(|| Objection::new("the object is immutable", "replace it with a new one"))
 }
 
 /// Its owner may know the passphrase, and the certificate may be one that kubepki cannot issue again.

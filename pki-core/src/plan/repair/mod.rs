@@ -11,7 +11,7 @@ pub use options::RepairOptions;
 use super::data::{Operation, Plan};
 use super::guard::{Guard, Review};
 use super::working_copy::WorkingCopy;
-use super::{arguments, clusters, proof, rotate};
+use super::{arguments, clusters, objects, proof, rotate};
 use crate::check::Analysis;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
@@ -84,7 +84,8 @@ fn attempt(
     contested: &mut BTreeSet<Location>,
 ) -> Result<Option<Plan>> {
     let mut copy = WorkingCopy::new(before.cluster().snapshot);
-    if !options.new_cas.is_empty() {
+    let of_cluster = before.cluster().objects();
+    if !options.new_cas.is_empty() && of_cluster.is_none() {
         rotate::rebuild(before, &mut copy, &options.new_cas)?;
     }
     let mut ailing_nodes = None;
@@ -96,7 +97,10 @@ fn attempt(
             let mut guard = Guard::new(analysis);
             guard.contested.clone_from(contested);
             let ailing_nodes = ailing_nodes.get_or_insert_with(|| nodes_to_mend(analysis));
-            let review = round::run(analysis, &guard, options, ailing_nodes)?;
+            let review = match of_cluster {
+                Some(of_cluster) => objects::mend(analysis, of_cluster, &guard)?,
+                None => round::run(analysis, &guard, options, ailing_nodes)?,
+            };
             if copy.would_change(&review) {
                 return Ok(RoundOutcome::Changes(review));
             }

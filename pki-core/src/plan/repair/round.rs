@@ -109,6 +109,8 @@ impl<'a> Round<'a> {
                 Remedy::AddCa(file, ca) => self.add_ca(file, ca, why),
                 Remedy::ReplaceCas(file, pool) => self.replace_cas(file, pool, why),
                 Remedy::TokenKey(file, key) => self.set_token_key(file, key, why),
+                // Only objects have these, and they have a round of their own.
+                Remedy::EmbedCas(..) => {}
                 Remedy::Extend(ca) if self.extended.contains(ca) => {}
                 Remedy::Extend(ca) => {
                     self.extended.push(ca.clone());

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::kubeadm::Topology;
 use crate::model::Omission;
+use crate::snapshot::objects::Objects;
 use crate::snapshot::setup::Setup;
 use crate::snapshot::{Facts, Snapshot, Stat};
 use crate::time::Time;
@@ -50,6 +51,9 @@ pub(super) struct StoredNode {
     pub files: BTreeMap<Arc<str>, StoredEntry>,
     /// Version 1 has none, and holds the configuration's text.
     pub setup: Option<Arc<Setup>>,
+    /// Set for the last node, if that is the cluster's objects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objects: Option<Arc<Objects>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +81,12 @@ impl BundleIndex {
         let topology = &snapshot.topology;
         BundleIndex {
             version: VERSION,
-            nodes: snapshot.node_names().map(String::from).collect(),
+            nodes: snapshot
+                .nodes
+                .iter()
+                .chain(&snapshot.objects)
+                .map(|node| node.name.to_string())
+                .collect(),
             etcd_members: stored_hosts(&topology.etcd_members),
             member_aliases: stored_hosts(&topology.member_aliases),
             api_names: topology.api_names.iter().map(Host::to_string).collect(),

@@ -11,6 +11,7 @@ use crate::{cluster, json};
 
 pub(crate) struct Bundle {
     pub stores: Vec<NodeStore>,
+    pub objects: Option<Node>,
     pub topology: Topology,
     pub omissions: Vec<Omission>,
 }
@@ -23,8 +24,13 @@ pub(crate) fn open(archive: &dyn Tree) -> Result<Option<Bundle>> {
     let index: BundleIndex = json::versioned(&bytes, VERSION, "bundle")?;
     let interner = Interner::of_bundle();
     let mut stores = Vec::new();
+    let mut objects = None;
     for (number, name) in index.nodes.iter().enumerate() {
         let node = read_node(archive, number, name, &interner)?;
+        if node.objects.is_some() {
+            objects = Some(node);
+            continue;
+        }
         // The node may have been running when it was collected, but nothing can be run on it from here.
         let facts = Facts {
             is_live: false,
@@ -34,6 +40,7 @@ pub(crate) fn open(archive: &dyn Tree) -> Result<Option<Bundle>> {
     }
     Ok(Some(Bundle {
         stores,
+        objects,
         omissions: index.omissions.clone(),
         topology: index.into_topology(),
     }))
@@ -49,8 +56,22 @@ fn read_node(archive: &dyn Tree, number: usize, name: &str, interner: &Interner)
     let bytes = read_member(archive, &format::node_path(number))?;
     let stored: StoredNode = serde_json::from_slice(&bytes)
         .map_err(|why| Error::input(format!("the bundle's entry for {name} is damaged: {why}")))?;
-    if let Some(setup) = &stored.setup
-        && !cluster::setup::can_restore(setup)
+    let of_pods = stored
+        .objects
+        .iter()
+        .flat_map(|objects| &objects.pods)
+        .flat_map(|pod| &pod.setup);
+    let is_whole = stored
+        .objects
+        .as_ref()
+        .is_none_or(|objects| objects.is_consistent());
+    if !is_whole
+        || !stored
+            .setup
+            .as_deref()
+            .into_iter()
+            .chain(of_pods)
+            .all(cluster::setup::can_restore)
     {
         return Err(Error::input(format!(
             "the bundle's entry for {name} is damaged, or is from a later kubepki"
@@ -67,6 +88,7 @@ fn read_node(archive: &dyn Tree, number: usize, name: &str, interner: &Interner)
         folders: stored.folders,
         unlisted: stored.unlisted,
         setup: stored.setup,
+        objects: stored.objects,
         ..Node::default()
     };
     for (path, entry) in stored.files {

@@ -39,20 +39,40 @@ pub struct Collected {
 /// If the snapshot holds nothing of a cluster, or `out` fails.
 pub fn collect(snapshot: &Snapshot, out: impl Write) -> Result<Collected> {
     let cluster = Cluster::derive(snapshot);
-    check::require_material(&cluster)?;
-    write_archive(snapshot, &cluster.machines, out)
+    let of_objects = snapshot.of_objects(None);
+    let inside = of_objects.as_ref().map(Cluster::derive);
+    check::require_material(
+        inside
+            .as_ref()
+            .filter(|_| snapshot.nodes.is_empty())
+            .unwrap_or(&cluster),
+    )?;
+    let machines = cluster
+        .machines
+        .iter()
+        .chain(inside.iter().flat_map(|inside| &inside.machines));
+    write_archive(snapshot, machines.collect(), out)
         .map_err(|why| Error::from_io("cannot write the bundle", why))?;
     Ok(Collected {
-        complete: cluster.is_complete(),
+        complete: cluster.is_complete() && inside.as_ref().is_none_or(Cluster::is_complete),
     })
 }
 
-fn write_archive(snapshot: &Snapshot, machines: &[Machine], out: impl Write) -> io::Result<()> {
+fn write_archive(snapshot: &Snapshot, machines: Vec<&Machine>, out: impl Write) -> io::Result<()> {
     let mut archive = tar::Builder::new(GzEncoder::new(out, Compression::default()));
     let index = BundleIndex::of(snapshot);
     append(&mut archive, INDEX_PATH, &json::pretty(&index))?;
-    for (number, (node, machine)) in snapshot.nodes.iter().zip(machines).enumerate() {
-        let setup = cluster::setup::record(node, &snapshot.topology);
+    for (number, (node, machine)) in snapshot
+        .nodes
+        .iter()
+        .chain(&snapshot.objects)
+        .zip(machines)
+        .enumerate()
+    {
+        let setup = match node.objects {
+            Some(_) => Setup::default(),
+            None => cluster::setup::record(node, &snapshot.topology),
+        };
         // Several paths may lead to one real file.
         let mut written = BTreeSet::new();
         for (_, file) in node.present() {
@@ -109,6 +129,7 @@ fn stored_node(node: &Node, machine: &Machine, setup: Setup) -> StoredNode {
         unlisted: node.unlisted.clone(),
         files,
         setup: Some(Arc::new(setup)),
+        objects: node.objects.clone(),
     }
 }
 

@@ -13,11 +13,35 @@ pub(crate) fn name(object: &Value) -> String {
     join(parts.into_iter().flatten(), "/")
 }
 
-pub(super) fn object_name(kind: ObjectKind, object: &Value) -> ObjectName {
-    ObjectName {
-        kind,
-        namespace: text(&object["metadata"]["namespace"]).into(),
-        name: text(&object["metadata"]["name"]).into(),
+pub(crate) fn object_name(kind: ObjectKind, object: &Value) -> ObjectName {
+    let metadata = &object["metadata"];
+    ObjectName::new(kind, text(&metadata["namespace"]), text(&metadata["name"]))
+}
+
+/// `None` if it is of no kind that kubepki reads. Other groups use the same names, as Knative does `Service`.
+pub(crate) fn kind(object: &Value) -> Option<ObjectKind> {
+    let kind: ObjectKind = text(&object["kind"]).parse().ok()?;
+    let (group, _) = text(&object["apiVersion"])
+        .split_once('/')
+        .unwrap_or(("", ""));
+    let is_old_ingress = kind == ObjectKind::Ingress && group == "extensions";
+    (group == kind.group() || is_old_ingress).then_some(kind)
+}
+
+pub(crate) fn port(value: &Value) -> Option<u16> {
+    value.as_u64()?.try_into().ok()
+}
+
+/// The texts of a list. A chart may leave a number unquoted.
+pub(crate) fn texts(list: &Value) -> Vec<String> {
+    items(list).iter().map(scalar).collect()
+}
+
+pub(crate) fn scalar(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Number(_) | Value::Bool(_) => value.to_string(),
+        _ => String::new(),
     }
 }
 
@@ -33,11 +57,11 @@ pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
-pub(super) fn time(value: &Value) -> Option<Time> {
+pub(crate) fn time(value: &Value) -> Option<Time> {
     value.as_str()?.parse().ok()
 }
 
@@ -69,4 +93,9 @@ mod tests {
         assert_eq!(last_change(&object), Some(latest.parse().unwrap()));
         assert_eq!(last_change(&json!({})), None);
     }
+}
+
+pub(crate) fn is_ready(pod: &Value) -> bool {
+    let mut conditions = items(&pod["status"]["conditions"]).iter();
+    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }

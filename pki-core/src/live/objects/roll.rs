@@ -1,0 +1,310 @@
+//! Has pods load a changed Secret: by a rollout, or for etcd, in a way that keeps its quorum.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::served::Served;
+use crate::check::{Analysis, CheckOptions, Verdict};
+use crate::cluster::Cluster;
+use crate::config::objects::json::{is_ready, text};
+use crate::error::{Error, Result};
+use crate::live::options::LiveOptions;
+use crate::model::{ObjectKind, ObjectName};
+use crate::plan::objects::rollouts::{self, Rollout, Rollouts, members_of};
+use crate::plan::{Operation, Plan, Wave};
+use crate::snapshot::Snapshot;
+use crate::snapshot::objects::{Objects, Pod};
+use crate::source::Sources;
+use crate::store::api::{Api, Request};
+use crate::time::Time;
+
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+const REFRESHED_AT: &str = "kubepki/refreshed-at";
+const PAUSE: Duration = Duration::from_millis(500);
+
+/// The workloads that must load what a plan writes, or that serve a stale certificate already.
+pub(in crate::live) struct Roller<'a> {
+    api: &'a dyn Api,
+    /// The objects as the plan leaves them.
+    snapshot: Snapshot,
+    rollouts: Rollouts,
+}
+
+impl<'a> Roller<'a> {
+    /// `None` if no objects were given, or their API does not answer. It only reads.
+    pub fn observe(plan: &Plan, sources: &'a Sources) -> Result<Option<Roller<'a>>> {
+        let Some(snapshot) = plan.after.of_objects(None) else {
+            return Ok(None);
+        };
+        let node = &snapshot.nodes[0];
+        let Some((_, api)) = sources.api() else {
+            return Err(Error::refused(format!(
+                "{} is a copy, so nothing can be restarted: give k8s://",
+                node.name
+            )));
+        };
+        let Some(objects) = node
+            .objects
+            .as_deref()
+            .filter(|_| node.facts.unreachable.is_none())
+        else {
+            return Ok(None);
+        };
+        let mut rollouts = rollouts::after(&snapshot, &plan.object_writes);
+        if plan.operation() == Operation::Repair {
+            Roller::add_stale(api, &snapshot, objects, &mut rollouts);
+        }
+        Ok(Some(Roller {
+            api,
+            snapshot,
+            rollouts,
+        }))
+    }
+
+    fn add_stale(api: &dyn Api, snapshot: &Snapshot, objects: &Objects, rollouts: &mut Rollouts) {
+        let cluster = Cluster::derive(snapshot);
+        let analysis = Analysis::of_any(&cluster, &CheckOptions::at(Time::now()), None);
+        let served = Served::ask(api, &cluster, objects, |_| true);
+        // A pod that still works on an old certificate must not be moved onto a broken one.
+        let mut onto_broken = BTreeSet::new();
+        let mut stale = Vec::new();
+        for (link, judgement) in analysis.links() {
+            for sighting in served
+                .behind(link)
+                .iter()
+                .filter(|sighting| sighting.is_stale(link))
+            {
+                if judgement.verdict() == Verdict::Fails && link.importance.is_listed() {
+                    onto_broken.insert(sighting.pod.written_in());
+                }
+                let path = link.server_credential().map(|pair| &**pair.cert.path());
+                stale.push((
+                    sighting.pod.written_in(),
+                    sighting
+                        .pod
+                        .frozen
+                        .iter()
+                        .any(|frozen| Some(&**frozen) == path),
+                ));
+            }
+        }
+        for (workload, is_frozen) in stale
+            .into_iter()
+            .filter(|(workload, _)| !onto_broken.contains(workload))
+        {
+            rollouts.add(objects, workload, is_frozen);
+        }
+    }
+
+    pub fn waves(&self) -> Vec<Wave> {
+        self.rollouts.waves(&self.snapshot.nodes[0].name)
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = &String> {
+        self.rollouts.notes.iter()
+    }
+
+    /// Refuses before anything is written.
+    pub fn require_quorum_kept(&self) -> Result<()> {
+        let Some(objects) = &self.snapshot.nodes[0].objects else {
+            return Ok(());
+        };
+        for (workload, rollout) in &self.rollouts.by_workload {
+            let ready = members_of(objects, workload)
+                .filter(|pod| pod.is_ready)
+                .count();
+            if matches!(rollout, Rollout::Members { count: 2 }) && ready == 2 {
+                return Err(Error::refused(format!(
+                    "{workload} has two etcd members, so restarting either would cost its quorum; leave out --restart, and \
+                     restart them when a pause will do"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run(&self, patience: Duration, options: &LiveOptions) -> Result<()> {
+        let Some(objects) = self.snapshot.nodes[0].objects.as_deref() else {
+            return Ok(());
+        };
+        let waiter = Waiter {
+            api: self.api,
+            patience,
+        };
+        for (workload, rollout) in &self.rollouts.by_workload {
+            match rollout {
+                Rollout::Restart => {
+                    options.say(&format!("restarting {workload}"));
+                    waiter.restart(workload)?;
+                }
+                Rollout::Members { .. } => waiter.restart_members(
+                    workload,
+                    members_of(objects, workload).collect(),
+                    options,
+                )?,
+                Rollout::Refresh => {
+                    options.say(&format!(
+                        "waiting for the etcd of {workload} to load its certificate"
+                    ));
+                    self.refresh(&waiter, objects, workload)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Any change to a pod makes its kubelet update the volumes at once, and not within a minute or two.
+    fn refresh(&self, waiter: &Waiter, objects: &Objects, workload: &ObjectName) -> Result<()> {
+        let cluster = Cluster::derive(&self.snapshot);
+        waiter.until(&format!("{workload} to serve its new certificate"), || {
+            for pod in members_of(objects, workload).filter(|pod| pod.exists) {
+                let patch =
+                    json!({"metadata": {"annotations": {REFRESHED_AT: Time::now().to_string()}}});
+                waiter.send(&pod.name, Request::Merge(&patch))?;
+            }
+            std::thread::sleep(PAUSE);
+            let served = Served::ask(self.api, &cluster, objects, |pod| {
+                pod.written_in() == workload
+            });
+            let mut links = cluster.links.iter();
+            Ok(!links.any(|link| {
+                served
+                    .behind(link)
+                    .iter()
+                    .any(|sighting| sighting.is_stale(link))
+            }))
+        })
+    }
+}
+
+struct Waiter<'a> {
+    api: &'a dyn Api,
+    patience: Duration,
+}
+
+impl Waiter<'_> {
+    fn send(&self, object: &ObjectName, request: Request) -> Result<Value> {
+        self.api
+            .send(&object.url(), request)
+            .map_err(|error| error.about(object))
+    }
+
+    /// Null if it does not exist.
+    fn get(&self, object: &ObjectName) -> Result<Value> {
+        Ok(self
+            .api
+            .get(&object.url())
+            .map_err(|error| error.about(object))?
+            .unwrap_or_default())
+    }
+
+    fn until(&self, what: &str, is_done: impl Fn() -> Result<bool>) -> Result<()> {
+        let started = Instant::now();
+        while !is_done()? {
+            if started.elapsed() >= self.patience {
+                return Err(Error::io(
+                    "waiting",
+                    format!("{} s were not enough for {what}", self.patience.as_secs()),
+                ));
+            }
+            std::thread::sleep(PAUSE);
+        }
+        Ok(())
+    }
+
+    /// The workload's own strategy decides how many pods are away at once.
+    fn restart(&self, workload: &ObjectName) -> Result<()> {
+        let spec = self.get(workload)?["spec"].take();
+        if spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete" {
+            return Err(Error::refused(format!(
+                "{workload} replaces no pod by itself; delete its pods one at a time"
+            )));
+        }
+        let annotations = json!({RESTARTED_AT: Time::now().to_string()});
+        self.send(
+            workload,
+            Request::Merge(
+                &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}),
+            ),
+        )?;
+        let what =
+            format!("the new pods of {workload}; `kubectl describe` shows what holds them up");
+        self.until(&what, || {
+            Ok(has_rolled_out(workload.kind, &self.get(workload)?))
+        })
+    }
+
+    /// Members that do not serve go first and together, since none of them is ready until a quorum is.
+    fn restart_members(
+        &self,
+        workload: &ObjectName,
+        members: Vec<&Pod>,
+        options: &LiveOptions,
+    ) -> Result<()> {
+        let (ready, down): (Vec<&Pod>, Vec<&Pod>) = members
+            .iter()
+            .filter(|pod| pod.exists)
+            .partition(|pod| pod.is_ready);
+        self.replace(&down, options)?;
+        for pod in ready {
+            let mut others_ready = 0;
+            for other in members.iter().filter(|other| other.name != pod.name) {
+                others_ready += usize::from(is_ready(&self.get(&other.name)?));
+            }
+            if members.len() > 1 && others_ready <= members.len() / 2 {
+                return Err(Error::refused(format!(
+                    "{} stays up, since too few other members of {workload} are ready",
+                    pod.name
+                )));
+            }
+            self.replace(&[pod], options)?;
+        }
+        Ok(())
+    }
+
+    fn replace(&self, pods: &[&Pod], options: &LiveOptions) -> Result<()> {
+        let mut old_ids = Vec::new();
+        for pod in pods {
+            options.say(&format!("restarting {}", pod.name));
+            old_ids
+                .push(text(&self.send(&pod.name, Request::Delete)?["metadata"]["uid"]).to_string());
+        }
+        for (pod, old_id) in pods.iter().zip(old_ids) {
+            self.until(&format!("{} to be ready again", pod.name), || {
+                let present = self.get(&pod.name)?;
+                Ok(present["metadata"]["uid"] != *old_id && is_ready(&present))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// As `kubectl rollout status` decides.
+fn has_rolled_out(kind: ObjectKind, workload: &Value) -> bool {
+    let (spec, status) = (&workload["spec"], &workload["status"]);
+    let count = |field: &str| status[field].as_u64().unwrap_or(0);
+    if count("observedGeneration") < workload["metadata"]["generation"].as_u64().unwrap_or(0) {
+        return false;
+    }
+    let wanted = spec["replicas"]
+        .as_u64()
+        .unwrap_or(count("desiredNumberScheduled"));
+    match kind {
+        ObjectKind::DaemonSet => {
+            count("updatedNumberScheduled") >= wanted && count("numberAvailable") >= wanted
+        }
+        ObjectKind::StatefulSet => {
+            let held_back = spec["updateStrategy"]["rollingUpdate"]["partition"]
+                .as_u64()
+                .unwrap_or(0);
+            count("updatedReplicas") + held_back >= wanted && count("readyReplicas") >= wanted
+        }
+        _ => {
+            count("updatedReplicas") >= wanted
+                && count("replicas") == count("updatedReplicas")
+                && count("availableReplicas") >= wanted
+        }
+    }
+}
