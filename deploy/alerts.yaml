@@ -17,3 +17,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "kubepki has not judged all of {{ $labels.instance }} for hours"
+      - alert: KubepkiRenewalIsStuck
+        expr: kubepki_renewal_result{result=~"skipped|failed"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The last renewal on {{ $labels.instance }} {{ $labels.result }}; see journalctl -u kubepki-renew"
+      - alert: KubepkiRenewalHasStopped
+        expr: time() - kubepki_renewal_timestamp_seconds > 3 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The renewal timer on {{ $labels.instance }} has not run for days"

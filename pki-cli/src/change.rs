@@ -145,11 +145,13 @@ fn write_requests(plan: &Plan, folder: &Path) -> CommandResult<()> {
 /// Whether something is left for the user to do.
 fn leaves_work(plan: &Plan, flags: &ChangeArgs, check: Option<&Report>) -> bool {
     let is_unapplied = !plan.is_empty() && !flags.apply;
-    let is_unrepaired = plan.operation() == Operation::Repair && !plan.remaining().is_empty();
+    let is_unrepaired = matches!(plan.operation(), Operation::Repair | Operation::Readdress)
+        && !plan.remaining().is_empty();
     let fails_live = check.is_some_and(|report| report.count_findings(Severity::Error) > 0);
     is_unapplied
         || is_unrepaired
         || fails_live
+        || unstable::is_unadmitted(plan)
         || !plan.requests().is_empty()
         || !plan.refused().is_empty()
 }

@@ -1,11 +1,13 @@
 //! `kubepki`: flags in, one library call, a report out.
 
+mod authorities;
 mod change;
 mod commands;
 mod exit;
 mod flags;
 mod input;
 mod output;
+mod reporting;
 
 use std::process::ExitCode;
 

@@ -28,6 +28,7 @@
 #![warn(missing_docs)]
 
 mod apply;
+mod audit;
 mod check;
 mod cluster;
 mod config;
@@ -60,9 +61,10 @@ pub mod unstable;
 mod x509;
 
 pub use apply::{Export, HistoryEntry, Recovery, history, plan_rollback, recover};
+pub use audit::audit;
 pub use check::{
-    CheckOptions, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary, NotJudged,
-    Refusal, Report, Rule, Setting, Verdict, check, verify_client, verify_server,
+    CheckOptions, ClientCredential, End, Expiry, Fact, Finding, Ignore, Link, Member, NodeSummary,
+    NotJudged, Refusal, Report, Rule, Setting, Verdict, check, verify_client, verify_server,
 };
 pub use config::kubeadm::Topology;
 pub use csr::{Audit, AuditedRequest, RequestState, audit_requests};
@@ -71,15 +73,17 @@ pub use explain::{Cause, Explainer, Explanation, LoggedFailure, Quote};
 pub use inspect::{Inspected, ItemKind, inspect};
 pub use layout::Role;
 pub use list::{CertificateInfo, ListedCertificate, Listing, list};
-pub use model::{LinkKind, ObjectRef, Realm, Severity};
+pub use model::{LeafPolicy, LinkKind, ObjectRef, Realm, Severity};
 pub use plan::{
-    Change, IssueOptions, NodeRole, Operation, Plan, RefusedEdit, RenewOptions, RepairOptions,
-    Restart, SignedRequest, SigningRequest, Wave, expose_user_kubeconfig, issue_cluster,
-    issue_node, renew, repair, sign_request,
+    AuthorityRequest, Change, ClientProtocol, EtcdClientFiles, Instruction, IssueOptions,
+    NewLayout, NodeRole, Operation, Plan, ReaddressOptions, RefusedEdit, RenewOptions,
+    RepairOptions, Restart, SignedRequest, SigningRequest, SuppliedAuthority, Wave,
+    expose_user_kubeconfig, issue_cluster, issue_etcd_client, issue_node, readdress, renew, repair,
+    sign_request,
 };
 pub use snapshot::Snapshot;
 pub use source::{Collected, Sources, collect};
-pub use store::SshOptions;
+pub use store::{BecomeMethod, SshOptions};
 pub use time::Time;
 pub use x509::{
     Authority, Certificate, KeyAlgorithm, PrivateKey, PublicKey, SignatureScheme, Signer, Template,

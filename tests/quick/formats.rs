@@ -64,15 +64,13 @@ fn every_json_output_fits_its_schema() {
 #[test]
 fn every_help_has_an_example() {
     let folder = Folder::empty();
-    let help = folder.run("kubepki --help").exits(0).out;
-    let commands = help
+    let pages = folder
+        .run("kubepki generate share && ls share/man")
+        .exits(0)
+        .out;
+    let commands: Vec<_> = pages
         .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    let commands: Vec<_> = commands
-        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-        .filter(|name| !["", "help"].contains(name))
+        .filter_map(|page| page.strip_prefix("kubepki-")?.strip_suffix(".1"))
         .collect();
     assert!(commands.len() > 15);
     commands.iter().for_each(|command| {

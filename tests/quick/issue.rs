@@ -45,3 +45,17 @@ fn a_member_may_have_several_names() {
         .exits(2)
         .says("is not a host name");
 }
+
+#[test]
+fn a_new_member_that_the_others_would_refuse_is_said_to_be() {
+    let mut cluster = kubeadm(2, 0);
+    for node in ["cp1", "cp2"] {
+        let flags = "    - --peer-cert-allowed-cn=cp1,cp2\n    - --data-dir";
+        edit(&mut cluster, node, ETCD_MANIFEST, "    - --data-dir", flags);
+    }
+    Folder::of(&cluster)
+        .run("kubepki issue nodes --node cp3 --address 10.88.0.13 --role etcd -o new --apply")
+        .exits(1)
+        .says("will not admit each other")
+        .says("name-not-allowed");
+}

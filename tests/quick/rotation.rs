@@ -93,3 +93,20 @@ fn a_rotation_keeps_to_its_choices() {
         .exits(2)
         .says("other choices is under way");
 }
+
+#[test]
+fn new_leaves_restart_neither_etcd_nor_an_api_server() {
+    let snapshot = Folder::of(&kubeadm(3, 0)).sources().read().unwrap();
+    let planned = pki_core::live::plan_rotation(&snapshot, &Default::default()).unwrap();
+    let restarts = |step: usize, component: &str| {
+        let restarts = &planned.steps[step].restarts();
+        restarts
+            .iter()
+            .any(|restart| restart.component == component)
+    };
+    for component in ["etcd", "kube-apiserver"] {
+        assert!(restarts(0, component), "{component}");
+        assert!(!restarts(1, component), "{component}");
+        assert!(restarts(2, component), "{component}");
+    }
+}

@@ -73,14 +73,12 @@ fn inventories_are_read_as_ansible_reads_them() {
             theirs.to_string().replace('"', "")
         );
     }
-    folder.write(
-        "host_vars/n01",
-        "ansible_host: '{{ lookup(\"env\", \"X\") }}'\n",
-    );
+    folder.write("host_vars/n01", "ansible_host: '{{ undefined | first }}'\n");
     folder
         .run("kubepki check -i hosts.yaml")
         .exits(2)
-        .says("ansible_host of host n01 is a template");
+        .says("ansible_host of host n01 is a template")
+        .says("Ansible cannot work it out either");
 }
 
 #[test]

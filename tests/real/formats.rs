@@ -35,7 +35,7 @@ fn promtool_accepts_the_metrics_and_the_rules() {
             "promtool check rules {PROJECT}/deploy/alerts.yaml"
         ))
         .exits(0)
-        .says("3 rules found");
+        .says("5 rules found");
 }
 
 #[test]

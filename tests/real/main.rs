@@ -6,6 +6,8 @@
 pub mod support;
 
 mod bundle;
+mod company_ca;
+mod escalation;
 mod etcd;
 pub mod fixes;
 mod fleet;
@@ -18,9 +20,11 @@ mod kubeadm;
 mod kubernetes;
 mod library;
 mod limits;
+mod members;
 mod objects;
 mod openssl;
 mod permissions;
+mod readdress;
 mod repair;
 mod restarts;
 mod running;
@@ -29,3 +33,5 @@ mod slips;
 mod ssh;
 mod survival;
 mod transaction;
+mod unattended;
+mod workloads;

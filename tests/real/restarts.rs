@@ -7,7 +7,7 @@ const MANIFEST: &str = "/etc/kubernetes/manifests/etcd.yaml";
 /// etcd does not reload its CA, so this restarts every member.
 const ROLL: &str = "kubepki renew -i hosts.ini --role ca --apply --restart";
 
-fn etcd_only(members: usize) -> Sample {
+pub fn etcd_only(members: usize) -> Sample {
     let mut cluster = kubeadm(members, 0);
     for files in cluster.nodes.values_mut() {
         files.retain(|path, _| path.contains("etcd") || path.starts_with("/etc/host"));
@@ -26,14 +26,14 @@ fn add_flag(cluster: &mut Sample, node: &str, flag: &str) {
 }
 
 /// A linearizable read, which only a quorum can answer, and which works under an alarm.
-fn read(node: &str) -> String {
+pub fn read(node: &str) -> String {
     format!(
         "etcdctl {} --command-timeout 1s --dial-timeout 1s get /k >/dev/null 2>&1",
         Running::etcd_flags(node)
     )
 }
 
-fn start(cluster: &Sample, voters: &[&str]) -> Running {
+pub fn start(cluster: &Sample, voters: &[&str]) -> Running {
     let running = Running::start_with_newer_etcd(cluster, "etcd");
     for node in voters {
         running.await_success(&read(node));

@@ -22,7 +22,7 @@ pub struct CollectArgs {
 
 impl CollectArgs {
     pub fn run(self) -> CommandResult {
-        let snapshot = self.source.read()?;
+        let snapshot = self.source.open()?.read_for_audit()?;
         let mut bundle = Vec::new();
         let collected = pki_core::collect(&snapshot, &mut bundle)?;
         output::file::write(&self.output, &bundle)?;

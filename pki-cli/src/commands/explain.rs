@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pki_core::{Explainer, Time};
 
 use crate::exit::{CommandError, CommandResult, Exit};
-use crate::flags::{FixCommands, OutputFormat, RemoteArgs, SourceArgs};
+use crate::flags::{ConfigArgs, FixCommands, OutputFormat, RemoteArgs, SourceArgs};
 use crate::{input, output};
 
 /// Find the failure in a log, and say what caused it
@@ -25,6 +25,8 @@ pub struct ExplainArgs {
     format: OutputFormat,
     #[command(flatten)]
     remote: RemoteArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 impl ExplainArgs {
@@ -41,6 +43,7 @@ impl ExplainArgs {
         let source = SourceArgs {
             sources: self.cluster,
             remote: self.remote,
+            config: self.config,
             ..SourceArgs::default()
         };
         let sources = source.open()?;

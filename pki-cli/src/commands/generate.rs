@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap_complete::Shell;
-use pki_core::live::{Probe, RotationReport};
+use pki_core::live::{Probe, RotationReport, UnattendedRenewal};
 use pki_core::{Audit, Explanation, Listing, Report};
 
 use super::history::History;
 use super::inspect::Inspection;
-use super::issue::IssuedUser;
+use super::issue::{IssuedClient, IssuedUser};
 use super::rules::Rules;
+use crate::authorities::WrittenRequests;
 use crate::change::PlanOutput;
 use crate::exit::{CommandResult, Exit, WithPath};
 use crate::output::{file, json};
@@ -55,6 +56,9 @@ fn write_schemas(folder: &Path) -> CommandResult<()> {
         ("rotate-ca", json::schema::<RotationReport>()),
         ("plan", json::schema::<PlanOutput>()),
         ("issue-user", json::schema::<IssuedUser>()),
+        ("issue-client", json::schema::<IssuedClient>()),
+        ("request-cas", json::schema::<WrittenRequests>()),
+        ("renew-unattended", json::schema::<UnattendedRenewal>()),
         ("list", json::schema::<Listing>()),
         ("inspect", json::schema::<Inspection>()),
         ("history", json::schema::<History>()),

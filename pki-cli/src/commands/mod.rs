@@ -1,6 +1,7 @@
 //! The command line, with one file for each command. The doc comments on arguments are the text of `--help`.
 
 mod apply;
+mod audit;
 mod check;
 mod collect;
 mod csr;
@@ -12,6 +13,7 @@ mod inspect;
 mod issue;
 mod list;
 mod probe;
+mod readdress;
 mod renew;
 mod repair;
 mod rollback;
@@ -22,14 +24,41 @@ mod sign;
 use clap::CommandFactory;
 
 use crate::exit::CommandResult;
+use crate::flags::ConfigArgs;
 
-/// Finds the certificate that breaks an etcd or Kubernetes cluster, and repairs it.
+/// clap cannot group commands. A test holds this against the real ones, and to a screen of 24 lines.
+const OVERVIEW: &str = "\
+{about}
+Usage: {usage}
+
+Find out what is wrong
+  check      Judge every TLS connection, and name the files at fault
+  explain    Go from a log to the cause of its failure
+  probe      Connect to one server, and see why it refuses
+  csr        Say why kubelets' certificate requests are not approved
+  audit      List who can get in, and what is exposed
+Change the cluster; each shows a plan, and waits for --apply
+  repair     Mend what check finds, with the smallest change
+  renew      Issue the certificates in use again
+  readdress  Follow a node to its new address
+  issue      Make certificates for a new node, client or cluster
+  rotate-ca  Replace the CAs of a running cluster
+  rollback   Undo the last change
+Look around:        list, inspect, history, rules, demo
+Carry work about:   collect, sign, apply
+Package it:         generate
+
+Add --help to a command for its flags and examples. --version gives the version.
+";
+
+/// Finds and repairs the certificate that breaks an etcd or Kubernetes cluster.
 #[derive(clap::Parser)]
 #[command(name = "kubepki", bin_name = invoked_as(), version, max_term_width = 100)]
-#[command(
-    after_help = "Examples:\n  kubepki check                  judge this node\n  kubepki explain ansible.log    from a log to the cause\n  kubepki repair -i hosts.yaml   plan the repair of a whole cluster"
-)]
+#[command(help_template = OVERVIEW)]
 pub struct Cli {
+    // Every command takes it. Those that use it have it among their own flags too.
+    #[command(flatten)]
+    _config: ConfigArgs,
     #[command(subcommand)]
     command: Command,
 }
@@ -37,9 +66,11 @@ pub struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Check(check::CheckArgs),
+    Audit(audit::AuditArgs),
     Explain(explain::ExplainArgs),
     Repair(repair::RepairArgs),
     Renew(renew::RenewArgs),
+    Readdress(readdress::ReaddressArgs),
     Issue(issue::IssueArgs),
     Sign(sign::SignArgs),
     Apply(apply::ApplyArgs),
@@ -60,9 +91,11 @@ impl Cli {
     pub fn run(self) -> CommandResult {
         match self.command {
             Command::Check(args) => args.run(),
+            Command::Audit(args) => args.run(),
             Command::Explain(args) => args.run(),
             Command::Repair(args) => args.run(),
             Command::Renew(args) => args.run(),
+            Command::Readdress(args) => args.run(),
             Command::Issue(args) => args.run(),
             Command::Sign(args) => args.run(),
             Command::Apply(args) => args.run(),
@@ -87,4 +120,26 @@ fn invoked_as() -> &'static str {
         .next()
         .is_some_and(|name| name.as_encoded_bytes().ends_with(b"kubectl-pki"));
     if is_plugin { "kubectl pki" } else { "kubepki" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_overview_names_every_command_and_fits_on_a_screen() {
+        let help = Cli::command().render_help().to_string();
+        let words: Vec<&str> = help.split([' ', ',', '\n']).collect();
+        for command in Cli::command().get_subcommands() {
+            assert!(
+                words.contains(&command.get_name()),
+                "{}",
+                command.get_name()
+            );
+        }
+        assert!(
+            help.lines().count() < 24 && help.lines().all(|line| line.len() <= 80),
+            "{help}"
+        );
+    }
 }

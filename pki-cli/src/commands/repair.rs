@@ -37,6 +37,7 @@ impl RepairArgs {
         let mut options = RepairOptions::at(Time::now());
         options.trust = self.trust;
         options.trust_clock = self.trust_clock;
+        options.policy = self.source.config.read()?.policy;
         options.new_cas = self.new_ca.into_iter().map(Realm::from).collect();
         if let Some(folder) = &self.signed {
             options.signed = input::read_chains(folder)?;

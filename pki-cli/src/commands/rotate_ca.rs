@@ -1,34 +1,25 @@
 //! `kubepki rotate-ca`: replaces the CAs of a running cluster.
 
-use std::path::{Path, PathBuf};
-
 use pki_core::live::{self, RotateOptions, RotationStep};
-use pki_core::{PrivateKey, Realm};
+use pki_core::{KeyAlgorithm, Realm, unstable};
 
-use crate::exit::{CommandError, CommandResult, Exit, WithPath};
+use crate::authorities::{AuthorityArgs, Requests};
+use crate::exit::{CommandResult, Exit};
 use crate::flags::{CaName, OutputFormat, RestartArgs, SourceArgs};
-use crate::input;
 use crate::output::{self, rotation};
-
-/// What `--with` calls each CA's files.
-const CA_FILE_STEMS: [(Realm, &str); 3] = [
-    (Realm::Etcd, "etcd"),
-    (Realm::Kubernetes, "kubernetes"),
-    (Realm::FrontProxy, "front-proxy"),
-];
 
 /// Replace the CAs of a running cluster, without downtime
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  kubepki rotate-ca -i hosts.yaml\n  kubepki rotate-ca -i hosts.yaml --ca etcd --apply"
+    after_help = "Examples:\n  kubepki rotate-ca -i hosts.yaml\n  kubepki rotate-ca -i hosts.yaml --apply --restart-workloads"
 )]
 pub struct RotateCaArgs {
     /// Only this CA [default: all]
     #[arg(long, value_name = "NAME", value_enum, value_delimiter = ',')]
     ca: Vec<CaName>,
-    /// Take the new CAs from DIR: etcd.crt, kubernetes.crt or front-proxy.crt, each with its .key
-    #[arg(long, value_name = "DIR")]
-    with: Option<PathBuf>,
+    /// Also replace the pods that would lose the API server, within their disruption budgets
+    #[arg(long)]
+    restart_workloads: bool,
     /// Pause after this step; running the command again resumes
     #[arg(long, value_name = "STEP", value_enum)]
     until: Option<StepName>,
@@ -50,6 +41,8 @@ pub struct RotateCaArgs {
     source: SourceArgs,
     #[command(flatten)]
     restart: RestartArgs,
+    #[command(flatten)]
+    authorities: AuthorityArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -73,6 +66,20 @@ impl RotateCaArgs {
     pub fn run(self) -> CommandResult {
         let options = self.options()?;
         let sources = self.source.open()?;
+        if let Some(folder) = &self.authorities.request_cas {
+            let snapshot = sources.read()?;
+            // No one should sign for a rotation that cannot begin.
+            live::plan_rotation(&snapshot, &options)?;
+            let in_use = unstable::realms_in_use(&snapshot).into_iter();
+            let requests = Requests {
+                folder,
+                realms: in_use
+                    .filter(|realm| options.realms.contains(realm))
+                    .collect(),
+                algorithm: KeyAlgorithm::default(),
+            };
+            return requests.conclude(self.apply, self.format);
+        }
         let report = if self.apply {
             live::rotate(&sources, &options, &self.restart.timeout.options())?
         } else {
@@ -90,9 +97,11 @@ impl RotateCaArgs {
 
     fn options(&self) -> CommandResult<RotateOptions> {
         let mut options = RotateOptions::default();
-        if let Some(folder) = &self.with {
-            add_successors(&mut options, folder)?;
+        for authority in self.authorities.supplied()? {
+            options.supply(authority);
         }
+        options.restart_workloads = self.restart_workloads;
+        options.policy = self.source.config.read()?.policy;
         if !self.ca.is_empty() {
             options.realms = self.ca.iter().copied().map(Realm::from).collect();
         }
@@ -103,26 +112,4 @@ impl RotateCaArgs {
         options.restart = self.restart.options();
         Ok(options)
     }
-}
-
-fn add_successors(options: &mut RotateOptions, folder: &Path) -> CommandResult<()> {
-    let mut found_any = false;
-    for (realm, stem) in CA_FILE_STEMS {
-        let cert_file = folder.join(format!("{stem}.crt"));
-        let key_file = folder.join(format!("{stem}.key"));
-        if !cert_file.exists() {
-            continue;
-        }
-        let certificate = input::read_chain(&cert_file)?.remove(0);
-        let key = PrivateKey::from_pem(&input::read(&key_file)?).with_path(&key_file)?;
-        options.add_successor(realm, certificate, key);
-        found_any = true;
-    }
-    if !found_any {
-        return Err(CommandError::at(
-            folder,
-            "holds none of etcd.crt, kubernetes.crt and front-proxy.crt",
-        ));
-    }
-    Ok(())
 }

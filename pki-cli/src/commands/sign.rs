@@ -17,9 +17,9 @@ pub struct SignArgs {
     /// The folder of .csr files; each answer is written beside its request
     #[arg(value_name = "DIR")]
     requests: PathBuf,
-    /// The lifetime of each certificate
-    #[arg(long, default_value_t = 365, value_parser = clap::value_parser!(u32).range(1..=36_500))]
-    days: u32,
+    /// The lifetime of each certificate [default: the policy's, or 365]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=36_500))]
+    days: Option<u32>,
     /// Write the certificates; without this, only show what they would grant
     #[arg(long)]
     apply: bool,
@@ -33,13 +33,15 @@ impl SignArgs {
         if requests.is_empty() {
             return Err(CommandError::at(&self.requests, "holds no .csr file"));
         }
+        let policy = self.source.config.read()?.policy;
+        let days = self.days.or(policy.leaf_days).unwrap_or(365);
         let snapshot = self.source.read()?;
         // Nothing is written until every request has been signed.
         let mut answers = Vec::new();
         for request in &requests {
             let pem = input::read(request)?;
-            let signed = pki_core::sign_request(&snapshot, &pem, Time::now(), self.days)
-                .with_path(request)?;
+            let signed =
+                pki_core::sign_request(&snapshot, &pem, Time::now(), days).with_path(request)?;
             answers.push((request.with_extension("crt"), signed));
         }
 

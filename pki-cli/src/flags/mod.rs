@@ -2,6 +2,7 @@
 
 mod access;
 mod change;
+mod config;
 mod fix_commands;
 mod restart;
 mod source;
@@ -10,8 +11,9 @@ mod values;
 
 pub use self::access::{AccessArgs, KubeconfigArgs};
 pub use self::change::ChangeArgs;
+pub use self::config::ConfigArgs;
 pub use self::fix_commands::FixCommands;
 pub use self::restart::RestartArgs;
 pub use self::source::{RemoteArgs, SourceArgs};
 pub use self::timeout::TimeoutArgs;
-pub use self::values::{CaName, OutputFormat, as_strs};
+pub use self::values::{CaName, KeyType, OutputFormat, as_strs};

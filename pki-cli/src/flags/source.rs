@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use pki_core::live::Access;
 use pki_core::unstable::{copies_of_objects, first_of, unrelated_hosts};
-use pki_core::{Snapshot, Sources, SshOptions, Topology};
+use pki_core::{BecomeMethod, Snapshot, Sources, SshOptions, Topology};
 
+use super::config::ConfigArgs;
 use crate::exit::{CommandError, CommandResult, WithPath};
 use crate::input;
 use crate::output::{self, progress};
@@ -18,6 +19,9 @@ pub struct SourceArgs {
     /// A node's root folder, a folder of those, loose files, a kubeconfig, an archive, ssh://[user@]host[:port], k8s://[CONTEXT], or Kubernetes objects in a file or on standard input (-) [default: this machine]
     #[arg(value_name = "SOURCE", help_heading = "Sources")]
     pub sources: Vec<PathBuf>,
+    // Here, since a command that is printed for these sources must name it too.
+    #[command(flatten, next_help_heading = "Sources")]
+    pub config: ConfigArgs,
     #[command(flatten)]
     pub remote: RemoteArgs,
     #[command(flatten)]
@@ -27,15 +31,21 @@ pub struct SourceArgs {
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Nodes over ssh")]
 pub struct RemoteArgs {
-    /// An Ansible inventory, in INI or YAML
+    /// An Ansible inventory; a script, plugin, vault or template needs Ansible installed
     #[arg(short, long, value_name = "FILE")]
     inventory: Vec<PathBuf>,
     /// Only these hosts or groups of the inventory
     #[arg(long, value_name = "PATTERN", requires = "inventory")]
     limit: Option<String>,
-    /// Use sudo on the nodes
+    /// Become root on the nodes
     #[arg(long = "become")]
     sudo: bool,
+    /// The same, and ask for sudo's password
+    #[arg(short = 'K', long)]
+    ask_become_pass: bool,
+    /// How to become root, unless the inventory says [default: sudo]
+    #[arg(long, value_name = "PROGRAM", value_enum)]
+    become_method: Option<MethodName>,
     /// Read no private key from the nodes
     #[arg(long)]
     no_keys: bool,
@@ -45,6 +55,12 @@ pub struct RemoteArgs {
     /// A configuration file for ssh, in place of ~/.ssh/config
     #[arg(long, value_name = "FILE")]
     ssh_config: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum MethodName {
+    Sudo,
+    Doas,
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -73,7 +89,7 @@ impl SourceArgs {
 
     /// Each of `commands` is a pasted command line.
     pub fn open_with_commands(&self, commands: &[String]) -> CommandResult<Sources> {
-        let ssh = self.remote.ssh_options();
+        let ssh = self.remote.ssh_options()?;
         let mut sources = Sources::new();
         sources.set_topology(self.topology.topology()?);
         for source in &self.sources {
@@ -144,6 +160,13 @@ impl SourceArgs {
         if self.remote.sudo {
             line.add_word("--become");
         }
+        if self.remote.ask_become_pass {
+            line.add_word("--ask-become-pass");
+        }
+        if self.remote.become_method == Some(MethodName::Doas) {
+            line.add_flag("--become-method", ["doas"]);
+        }
+        line.add_flag("--config", &self.config.config);
         line.0
     }
 }
@@ -156,14 +179,23 @@ fn access_to(url: &str) -> Access {
 }
 
 impl RemoteArgs {
-    fn ssh_options(&self) -> SshOptions {
+    fn ssh_options(&self) -> CommandResult<SshOptions> {
         let mut options = SshOptions::default();
-        options.sudo = self.sudo;
+        options.sudo = self.sudo || self.ask_become_pass || self.become_method.is_some();
+        if self.become_method == Some(MethodName::Doas) {
+            options.become_method = BecomeMethod::Doas;
+        }
+        if self.ask_become_pass {
+            let password = rpassword::prompt_password("sudo password: ").map_err(|why| {
+                CommandError(format!("--ask-become-pass needs a terminal: {why}"))
+            })?;
+            options.set_become_password(password);
+        }
         options.no_keys = self.no_keys;
         if let Some(file) = &self.ssh_config {
             options.arguments = vec!["-F".into(), file.clone()];
         }
-        options
+        Ok(options)
     }
 }
 
@@ -224,6 +256,7 @@ mod tests {
                 ..RemoteArgs::default()
             },
             topology: TopologyArgs::default(),
+            config: ConfigArgs::default(),
         };
         assert_eq!(
             source.command("repair"),

@@ -40,7 +40,7 @@ pub fn render(plan: &Plan, fate: PlanFate, requests_folder: &Path) -> String {
         page.heading(DOUBT, "kubepki changes no file.");
     }
     write_requests(&mut page, plan, fate, requests_folder);
-    if !plan.is_empty() && !plan.unseen_nodes().is_empty() {
+    if !plan.is_empty() && !plan.unseen_nodes().is_empty() && plan.operation() != Operation::Issue {
         let when = match fate {
             PlanFate::Applied { .. } => "Now",
             _ => "Afterwards,",
@@ -87,7 +87,13 @@ fn write_fate(page: &mut Page, plan: &Plan, fate: PlanFate) {
     match fate {
         PlanFate::Shown => {
             let lead = format!("This would change {extent}.");
-            page.line(BOLD, &lead, " Add --apply to carry it out.", 0);
+            let advice = match plan.operation() {
+                Operation::Readdress if !plan.is_observed() => {
+                    " Add --apply to carry it out, and on running nodes --restart."
+                }
+                _ => " Add --apply to carry it out.",
+            };
+            page.line(BOLD, &lead, advice, 0);
         }
         PlanFate::OfCopy => {
             let lead = format!("This would change {extent}.");

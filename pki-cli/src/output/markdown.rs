@@ -3,16 +3,34 @@
 use pki_core::Report;
 
 use super::escape::printable;
+use super::report::Verbosity;
 use super::words::place_of;
-use super::{finding_group, summary};
+use super::{credentials, finding_group, summary};
 
 /// `repair` is the command that repairs the report's sources.
 pub fn render(report: &Report, repair: &str) -> String {
     let totals = summary::totals(report);
+    let command = if report.credentials.is_some() {
+        "audit"
+    } else {
+        "check"
+    };
     let mut text = format!(
-        "## kubepki check\n\n**{totals}** Judged for {}.\n",
+        "## kubepki {command}\n\n**{totals}** Judged for {}.\n",
         report.at
     );
+    if let Some(listed) = &report.credentials {
+        text += &format!(
+            "\n| {} |\n|---|---|---|---|---|\n",
+            credentials::HEADINGS.join(" | ")
+        );
+        for [opens, user, groups, end, whereabouts] in credentials::rows(listed, Verbosity::Folded)
+        {
+            let [user, groups, whereabouts] =
+                [user, groups, whereabouts].map(|cell| code_span(&cell));
+            text += &format!("| {opens} | {user} | {groups} | {end} | {whereabouts} |\n");
+        }
+    }
     for group in finding_group::fold(&report.findings) {
         let first = group.first;
         text += &format!("\n### {}: {}\n\n", first.severity, first.rule);
@@ -42,6 +60,9 @@ fn table_row(label: &str, value: &str) -> String {
 
 /// In a code span nothing is markup, a link or a mention.
 fn code_span(text: &str) -> String {
+    if text.is_empty() {
+        return String::new();
+    }
     let inside = printable(text).replace('`', "'").replace('|', "\\|");
     format!("`{inside}`")
 }

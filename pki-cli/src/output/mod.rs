@@ -1,6 +1,7 @@
 //! One file for each output format, and those that the formats share.
 
 pub mod closing;
+mod credentials;
 pub mod dot;
 mod escape;
 pub mod explanation;
@@ -15,6 +16,7 @@ pub mod page;
 pub mod plan;
 pub mod progress;
 pub mod prometheus;
+pub mod renewal;
 pub mod report;
 pub mod rotation;
 pub mod sarif;

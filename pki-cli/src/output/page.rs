@@ -126,6 +126,11 @@ impl Page {
         );
     }
 
+    /// Never wrapped, and without a label.
+    pub fn verbatim(&mut self, line: &str) {
+        let _ = writeln!(self.text, "  {}", printable(line));
+    }
+
     /// Columns as wide as their content; the last one wraps.
     pub fn table(&mut self, rows: &[TableRow]) {
         let widths = column_widths(rows);

@@ -24,6 +24,7 @@ pub fn render(plan: &Plan) -> String {
     for note in plan.notes() {
         page.note(DOUBT, note);
     }
+    write_instructions(&mut page, plan);
     write_refused_edits(&mut page, plan);
     write_remaining_findings(&mut page, plan);
     page.gap();
@@ -117,6 +118,21 @@ fn describe_restarts(restarts: &[Restart]) -> String {
         return format!("{} on {}", components.join(", then "), first.node);
     }
     restarts_by_component(restarts).join("; ")
+}
+
+fn write_instructions(page: &mut Page, plan: &Plan) {
+    for instruction in plan.instructions() {
+        page.gap();
+        page.line(
+            BOLD,
+            &format!("On {}", instruction.node),
+            &format!(", {}:", instruction.purpose),
+            0,
+        );
+        for line in &instruction.lines {
+            page.verbatim(line);
+        }
+    }
 }
 
 fn write_refused_edits(page: &mut Page, plan: &Plan) {

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use pki_core::{
-    End, Finding, Link, ListedCertificate, ObjectRef, Report, Role, Rule, Severity, Time, Verdict,
+    ClientCredential, End, Finding, Link, ListedCertificate, ObjectRef, Report, Role, Rule,
+    Severity, Time, Verdict,
 };
 
+use super::credentials;
 use super::escape::backslashed;
 use super::words::file_name;
 
@@ -65,6 +67,19 @@ const LINK_FAILS_AT: Gauge = Gauge {
     help: "When the connection will first fail, in Unix time.",
 };
 
+const AUDIT_COMPLETE: Gauge = Gauge {
+    name: "kubepki_audit_complete",
+    help: "Whether the audit could read every node and needed file.",
+};
+const AUDIT_FINDING: Gauge = Gauge {
+    name: "kubepki_audit_finding",
+    help: "Something that exposes the cluster.",
+};
+const CREDENTIAL_ENDS: Gauge = Gauge {
+    name: "kubepki_credential_not_after",
+    help: "When a certificate that the cluster admits ends, in Unix time.",
+};
+
 /// As they are written between the braces.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Labels(String);
@@ -111,15 +126,36 @@ impl Metrics {
 
 pub fn render(report: &Report, certificates: &[ListedCertificate]) -> String {
     let mut metrics = Metrics::default();
+    if let Some(credentials) = &report.credentials {
+        add_audit(&mut metrics, report, credentials);
+        return metrics.into_text();
+    }
     add_totals(&mut metrics, report);
     add_certificates(&mut metrics, certificates, report.at);
     for finding in &report.findings {
-        add_finding(&mut metrics, finding);
+        metrics.set(FINDING, &finding_labels(finding), 1);
     }
     for link in &report.links {
         add_link(&mut metrics, link);
     }
     metrics.into_text()
+}
+
+/// Under names of their own, since node_exporter refuses a series that two of its files hold.
+fn add_audit(metrics: &mut Metrics, report: &Report, credentials: &[ClientCredential]) {
+    metrics.set(AUDIT_COMPLETE, &Labels::default(), report.complete.into());
+    for finding in &report.findings {
+        metrics.set(AUDIT_FINDING, &finding_labels(finding), 1);
+    }
+    for credential in credentials {
+        let labels = Labels::default()
+            .with("node", &credential.node)
+            .with("filepath", &credential.path)
+            .with("user", &credential.user)
+            .with("groups", &credential.groups.join(","))
+            .with("opens", &credentials::opens(credential));
+        metrics.set(CREDENTIAL_ENDS, &labels, credential.not_after.unix());
+    }
 }
 
 fn add_totals(metrics: &mut Metrics, report: &Report) {
@@ -214,13 +250,12 @@ fn certificate_labels(listed: &ListedCertificate) -> Labels {
     labels
 }
 
-fn add_finding(metrics: &mut Metrics, finding: &Finding) {
-    let labels = Labels::default()
+fn finding_labels(finding: &Finding) -> Labels {
+    Labels::default()
         .with("rule", finding.rule.id())
         .with("severity", &finding.severity.to_string())
         .with("node", &finding.node)
-        .with("filepath", finding.path.as_deref().unwrap_or(""));
-    metrics.set(FINDING, &labels, 1);
+        .with("filepath", finding.path.as_deref().unwrap_or(""))
 }
 
 fn add_link(metrics: &mut Metrics, link: &Link) {

@@ -1,11 +1,11 @@
 //! A report as text, for a tired operator: the verdict, the cause, one command.
 
-use pki_core::{Link, Member, Report, Severity};
+use pki_core::{ClientCredential, Link, Member, Report, Severity};
 
 use super::finding_group::{self, FindingGroup};
-use super::page::{BAD, DIM, DOUBT, GOOD, Page, TableRow, verdict_style};
-use super::summary;
+use super::page::{BAD, BOLD, DIM, DOUBT, GOOD, PLAIN, Page, TableRow, verdict_style};
 use super::words::{count, describe_link, place_of};
+use super::{credentials, summary};
 
 const MOST_LINKS: usize = 3;
 
@@ -29,6 +29,9 @@ pub fn write(page: &mut Page, report: &Report, repair: &str, verbosity: Verbosit
         Verbosity::Folded => finding_group::fold(&report.findings),
         Verbosity::Full => report.findings.iter().map(FindingGroup::single).collect(),
     };
+    if let Some(credentials) = &report.credentials {
+        write_credentials(page, credentials, verbosity);
+    }
     for group in &groups {
         write_cause(page, group);
         write_consequences(page, report, group);
@@ -59,6 +62,25 @@ pub fn write(page: &mut Page, report: &Report, repair: &str, verbosity: Verbosit
         &summary::next_expiry(report),
         0,
     );
+}
+
+/// The columns would not fit side by side, so each credential takes two lines.
+fn write_credentials(page: &mut Page, credentials: &[ClientCredential], verbosity: Verbosity) {
+    let rows = credentials::rows(credentials, verbosity);
+    for admitted in rows.chunk_by(|a, b| a[0] == b[0]) {
+        page.heading(BOLD, &format!("Admitted by {}", admitted[0][0]));
+        for [_, user, groups, end, whereabouts] in admitted {
+            let user = if user.is_empty() { "(no name)" } else { user };
+            let groups = if groups.is_empty() {
+                String::new()
+            } else {
+                format!(", in {groups}")
+            };
+            page.line(PLAIN, "  ", &format!("{user}{groups}"), 4);
+            page.line(DIM, &format!("      until {end}  "), whereabouts, 24);
+        }
+        page.gap();
+    }
 }
 
 fn write_cause(page: &mut Page, group: &FindingGroup) {

@@ -68,7 +68,7 @@ fn write_stop(page: &mut Page, report: &RotationReport) {
             .map(|pod| format!("pod {pod}"))
             .collect(),
         "started before the new CA was published, and would lose the API server",
-        "restart it",
+        "restart it; --restart-workloads does, unless it is a Job's or has no controller",
     );
     write_obstacles(
         page,

@@ -19,7 +19,10 @@ pub fn totals(report: &Report) -> String {
         }
     }
     let nodes = count(report.nodes.len(), "node");
-    let links = count(report.links.len(), "connection");
+    let links = match &report.credentials {
+        Some(credentials) => count(credentials.len(), "credential"),
+        None => count(report.links.len(), "connection"),
+    };
     let mut totals = if report.nodes.is_empty() {
         links
     } else {
@@ -75,7 +78,9 @@ pub fn notes(report: &Report) -> Vec<String> {
     } else {
         "files"
     };
-    if report.live {
+    if report.credentials.is_some() {
+        notes.push("the CAs keep no list of what they signed, so certificates that lie elsewhere are not shown".into());
+    } else if report.live {
         let tried = report.links.iter().filter(|link| link.observed.is_some());
         notes.push(format!(
             "{} tried; the others are judged from {material}",

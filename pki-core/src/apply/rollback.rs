@@ -61,7 +61,11 @@ pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
     plan.rollback = RollbackInfo {
         undoes: last_id,
         is_final: false,
+        moved: of_nodes.and_then(|journals| Some(journals[0].journal.rollback.moved?.reversed())),
     };
+    if plan.rollback.moved.is_some() {
+        plan.notes.push("etcd's member list and the cluster's ConfigMaps return to the old address only under --restart".into());
+    }
     plan.remaining = match check(&plan.after, &CheckOptions::at(Time::now())) {
         Ok(report) => report.into_errors(),
         // Undoing a first issue leaves nothing to judge.

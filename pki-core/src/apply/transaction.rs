@@ -19,7 +19,7 @@ use super::objects::ObjectChange;
 use crate::config::path;
 use crate::error::{Error, Result};
 use crate::home::{HISTORY, PENDING_JOURNAL};
-use crate::plan::{FileState, Plan, Write};
+use crate::plan::{FileState, Operation, Plan, Write};
 use crate::snapshot::{Entry, Node};
 use crate::source::Sources;
 use crate::store::NodeStore;
@@ -43,6 +43,19 @@ impl Plan {
     /// files are then as they were. If even that could not be ensured, the error [says so](Error::has_written), and
     /// [`recover`](crate::recover) will do it.
     pub fn apply(&self, sources: &Sources) -> Result<()> {
+        let is_running = |write: &Write| {
+            sources
+                .store(&write.node)
+                .is_ok_and(|store| store.facts.is_live)
+        };
+        if self.operation == Operation::Readdress
+            && self.rollback.moved.is_some()
+            && self.writes.iter().any(is_running)
+        {
+            return Err(Error::refused(
+                "a kubelet restarts a pod as soon as its manifest changes, so on running nodes a new address needs --restart",
+            ));
+        }
         self.apply_before(sources, &[])
     }
 

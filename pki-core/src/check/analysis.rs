@@ -79,6 +79,7 @@ impl<'a> Analysis<'a> {
                 trust_index,
                 now,
                 horizon,
+                policy: options.policy,
             },
             judgements,
             diagnostics: Vec::new(),

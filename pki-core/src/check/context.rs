@@ -6,7 +6,7 @@ use super::diagnostic::Diagnostic;
 use super::rules::Code;
 use crate::cluster::{Cluster, ClusterLink, Machine, TrustIndex};
 use crate::config::path::file_name;
-use crate::model::{ClientKind, LinkKind, Location, Origin, Severity};
+use crate::model::{ClientKind, LeafPolicy, LinkKind, Location, Origin, Severity};
 use crate::snapshot::Node;
 use crate::time::{DAY, Time};
 use crate::x509::{Certificate, Material, Usage};
@@ -20,6 +20,7 @@ pub(crate) struct CheckContext<'a> {
     pub now: Time,
     /// What ends by then is worth a warning.
     pub horizon: Time,
+    pub policy: LeafPolicy,
 }
 
 impl CheckContext<'_> {

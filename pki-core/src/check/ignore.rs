@@ -25,6 +25,10 @@ pub struct Ignore {
 }
 
 impl Ignore {
+    pub(crate) fn rule(&self) -> Rule {
+        self.rule
+    }
+
     fn matches(&self, finding: &Finding) -> bool {
         self.rule == finding.rule
             && self

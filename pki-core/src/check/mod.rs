@@ -44,7 +44,8 @@ pub use pair::{Refusal, verify_client, verify_server};
 pub(crate) use publish::LinkWriter;
 pub(crate) use remedy::{Amendment, Remedy};
 pub use report::{
-    End, Expiry, Fact, Finding, Link, Member, NodeSummary, NotJudged, Report, Setting, Verdict,
+    ClientCredential, End, Expiry, Fact, Finding, Link, Member, NodeSummary, NotJudged, Report,
+    Setting, Verdict,
 };
 pub use rules::Rule;
 
@@ -60,6 +61,6 @@ pub fn check(snapshot: &Snapshot, options: &CheckOptions) -> Result<Report> {
     let mut report = several::judge_each(snapshot, |cluster| {
         Ok(Analysis::new(cluster, options, None)?.report())
     })?;
-    apply_ignores(&mut report, &options.ignore);
+    apply_ignores(&mut report, &options.ignores_of_check());
     Ok(report)
 }

@@ -55,6 +55,7 @@ impl Analysis<'_> {
             links,
             nodes: node_summaries(cluster),
             members: Vec::new(),
+            credentials: None,
             assumptions: assumptions(cluster),
             not_judged: self.not_judged(),
             next_expiry: next_expiry(cluster, self.context.now),
@@ -131,7 +132,9 @@ impl Analysis<'_> {
             return false;
         };
         let index = &self.context.trust_index;
-        let has_key = |ca: &Certificate| index.key_for(ca.public_key()).is_some();
+        let has_key = |ca: &Certificate| {
+            index.key_for(ca.public_key()).is_some() || index.signer(ca).is_some()
+        };
         let votes = index.votes_on(credential);
         if votes.is_empty() {
             return !index.authorities().iter().any(has_key);

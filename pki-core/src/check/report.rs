@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::rules::{Code, Rule};
-use crate::model::{LinkKind, ObjectRef, Severity};
+use crate::layout::Role;
+use crate::model::{LinkKind, ObjectRef, Realm, Severity};
 use crate::time::Time;
 
 /// The verdict on a cluster.
@@ -33,6 +34,9 @@ pub struct Report {
     pub not_judged: Vec<NotJudged>,
     /// The certificate in use that ends next.
     pub next_expiry: Option<Expiry>,
+    /// Only in an [`audit`](crate::audit): every certificate that a server would admit as a client.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<Vec<ClientCredential>>,
 }
 
 impl Report {
@@ -301,4 +305,30 @@ pub struct Member {
     pub version: Option<String>,
     /// Whether it leads the cluster.
     pub is_leader: bool,
+}
+
+/// A certificate with which someone can sign in.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ClientCredential {
+    /// The node.
+    pub node: String,
+    /// The file.
+    pub path: String,
+    /// The object and key, if it lies in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
+    /// Its common name.
+    pub user: String,
+    /// Its organizations, which Kubernetes takes for groups.
+    pub groups: Vec<String>,
+    /// Who admits it. Through the front proxy, its holder can act as any user.
+    pub opens: Vec<Realm>,
+    /// The last instant at which it is valid.
+    pub not_after: Time,
+    /// What the node uses it for, if anything.
+    pub role: Option<Role>,
+    /// Whether its key was found on the same node.
+    pub has_key: bool,
 }

@@ -59,7 +59,11 @@ pub(crate) fn judge_each(
     Ok(report)
 }
 
-fn judge_nodes(all: &Cluster, judge: &impl Fn(&Cluster) -> Result<Report>) -> Result<Report> {
+/// The same without the objects.
+pub(crate) fn judge_nodes(
+    all: &Cluster,
+    judge: &impl Fn(&Cluster) -> Result<Report>,
+) -> Result<Report> {
     let snapshot = all.snapshot;
     let membership = Membership::of(all);
     if membership.is_one() {
@@ -89,6 +93,12 @@ fn append(report: &mut Report, other: Report) {
     report.complete &= other.complete;
     report.links.extend(other.links);
     report.members.extend(other.members);
+    if let Some(credentials) = other.credentials {
+        report
+            .credentials
+            .get_or_insert_default()
+            .extend(credentials);
+    }
     report.not_judged.extend(other.not_judged);
     for assumption in other.assumptions {
         if !report.assumptions.contains(&assumption) {

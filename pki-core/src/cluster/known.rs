@@ -104,7 +104,7 @@ const ETCD_CLIENT_SETTINGS: &[&str] = &[
     "key",
 ];
 
-pub(super) fn is_known(kind: Component, setting: &str) -> bool {
+pub(crate) fn is_known(kind: Component, setting: &str) -> bool {
     match kind {
         Component::EtcdClient => ETCD_CLIENT_SETTINGS.contains(&setting),
         _ => SERVER_SETTINGS.contains(&setting),

@@ -163,6 +163,17 @@ impl Machine {
         self.files.iter().filter(|file| file.is_pool())
     }
 
+    /// The CAs by which its kubelet verifies the API server. Pods are handed the same.
+    pub fn cluster_cas(&self) -> Vec<Certificate> {
+        let mut clients = self.api_clients.iter().map(|user| &user.client);
+        let kubelet = clients.find(|client| {
+            let pair = client.credential.as_ref();
+            pair.is_some_and(|pair| pair.role == Role::Kubelet)
+        });
+        let pool = kubelet.and_then(|client| client.trust.file());
+        pool.map(|pool| pool.certificates()).unwrap_or_default()
+    }
+
     /// The CAs that the reader of `pool` trusts.
     pub fn roots_with(&self, pool: &Arc<FileUse>) -> Vec<Certificate> {
         let mut roots = pool.certificates();

@@ -37,14 +37,13 @@ pub(crate) use derive::Cluster;
 #[cfg(feature = "live")]
 pub(crate) use discover::{find_units, recognise};
 pub(crate) use file_use::{Credential, FileKind, FileUse, Trust};
+pub(crate) use known::is_known;
 pub(crate) use link::{ClusterLink, Dial, Importance, LinkId, ObjectEnds, Target, TlsTerminator};
 #[cfg(feature = "live")]
 pub(crate) use link_map::LinkMap;
 pub(crate) use links::first_address;
-#[cfg(feature = "live")]
 pub(crate) use links::is_localhost;
 pub(crate) use loose::{LooseLeaf, LooseSet};
-#[cfg(feature = "live")]
 pub(crate) use machine::EtcdMember;
 pub(crate) use machine::Machine;
 pub(crate) use membership::Membership;

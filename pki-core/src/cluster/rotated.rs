@@ -31,6 +31,14 @@ impl Program {
     }
 }
 
+impl Credential {
+    /// Whether a kubelet asks for its successor by itself. It keeps such a pair in one file, under a name of its own.
+    pub fn is_rotated_by_kubelet(&self) -> bool {
+        matches!(self.role, Role::Kubelet | Role::KubeletServer)
+            && self.cert.name().ends_with("-current.pem")
+    }
+}
+
 impl Cluster<'_> {
     /// The pair that a kubelet has for the same identity, if its kubeconfig embeds `credential` instead of naming that.
     /// kubeadm before 1.17 left the first node so. The kubelet then stops once the embedded one ends.

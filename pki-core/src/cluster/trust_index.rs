@@ -223,8 +223,14 @@ impl<'a> TrustIndex<'a> {
         self.key_for(public).filter(|key| key.has_secret())
     }
 
-    /// `ca` with its key, if that was read whole.
+    /// `ca` with the caller's signer for it, or with its key if that was read whole.
     pub fn signer(&self, ca: &Certificate) -> Option<Authority> {
+        let mut supplied = self.cluster.snapshot.signers.iter();
+        if let Some(signer) =
+            supplied.find(|signer| signer.certificate().public_key() == ca.public_key())
+        {
+            return Some(signer.with_certificate(ca.clone()));
+        }
         let key = self.secret_key_for(ca.public_key())?;
         Some(Authority::new(ca.clone(), key.clone()))
     }

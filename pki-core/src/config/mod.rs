@@ -1,6 +1,7 @@
 //! Parsers for the files that configure a node. Each reads text as the real program would.
 
 pub(crate) mod accounts;
+pub(crate) mod address;
 pub(crate) mod balancer;
 pub(crate) mod container;
 pub(crate) mod environment;

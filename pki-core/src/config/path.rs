@@ -52,6 +52,12 @@ pub(crate) fn parent(path: &str) -> &str {
     }
 }
 
+/// The folders above `path`, the nearest first, without the root.
+pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    let above = std::iter::successors(Some(parent(path)), |folder| Some(parent(folder)));
+    above.take_while(|folder| folder.len() > 1)
+}
+
 pub(crate) fn file_name(path: &str) -> &str {
     match last_slash(path) {
         Some(slash) => &path[slash + 1..],

@@ -77,7 +77,8 @@ impl ContentScanner<'_> {
     }
 
     fn scan_bundle(&mut self, bundle: &CertificateBundle) {
-        for CaChange { old, new, .. } in &self.rotation.cas {
+        for CaChange { old, new } in &self.rotation.cas {
+            let new = &new.cert;
             if bundle.trusts(new) {
                 self.add(HeldItem::NewCa);
             } else if bundle.trusts(old) {

@@ -26,6 +26,8 @@ pub struct Holder {
 pub(crate) struct StepImpact {
     /// They stop the step.
     pub holders: Vec<Holder>,
+    /// The pods among them, which need only a restart.
+    pub stale_pods: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -54,7 +56,7 @@ pub(crate) fn assess(hits: &[ScanHit], step: RotationStep, cluster: &Cluster) ->
             }
         }
     }
-    impact.holders.extend(stale_consumers(hits, step));
+    add_stale_consumers(hits, step, &mut impact);
     if !cut_off_later.is_empty() && !impact.holders.is_empty() {
         impact.notes.push(format!(
             "after `reissue`, these will need new credentials: {}",
@@ -132,7 +134,7 @@ fn ca_file(old: &Certificate, cluster: &Cluster) -> String {
 }
 
 /// Those that go on with what they read at their start, as kube-vip does with `admin.conf`. Each is listed once.
-fn stale_consumers(hits: &[ScanHit], step: RotationStep) -> Vec<Holder> {
+fn add_stale_consumers(hits: &[ScanHit], step: RotationStep, impact: &mut StepImpact) {
     let mut by_place = BTreeMap::new();
     for hit in hits.iter().filter(|hit| hit.must_be_read_again(step)) {
         for consumer in &hit.consumers {
@@ -140,11 +142,16 @@ fn stale_consumers(hits: &[ScanHit], step: RotationStep) -> Vec<Holder> {
                 && started < changed
             {
                 let holder = stale_holder(consumer, &hit.location);
+                if let Workload::Pod(name) = &consumer.workload
+                    && !by_place.contains_key(&holder.place)
+                {
+                    impact.stale_pods.push(name.clone());
+                }
                 by_place.entry(holder.place.clone()).or_insert(holder);
             }
         }
     }
-    by_place.into_values().collect()
+    impact.holders.extend(by_place.into_values());
 }
 
 fn stale_holder(consumer: &Consumer, location: &HitLocation) -> Holder {

@@ -78,7 +78,15 @@ pub(crate) fn read_root_ca_before(pod: &Value, changed: Time) -> bool {
     let gets_root_ca = spec["automountServiceAccountToken"] != false
         || spec["volumes"].to_string().contains("kube-root-ca.crt");
     let started = running_since(pod).or(start_or_creation(pod));
-    gets_root_ca && !is_mirror(pod) && started.is_some_and(|started| started < changed)
+    gets_root_ca
+        && !is_mirror(pod)
+        && !is_ending(pod)
+        && started.is_some_and(|started| started < changed)
+}
+
+/// Whether it has been told to stop.
+pub(crate) fn is_ending(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_string()
 }
 
 fn is_mirror(pod: &Value) -> bool {

@@ -60,8 +60,7 @@ impl RotationFixture {
         let (new, new_key) = sample.new_authority("kubernetes").unwrap();
         let cas = vec![CaChange {
             old: old.certificate().clone(),
-            new: new.certificate().clone(),
-            new_key,
+            new: crate::plan::NewCa::with_key(new.certificate().clone(), new_key),
         }];
         RotationFixture {
             sample,

@@ -8,6 +8,10 @@ pub(crate) struct Blueprint {
     pub layout: &'static Layout,
     pub authorities: &'static [NewAuthority],
     pub leaves: &'static [NewLeaf],
+}
+
+/// What a new control plane needs besides its certificates.
+pub(crate) struct ControlPlaneBlueprint {
     pub token_key: &'static str,
     pub token_public_key: &'static str,
     pub service_range: &'static str,

@@ -1,10 +1,12 @@
 //! Clusters that no installer made. Their units say all that matters.
 
+use super::blueprint::{Blueprint, NewAuthority, NewLeaf};
 use super::component::Component;
 use super::preset::Preset;
 use super::role::Role;
 use super::table::{BalancerKind, EMPTY, Layout};
 use crate::home;
+use crate::model::Realm;
 
 /// A kubelet or an etcd member makes these when it first starts, whoever installed it.
 pub(crate) const SIGNS_OF_RUNNING: &[&str] = &[
@@ -62,6 +64,23 @@ pub(super) static LAYOUT: Layout = Layout {
     loose: &[("peer.pem", "{pki}")],
     ..EMPTY
 };
+
+/// etcd without Kubernetes.
+pub(crate) static PLAIN_ETCD: Blueprint = Blueprint {
+    layout: &LAYOUT,
+    authorities: &[NewAuthority {
+        realm: Realm::Etcd,
+        common_name: "etcd-ca",
+        path: "{pki}/ca.pem",
+    }],
+    leaves: &[
+        NewLeaf::pair(Role::EtcdServer, Realm::Etcd, "{pki}/server.pem"),
+        NewLeaf::pair(Role::EtcdPeer, Realm::Etcd, "{pki}/peer.pem"),
+        NewLeaf::pair(Role::EtcdClient, Realm::Etcd, "{pki}/client.pem"),
+    ],
+};
+pub(crate) const ETCD_UNIT: &str = "/etc/systemd/system/etcd.service";
+pub(crate) const ETCD_ENVIRONMENT: &str = "/etc/etcd/etcd.env";
 
 pub(super) static HARD_WAY: Layout = Layout {
     name: "Kubernetes the Hard Way",

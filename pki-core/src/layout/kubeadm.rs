@@ -1,6 +1,6 @@
 //! kubeadm.
 
-use super::blueprint::{Blueprint, NewAuthority, NewLeaf};
+use super::blueprint::{Blueprint, ControlPlaneBlueprint, NewAuthority, NewLeaf};
 use super::component::Component;
 use super::owner::{NO_OWNER, Owner};
 use super::preset::Preset;
@@ -156,6 +156,9 @@ pub(crate) static NEW_CLUSTER: Blueprint = Blueprint {
         ),
         NewLeaf::kubeconfig(Role::Scheduler, "/etc/kubernetes/scheduler.conf"),
     ],
+};
+
+pub(crate) static NEW_CONTROL_PLANE: ControlPlaneBlueprint = ControlPlaneBlueprint {
     token_key: "{pki}/sa.key",
     token_public_key: "{pki}/sa.pub",
     service_range: "10.96.0.0/12",

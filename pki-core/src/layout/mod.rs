@@ -28,10 +28,10 @@ mod openshift;
 mod rke1;
 mod talos;
 
-pub(crate) use blueprint::{LeafFile, NewLeaf};
-pub(crate) use by_hand::SIGNS_OF_RUNNING;
+pub(crate) use blueprint::{Blueprint, LeafFile, NewLeaf};
+pub(crate) use by_hand::{ETCD_ENVIRONMENT, ETCD_UNIT, PLAIN_ETCD, SIGNS_OF_RUNNING};
 pub(crate) use component::Component;
-pub(crate) use kubeadm::NEW_CLUSTER;
+pub(crate) use kubeadm::{NEW_CLUSTER, NEW_CONTROL_PLANE};
 pub(crate) use managers::{MANAGERS, Manager};
 pub(crate) use owner::OwnedChange;
 pub(crate) use preset::{EVERY_MEMBER, Preset, SettingsFile, SettingsSyntax};

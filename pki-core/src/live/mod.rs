@@ -9,6 +9,8 @@ mod dial;
 
 mod kubernetes;
 
+mod admin_api;
+
 mod health;
 mod probe;
 
@@ -19,6 +21,7 @@ mod objects;
 mod restart;
 
 mod rotation;
+mod unattended;
 
 pub use audit::audit_requests;
 pub use check::cluster::check;
@@ -34,6 +37,7 @@ pub use rotation::driver::rotate;
 pub use rotation::options::RotateOptions;
 pub use rotation::planning::plan_rotation;
 pub use rotation::report::RotationReport;
+pub use unattended::{RenewalOutcome, UnattendedRenewal, renew_unattended};
 
 pub use crate::holders::Holder;
 pub use crate::plan::rotate::RotationStep;

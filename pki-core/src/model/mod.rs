@@ -5,6 +5,7 @@ mod location;
 mod object;
 mod omission;
 mod origin;
+mod policy;
 mod severity;
 
 pub(crate) use link::ClientKind;
@@ -14,4 +15,5 @@ pub use object::ObjectRef;
 pub(crate) use object::{ObjectKind, ObjectName, in_url};
 pub(crate) use omission::Omission;
 pub(crate) use origin::{Origin, Position, Span};
+pub use policy::LeafPolicy;
 pub use severity::Severity;

@@ -11,16 +11,15 @@ use super::data::SigningRequest;
 use super::edit::{Action, Edit, EditGroup, Proposal};
 use super::profile::{Profile, Reissue};
 use super::sign::issuer_line;
+use super::supplied::NewCa;
 use crate::check::{Amendment, CheckContext};
 use crate::cluster::{Credential, FileUse, Machine};
 use crate::error::Result;
 use crate::home::REQUESTS;
 use crate::layout::Role;
-use crate::model::Location;
+use crate::model::{LeafPolicy, Location};
 use crate::time::DAY;
-use crate::x509::{
-    Authority, Certificate, Host, Material, PrivateKey, Template, holds_authority, leads_to,
-};
+use crate::x509::{Certificate, Host, Material, PrivateKey, Template, holds_authority, leads_to};
 
 const DEFAULT_DAYS: u32 = 365;
 /// Go refuses a shorter key.
@@ -56,7 +55,7 @@ impl Orders {
 
 #[derive(Default)]
 pub(super) struct IssuancePolicy<'a> {
-    /// Otherwise a certificate lasts as long as its predecessor was to, and a year at least.
+    /// Otherwise a certificate lasts as the operator's policy says; or as long as its predecessor was to, and a year at least.
     pub days: Option<u32>,
     pub new_keys: bool,
     /// Take every identity from its role.
@@ -65,7 +64,7 @@ pub(super) struct IssuancePolicy<'a> {
     /// Certificates that were signed elsewhere, each with its chain.
     pub signed: &'a [Vec<Certificate>],
     /// CAs that are on their way out, each with its successor.
-    pub successors: &'a [(Certificate, Authority)],
+    pub successors: &'a [(Certificate, NewCa)],
 }
 
 pub(super) fn certify(
@@ -114,6 +113,8 @@ struct Certifier<'a> {
     order: &'a Order,
     credential: &'a Credential,
     machine: &'a Machine,
+    /// As much of the operator's policy as covers this leaf.
+    wanted: LeafPolicy,
     old: Salvaged,
 }
 
@@ -138,6 +139,7 @@ impl<'a> Certifier<'a> {
             order,
             credential,
             machine: &context.cluster.machines[credential.node()],
+            wanted: context.policy_for(credential),
             old: Salvaged::from(credential),
         }
     }
@@ -222,9 +224,23 @@ impl<'a> Certifier<'a> {
             old: &self.old.chain,
             amendments: &self.order.amendments,
             distrusts_old: self.policy.distrusts_old,
-            days: self.policy.days.unwrap_or_else(|| self.meant_lifetime()),
+            days: self
+                .policy
+                .days
+                .or(self.wanted.leaf_days)
+                .unwrap_or_else(|| self.meant_lifetime()),
         };
         let mut profile = reissue.profile();
+        if self.wanted.signs_kubelets {
+            let names = self.context.kubelet_names(self.machine);
+            // A profile by role has taken the node's name at its word.
+            if profile.is_by_role {
+                profile.template.hosts.clear();
+            }
+            for name in &names {
+                profile.template.add_host(name);
+            }
+        }
         profile
             .template
             .hosts
@@ -234,7 +250,9 @@ impl<'a> Certifier<'a> {
 
     fn reason(&self, profile: &Profile) -> String {
         let mut why = self.order.reasons.join("; ");
-        if profile.is_by_role && self.old_leaf().is_some() {
+        if profile.is_by_role && self.wanted.signs_kubelets {
+            why += "; the policy has the cluster's CA sign it";
+        } else if profile.is_by_role && self.old_leaf().is_some() {
             why += "; it is not taken at its word, and gets the names and usages that its connections need";
         }
         why
@@ -264,7 +282,12 @@ impl<'a> Certifier<'a> {
         if token_keys.any(|token_key| token_key.public_key() == public) {
             return true;
         }
-        if self.policy.new_keys || public.rsa_bits().is_some_and(|bits| bits < MIN_RSA_BITS) {
+        let is_too_short = public.rsa_bits().is_some_and(|bits| bits < MIN_RSA_BITS);
+        let is_of_other_type = self
+            .wanted
+            .key_type
+            .is_some_and(|wanted| !public.is_of(wanted));
+        if self.policy.new_keys || is_too_short || is_of_other_type {
             return false;
         }
         let needs_this_file = |other: &Arc<Credential>| {
@@ -288,11 +311,12 @@ impl<'a> Certifier<'a> {
                 .any(|other| other.certifies(public))
     }
 
-    /// It is of the old one's kind.
+    /// It is of the policy's kind, or else of the old one's.
     fn new_key(&self) -> Result<PrivateKey> {
         let old_key = self.old.key.as_ref().map(PrivateKey::public_key);
         let model = self.old_leaf().map(Certificate::public_key).or(old_key);
-        PrivateKey::generate(model.map(|key| key.successor()).unwrap_or_default())
+        let algorithm = self.wanted.key_type.or(model.map(|key| key.successor()));
+        PrivateKey::generate(algorithm.unwrap_or_default())
     }
 
     fn sign(&self, template: &Template, key: &PrivateKey) -> Result<Signing> {
@@ -300,9 +324,9 @@ impl<'a> Certifier<'a> {
         let old = &self.old.chain;
         for (ca, successor) in self.policy.successors {
             if old.is_empty() || leads_to(slice::from_ref(ca), old) {
-                let mut chain = vec![successor.issue(template, key.public_key())?];
-                if old.len() > 1 || !successor.certificate().is_self_issued() {
-                    chain.push(successor.certificate().clone());
+                let mut chain = successor.issue_chain(template, key.public_key())?;
+                if old.len() > 1 && chain.len() == 1 {
+                    chain.push(successor.cert.clone());
                 }
                 return Ok(Signing::Done(chain));
             }
@@ -370,6 +394,9 @@ impl<'a> Certifier<'a> {
         if let Some(first) = votes.first() {
             let is_accepted = |ca: &&Certificate| votes.iter().all(|vote| vote.accepts(ca));
             return first.authorities().filter(is_accepted).cloned().collect();
+        }
+        if self.wanted.signs_kubelets {
+            return self.machine.cluster_cas();
         }
         // Its verifiers were not given. It keeps its issuer, and a kubelet may also take the CA that it trusts.
         let on_node = self.machine.pools().flat_map(|pool| pool.certificates());

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::restarts::{Restart, Wave};
 use super::write::Write;
 use crate::check::{Fact, Finding, Link};
+use crate::config::address::AddressMove;
 use crate::model::ObjectRef;
 use crate::snapshot::Snapshot;
 
@@ -25,6 +26,11 @@ pub struct Plan {
     pub(crate) remaining: Vec<Finding>,
     pub(crate) notes: Vec<String>,
     pub(crate) unseen_nodes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) instructions: Vec<Instruction>,
+    /// It is for a new etcd member, which the others would refuse.
+    #[serde(skip)]
+    pub(crate) is_unadmitted: bool,
     #[serde(skip)]
     pub(crate) writes: Vec<Write>,
     /// In the order in which they are safe: what trusts comes before what is trusted.
@@ -54,6 +60,8 @@ pub enum Operation {
     Rollback,
     /// [`Plan::import`].
     Import,
+    /// [`readdress`](crate::readdress).
+    Readdress,
 }
 
 impl Operation {
@@ -65,6 +73,7 @@ impl Operation {
             Operation::RotateCa => "rotate-ca",
             Operation::Rollback => "rollback",
             Operation::Import => "apply",
+            Operation::Readdress => "readdress",
         }
     }
 }
@@ -77,6 +86,22 @@ pub(crate) struct RollbackInfo {
     /// It dropped an old CA, which is not brought back.
     #[serde(default)]
     pub is_final: bool,
+    /// It changed a node's address. etcd's member list and the ConfigMaps follow the files, both ways.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved: Option<AddressMove>,
+}
+
+/// Something that a person does once the files are in place.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Instruction {
+    /// The node on which to do it.
+    pub node: String,
+    /// What it is for.
+    pub purpose: String,
+    /// Shell commands or flags, to be copied as they stand.
+    pub lines: Vec<String>,
 }
 
 /// One file of a [`Plan`].
@@ -193,6 +218,11 @@ impl Plan {
         &self.unseen_nodes
     }
 
+    /// What a person does next, in order.
+    pub fn instructions(&self) -> &[Instruction] {
+        &self.instructions
+    }
+
     /// Whether no file and no object changes.
     pub fn is_empty(&self) -> bool {
         self.writes.is_empty() && self.object_writes.is_empty()
@@ -239,6 +269,8 @@ impl Plan {
             remaining: Vec::new(),
             notes: Vec::new(),
             unseen_nodes: Vec::new(),
+            instructions: Vec::new(),
+            is_unadmitted: false,
             writes: Vec::new(),
             object_writes: Vec::new(),
             after: Snapshot::default(),

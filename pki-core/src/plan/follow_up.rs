@@ -8,8 +8,8 @@ use super::unseen::unseen_members;
 use crate::check::objects;
 use crate::cluster::{Cluster, Machine};
 use crate::layout::Role;
-use crate::model::{ClientKind, LinkKind, Origin};
-use crate::text::{join, some_of};
+use crate::model::{ClientKind, LinkKind};
+use crate::text::some_of;
 use crate::x509::{Certificate, Host};
 
 pub(super) fn notes(before: &Cluster, after: &Cluster, plan: &Plan) -> BTreeSet<String> {
@@ -117,66 +117,24 @@ impl ReissuedLeaf<'_> {
             return Vec::new();
         }
         let is_abandoned = |name: &&Host| {
-            name.ip().is_some_and(|ip| !ip.is_loopback())
+            self.new.hosts().contains(name)
+                && name.ip().is_some_and(|ip| !ip.is_loopback())
                 && cluster
                     .machines
                     .iter()
                     .all(|machine| !machine.names.contains(name))
         };
-        let abandoned: Vec<_> = self.old.hosts().iter().filter(is_abandoned).collect();
-        if abandoned.is_empty() {
-            return Vec::new();
+        let abandoned = self.old.hosts().iter().filter(is_abandoned);
+        let mut notes = Vec::new();
+        for (old, new) in abandoned.zip(self.added_names().filter(|name| is_own_address(name))) {
+            notes.push(format!(
+                "if {} has changed its address, the other members still dial the old one; `kubepki readdress --from \
+                 {old} --to {new}` tells them, and changes each setting that holds it",
+                self.machine.name
+            ));
         }
-        let urls = join(
-            self.machine
-                .etcd
-                .iter()
-                .flat_map(|member| &member.peers.advertised),
-            ",",
-        );
-        let mut notes = settings_that_hold(cluster, &abandoned);
-        notes.push(format!(
-            "if {} has changed its address, the other members still dial the old one. On one of them, with your usual \
-             TLS flags, find its ID with `etcdctl member list`, then run `etcdctl member update ID --peer-urls={urls}`",
-            self.machine.name
-        ));
         notes
     }
-}
-
-fn settings_that_hold(cluster: &Cluster, addresses: &[&Host]) -> Vec<String> {
-    let mut notes = Vec::new();
-    for machine in &cluster.machines {
-        let mut look_at = |text: &str, origin: &Origin| {
-            if let Some(address) = addresses.iter().find(|address| mentions(text, address)) {
-                notes.push(format!("{}:{origin} still holds {address}", machine.name));
-            }
-        };
-        for (_, value) in machine
-            .programs
-            .iter()
-            .flat_map(|program| program.settings.iter())
-        {
-            look_at(&value.text, &value.origin);
-        }
-        for dial in machine
-            .api_clients
-            .iter()
-            .filter_map(|user| user.dial.as_ref())
-        {
-            look_at(&dial.url.to_string(), &dial.origin);
-        }
-    }
-    notes
-}
-
-/// By itself, or with any port.
-fn mentions(text: &str, address: &Host) -> bool {
-    let with_port = address.with_port(0);
-    let mut words = text.split(['/', ',', '=']);
-    words.any(|word| {
-        word == address.to_string() || word.starts_with(with_port.trim_end_matches('0'))
-    })
 }
 
 /// One node was given, and its clients dial a balancer. Nothing names the servers that may be behind that.

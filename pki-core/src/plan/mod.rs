@@ -17,6 +17,7 @@ pub(crate) mod objects;
 pub(crate) mod process_table;
 mod profile;
 mod proof;
+mod readdress;
 pub(crate) mod readers;
 mod recorded;
 mod renew;
@@ -33,17 +34,25 @@ pub(crate) mod rotate;
 )]
 pub(crate) mod schedule;
 mod sign;
+mod supplied;
 pub(crate) mod unseen;
 mod working_copy;
 mod write;
 
 pub(crate) use data::RollbackInfo;
-pub use data::{Change, Operation, Plan, RefusedEdit, SigningRequest};
+pub use data::{Change, Instruction, Operation, Plan, RefusedEdit, SigningRequest};
 #[cfg(any(test, feature = "unstable"))]
 pub(crate) use issue::NewCluster;
-pub use issue::{IssueOptions, NodeRole, expose_user_kubeconfig, issue_cluster, issue_node};
+pub use issue::{
+    ClientProtocol, EtcdClientFiles, IssueOptions, NewLayout, NodeRole, expose_user_kubeconfig,
+    issue_cluster, issue_etcd_client, issue_node,
+};
+pub use readdress::{ReaddressOptions, readdress};
 pub use renew::{RenewOptions, renew};
 pub use repair::{RepairOptions, repair};
 pub use restarts::{Restart, Wave};
 pub use sign::{SignedRequest, sign_request};
+#[cfg(feature = "live")]
+pub(crate) use supplied::NewCa;
+pub use supplied::{AuthorityRequest, SuppliedAuthority};
 pub(crate) use write::{FileState, Write};

@@ -154,9 +154,9 @@ fn add_effects_on_links(earlier: &Verdicts, after: &Analysis, plan: &mut Plan) {
                     &after.cluster().machines[link.client.node].name,
                 ));
             }
-            // The links of a new node are new, and not healed.
+            // The links of a new node or address are new, and not healed.
             (Some(Verdict::Fails) | None, Verdict::Ok | Verdict::Unknown)
-                if plan.operation != Operation::Issue =>
+                if !matches!(plan.operation, Operation::Issue | Operation::Readdress) =>
             {
                 plan.heals.push(writer.write(link, judgement));
             }

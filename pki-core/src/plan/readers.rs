@@ -1,10 +1,13 @@
 //! Says which programs must restart after a change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use super::schedule::Need;
 use super::write::Write;
-use crate::cluster::{Cluster, FileUse, Program};
+use crate::cluster::{Cluster, FileUse, Machine, Program};
+use crate::config::path;
+use crate::home::ROTATION;
 use crate::layout::Component;
 use crate::snapshot::Node;
 
@@ -14,9 +17,14 @@ pub(crate) type ProgramId<'c> = (Component, usize, &'c str);
 /// The programs that read a changed file, or whose restart an earlier run left due.
 pub(crate) fn needs<'c>(cluster: &'c Cluster, writes: &[Write]) -> BTreeMap<ProgramId<'c>, Need> {
     let mut written: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    let mut reordered = BTreeSet::new();
     for write in writes {
         written.entry(&write.node).or_default().insert(&write.path);
+        if only_reorders(write) {
+            reordered.insert((&*write.node, &*write.path));
+        }
     }
+    let is_rotating = cluster.snapshot.nodes.iter().any(has_rotation_records);
     let mut needs = BTreeMap::new();
     for machine in &cluster.machines {
         let mut add = |program: &'c Program, need: Need| {
@@ -30,9 +38,25 @@ pub(crate) fn needs<'c>(cluster: &'c Cluster, writes: &[Write]) -> BTreeMap<Prog
             for file in &machine.files {
                 if let Some(program) = &file.reader
                     && program.kind != Component::EtcdClient
-                    && let Some(need) = need_of(file, &changed)
+                    && !(file.is_pool() && reordered.contains(&(&*machine.name, &*file.real)))
+                    && let Some(need) = need_of(
+                        file,
+                        file.reloads || (is_rotating && is_api_servers_client_pair(machine, file)),
+                        &changed,
+                    )
                 {
                     add(program, need);
+                }
+            }
+            for program in &machine.programs {
+                let mut files = program
+                    .settings
+                    .iter()
+                    .filter_map(|(_, value)| value.origin.path());
+                if program.kind != Component::EtcdClient
+                    && files.any(|path| changed.contains(&**path))
+                {
+                    add(program, Need::Restart);
                 }
             }
         }
@@ -43,6 +67,41 @@ pub(crate) fn needs<'c>(cluster: &'c Cluster, writes: &[Write]) -> BTreeMap<Prog
         }
     }
     needs
+}
+
+fn has_rotation_records(node: &Node) -> bool {
+    node.present()
+        .any(|(name, _)| path::parent(name) == ROTATION)
+}
+
+/// The pairs that an API server shows to kubelets and to aggregated APIs. It reloads them from 1.19 on.
+///
+/// Only a rotation relies on that. A renewal restarts the server all the same, because the
+/// certificate with which it calls itself lives in memory, and only a restart renews it.
+fn is_api_servers_client_pair(machine: &Machine, file: &Arc<FileUse>) -> bool {
+    let Some(api) = &machine.api else {
+        return false;
+    };
+    let proxy = api.front_proxy.as_ref().map(|proxy| &proxy.client);
+    let program = &api.server.program;
+    program.is_at_least((1, 19, 0))
+        && !program.mounts_file(file.path())
+        && [Some(&api.to_kubelets), proxy]
+            .into_iter()
+            .flatten()
+            .filter_map(|client| client.credential.as_ref())
+            .any(|pair| Arc::ptr_eq(&pair.cert, file) || Arc::ptr_eq(&pair.key, file))
+}
+
+/// Whether the file holds the same certificates afterwards. Their order means nothing to one who trusts them.
+fn only_reorders(write: &Write) -> bool {
+    let (Some(old), Some(new)) = (write.old.content(), write.new.content()) else {
+        return false;
+    };
+    match (old.material().pool(true), new.material().pool(true)) {
+        (Ok(old), Ok(new)) => old != new && HashSet::<_>::from_iter(old) == HashSet::from_iter(new),
+        _ => false,
+    }
 }
 
 /// Every name that leads to one of the files `written`, by symlink or by hard link.
@@ -66,13 +125,13 @@ fn changed_names<'n>(node: &'n Node, written: &BTreeSet<&str>) -> BTreeSet<&'n s
     names
 }
 
-fn need_of(file: &FileUse, changed: &BTreeSet<&str>) -> Option<Need> {
+fn need_of(file: &FileUse, reloads: bool, changed: &BTreeSet<&str>) -> Option<Need> {
     let setting = file.origin.path();
     if setting.is_some_and(|path| changed.contains(&**path)) {
         Some(Need::Restart)
     } else if !changed.contains(&**file.path()) {
         None
-    } else if file.reloads {
+    } else if reloads {
         Some(Need::RestartIfAiling)
     } else {
         Some(Need::Restart)

@@ -14,7 +14,7 @@ use crate::check::{Amendment, Analysis, CheckContext, CheckOptions};
 use crate::cluster::{Cluster, Credential};
 use crate::error::{Error, Result};
 use crate::layout::{OwnedChange, Role};
-use crate::model::Realm;
+use crate::model::{LeafPolicy, Realm};
 use crate::snapshot::Snapshot;
 use crate::snapshot::objects::Objects;
 use crate::time::Time;
@@ -34,7 +34,7 @@ pub struct RenewOptions {
     pub roles: Vec<Role>,
     /// Only what ends within this many days.
     pub within_days: Option<u32>,
-    /// The new lifetime. Without it, each certificate gets the one that it was meant to have, and a year at least.
+    /// The new lifetime. Without it, each leaf gets the policy's; or the one that it was meant to have, and a year at least.
     pub days: Option<u32>,
     /// Make new keys.
     pub new_keys: bool,
@@ -46,6 +46,9 @@ pub struct RenewOptions {
     pub signed: Vec<Vec<Certificate>>,
     /// Go on even if the files suggest that `at` is wrong.
     pub trust_clock: bool,
+    /// New leaves follow this.
+    pub policy: LeafPolicy,
+    spares_kubelets: bool,
 }
 
 impl RenewOptions {
@@ -62,12 +65,28 @@ impl RenewOptions {
             remove_names: Vec::new(),
             signed: Vec::new(),
             trust_clock: false,
+            policy: LeafPolicy::default(),
+            spares_kubelets: false,
         }
+    }
+
+    /// The same choices, for what a timer renews.
+    #[cfg(any(feature = "live", feature = "unstable"))]
+    pub(crate) fn unattended(mut self) -> RenewOptions {
+        const USUAL_DAYS: u32 = 30;
+        let third = self
+            .days
+            .or(self.policy.leaf_days)
+            .map_or(USUAL_DAYS, |days| days.div_ceil(3));
+        self.within_days.get_or_insert(third.min(USUAL_DAYS));
+        self.spares_kubelets = true;
+        self
     }
 
     fn check(&self) -> CheckOptions {
         CheckOptions {
             trust_clock: self.trust_clock,
+            policy: self.policy,
             ..CheckOptions::at(self.at)
         }
     }
@@ -83,7 +102,9 @@ impl RenewOptions {
     }
 
     fn selects(&self, node: &str, credential: &Credential) -> bool {
+        let is_spared = self.spares_kubelets && credential.is_rotated_by_kubelet();
         !credential.cert.is_optional
+            && !is_spared
             && self.has_role(credential.role)
             && (self.nodes.is_empty() || self.nodes.iter().any(|name| name == node))
             && credential.leaf().is_some_and(|leaf| self.is_due(leaf))
@@ -260,7 +281,9 @@ fn renew_leaves(context: &CheckContext, options: &RenewOptions) -> Result<Propos
                 .vouches_for_chain(credential, slice::from_ref(&rotated.leaf))
         {
             proposal.add(Edit::use_rotated_pair(credential, &rotated, WHY));
-        } else if context.trust_index.vouches_for(credential) {
+        } else if context.trust_index.vouches_for(credential)
+            || context.policy_for(credential).signs_kubelets
+        {
             if credential.role.usages().contains(&Usage::Server) {
                 for host in &added {
                     orders.add(credential, Amendment::Name(host.clone()), WHY);

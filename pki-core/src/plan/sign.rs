@@ -82,8 +82,5 @@ fn signer(index: &TrustIndex, fingerprint: &str, now: Time) -> Option<Authority>
     let authorities = index.authorities().iter();
     let named = authorities.filter(|ca| key_fingerprint(ca) == fingerprint && ca.is_valid_at(now));
     let ca = named.max_by_key(|ca| ca.not_after())?;
-    Some(Authority::new(
-        ca.clone(),
-        index.key_for(ca.public_key())?.clone(),
-    ))
+    index.signer(ca)
 }

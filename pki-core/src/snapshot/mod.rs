@@ -16,6 +16,7 @@ use self::objects::ControlPlane;
 pub(crate) use self::view::{Fetched, OnDemand, View, Want};
 use crate::config::kubeadm::Topology;
 use crate::model::Omission;
+use crate::x509::Authority;
 
 /// The files that matter on every node of a cluster, as they were when [`Sources::read`](crate::Sources::read)
 /// read them. Everything that kubepki concludes is a function of this and a time.
@@ -27,6 +28,8 @@ pub struct Snapshot {
     /// Only in a snapshot [of objects](Snapshot::of_objects).
     pub(crate) control_plane: Option<Arc<ControlPlane>>,
     pub(crate) topology: Topology,
+    /// CAs whose keys are with the caller.
+    pub(crate) signers: Vec<Authority>,
     /// What the sources named, and is no node.
     pub(crate) omissions: Vec<Omission>,
 }
@@ -47,6 +50,7 @@ impl Snapshot {
             objects: self.objects.clone(),
             control_plane: None,
             topology: self.topology.clone(),
+            signers: self.signers.clone(),
             omissions: Vec::new(),
         }
     }
@@ -56,6 +60,7 @@ impl Snapshot {
         Some(Snapshot {
             nodes: vec![self.objects.clone()?],
             control_plane: control_plane.map(Arc::new),
+            signers: self.signers.clone(),
             ..Snapshot::default()
         })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, File};
+use super::entry::{Entry, File, Stat};
 use super::objects::Objects;
 use super::setup::Setup;
 use crate::config::path;
@@ -49,6 +49,9 @@ pub(crate) struct Facts {
     pub unreachable: Option<String>,
     /// The node itself was read, not a copy, so modes and owners are the real ones.
     pub is_live: bool,
+    /// The folders above its files. Only a read for an audit asks for them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub folders: BTreeMap<String, Stat>,
     /// The fingerprint of each certificate that the installer's own state would put on it, by path.
     pub deployed: BTreeMap<String, String>,
     /// The programs that were given with it. If there are any, no others are looked for.

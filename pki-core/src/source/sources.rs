@@ -26,6 +26,7 @@ use crate::store::api::Api;
 use crate::store::{
     DiskStore, DiskTree, MemoryTree, NodeStore, ReadOnlyStore, SshOptions, SshStore, SshTarget,
 };
+use crate::x509::Authority;
 
 const DEFAULT_PARALLEL: usize = 16;
 /// Fewer local nodes than this are read faster than threads start.
@@ -52,6 +53,7 @@ pub struct Sources {
     commands: Vec<PastedCommand>,
     has_state_file: bool,
     topology: Topology,
+    signers: Vec<Authority>,
     omissions: Vec<Omission>,
     /// The hosts of inventories that are in no group of a cluster.
     pub(crate) unrelated_hosts: Vec<String>,
@@ -231,8 +233,10 @@ impl Sources {
     ///
     /// If it has the groups of a cluster, its other hosts are read only if `limit` names them. A report lists them.
     ///
+    /// For a script, a plugin, a vault or a template, this runs `ansible-inventory` and `ansible`.
+    ///
     /// # Errors
-    /// If it cannot be read or parsed, selects no host, or a needed value is a template or is encrypted.
+    /// If it cannot be read or parsed, selects no host, or needs Ansible and that is missing or fails.
     pub fn add_inventory(
         &mut self,
         path: impl AsRef<Path>,
@@ -251,6 +255,22 @@ impl Sources {
     /// States the members and names of a cluster that has no configuration yet.
     pub fn set_topology(&mut self, topology: Topology) {
         self.topology = topology;
+    }
+
+    /// Lets every plan sign as this CA, so that its key can stay in an HSM or in Vault. A plan signs as it is made.
+    ///
+    /// ```no_run
+    /// # fn of(ca: pki_core::Certificate, hsm: impl pki_core::Signer + 'static) -> Result<(), pki_core::Error> {
+    /// use pki_core::{Authority, RenewOptions, Sources, Time, renew};
+    ///
+    /// let mut sources = Sources::new();
+    /// sources.add_this_machine();
+    /// sources.add_signer(Authority::new(ca, hsm));
+    /// let plan = renew(&sources.read()?, &RenewOptions::at(Time::now()))?;
+    /// # Ok(()) }
+    /// ```
+    pub fn add_signer(&mut self, authority: Authority) {
+        self.signers.push(authority);
     }
 
     /// Sets how many nodes are read over ssh at once. The default is 16.
@@ -306,6 +326,25 @@ impl Sources {
         })
     }
 
+    /// As [`Sources::read`], with the modes and owners of folders too, which an [`audit`](crate::audit) judges.
+    ///
+    /// # Errors
+    /// As [`Sources::read`].
+    pub fn read_for_audit(&self) -> Result<Snapshot> {
+        let mut snapshot = self.read()?;
+        let stats = self.each(&snapshot.nodes, |node| {
+            let store = self.store(&node.name).ok();
+            store
+                .filter(|_| node.facts.unreachable.is_none())?
+                .folder_stats(node)
+                .ok()
+        });
+        for (node, stats) in snapshot.nodes.iter_mut().zip(stats) {
+            node.facts.folders.extend(stats.unwrap_or_default());
+        }
+        Ok(snapshot)
+    }
+
     /// The same without the objects.
     pub(crate) fn read_nodes(&self) -> Result<Snapshot> {
         let loose = if self.commands.is_empty() {
@@ -337,6 +376,7 @@ impl Sources {
         Ok(Snapshot {
             nodes: self.gather(&stores),
             topology: self.topology.clone(),
+            signers: self.signers.clone(),
             omissions,
             ..Snapshot::default()
         })

@@ -17,21 +17,17 @@ const MAX_RESTARTS: usize = 3;
 const MAX_WRITE_ATTEMPTS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    not(feature = "live"),
+    allow(dead_code, reason = "only a real client sends them")
+)]
 pub(crate) enum Request<'a> {
     Get,
     /// Of a list. Each object's content, such as a Secret's data, stays on the API server.
-    #[cfg_attr(
-        not(feature = "live"),
-        allow(dead_code, reason = "only a rotation asks")
-    )]
     GetMetadata,
     Create(&'a Value),
     /// The server refuses with 409 if the object has changed since it was read.
     Replace(&'a Value),
-    #[cfg_attr(
-        not(feature = "live"),
-        allow(dead_code, reason = "only restarts patch")
-    )]
     Merge(&'a Value),
     Delete,
 }
@@ -234,8 +230,10 @@ mod tests {
 
     use super::*;
 
+    type Answer = Result<Value, ApiError>;
+
     /// Gives its answers in order, and notes each URL.
-    struct Playback(Mutex<(Vec<Result<Value, ApiError>>, Vec<String>)>);
+    struct Playback(Mutex<(Vec<Answer>, Vec<String>)>);
 
     impl Api for Playback {
         fn send(&self, url: &str, _: Request) -> Result<Value, ApiError> {

@@ -1,5 +1,6 @@
 //! This machine's file system, as a tree to read and as a place to write.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{
@@ -123,6 +124,25 @@ impl Store for DiskStore {
 
     fn fetch(&self, wants: &[Want]) -> Result<Node> {
         Ok(TreeReader::new(&DiskTree, &self.mounts, &Interner::default()).fetch(wants))
+    }
+
+    fn folder_stats(&self, folders: &[&str]) -> Result<BTreeMap<String, Stat>> {
+        let interner = Interner::default();
+        let reader = TreeReader::new(&DiskTree, &self.mounts, &interner);
+        let mut stats = BTreeMap::new();
+        for folder in folders {
+            if let Ok(found) = reader.resolve(folder)
+                && let Some(on_disk) = reader.path_in_tree(&found.real)
+                && let Ok(metadata) = fs::metadata(on_disk)
+            {
+                let stat = Stat {
+                    hard_link: None,
+                    ..stat_of(&metadata)
+                };
+                stats.insert(folder.to_string(), stat);
+            }
+        }
+        Ok(stats)
     }
 
     fn is_writable(&self) -> bool {

@@ -1,9 +1,11 @@
 //! The one trait through which a node is read and written.
 
+use std::collections::BTreeMap;
+
 use super::op::Op;
 use super::script::RemoteShell;
 use crate::error::{Error, Result};
-use crate::snapshot::{Fetched, Interner, Node, View, Want};
+use crate::snapshot::{Fetched, Interner, Node, Stat, View, Want};
 
 /// A place that holds one node's files. Paths are those that the node uses.
 ///
@@ -21,6 +23,11 @@ pub(crate) trait Store: Send + Sync {
 
     /// Reads these files and folders as they are now. The answer may hold others too.
     fn fetch(&self, wants: &[Want]) -> Result<Node>;
+
+    /// The mode and owner of each of these folders that exists. A place that does not keep them gives none.
+    fn folder_stats(&self, _folders: &[&str]) -> Result<BTreeMap<String, Stat>> {
+        Ok(BTreeMap::new())
+    }
 
     fn is_writable(&self) -> bool {
         false

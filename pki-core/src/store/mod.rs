@@ -22,7 +22,10 @@ pub(crate) use self::memory::MemoryTree;
 pub(crate) use self::node_store::NodeStore;
 pub(crate) use self::op::Op;
 pub(crate) use self::read_only::{BundleStore, ReadOnlyStore};
-pub use self::ssh::SshOptions;
+#[cfg(feature = "live")]
+pub(crate) use self::script::Producer;
+pub(crate) use self::ssh::Password;
+pub use self::ssh::{BecomeMethod, SshOptions};
 pub(crate) use self::ssh::{SshStore, SshTarget};
 pub(crate) use self::tree::{PathKind, Tree};
 pub(crate) use self::tree_reader::real_path_in;

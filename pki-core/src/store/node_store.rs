@@ -1,5 +1,6 @@
 //! One node by name, and the store that holds its files.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::interface::{Store, WriteError};
@@ -8,7 +9,7 @@ use super::script::{self, ScriptOutput};
 use crate::config::path;
 use crate::error::{Error, Result};
 use crate::model::Omission;
-use crate::snapshot::{Entry, Facts, Fetched, Interner, Node, View, Want};
+use crate::snapshot::{Entry, Facts, Fetched, Interner, Node, Stat, View, Want};
 
 /// Asked before each step of a change. Tests make a chosen step fail by answering true.
 type InjectedFault = Arc<dyn Fn() -> bool + Send + Sync>;
@@ -108,6 +109,16 @@ impl NodeStore {
         self.fetch(&wants)
     }
 
+    /// The mode and owner of each folder above the files of `node`, where the store keeps those.
+    pub fn folder_stats(&self, node: &Node) -> Result<BTreeMap<String, Stat>> {
+        let mut folders = BTreeSet::new();
+        for (name, file) in node.present() {
+            folders.extend(path::ancestors(name).chain(path::ancestors(&file.real)));
+        }
+        let stats = self.store.folder_stats(&Vec::from_iter(folders));
+        stats.map_err(|error| error.within(&self.name))
+    }
+
     pub fn entry(&self, path: &str) -> Result<Entry> {
         Ok(self.fetch_files([path])?.entry(path).clone())
     }
@@ -186,12 +197,12 @@ impl NodeStore {
         }
     }
 
-    /// A command that runs `script` on the node, with a standard input of its own.
+    /// Runs `script` on the node, with all that `produce` writes as its input. Returns whether it succeeded.
     #[cfg(feature = "live")]
-    pub fn piped(&self, script: &str) -> std::process::Command {
+    pub fn feed(&self, script: &str, produce: script::Producer) -> Result<bool> {
         match self.store.remote_shell() {
-            Some(shell) => shell.piped(script),
-            None => script::local_command(script),
+            Some(shell) => shell.feed(script, produce),
+            None => script::feed_locally(script, produce).map_err(|why| Error::from_io("sh", why)),
         }
     }
 

@@ -13,13 +13,17 @@ pub(crate) struct ScriptOutput {
     pub printed: String,
 }
 
+/// Writes the input of a script.
+#[cfg(feature = "live")]
+pub(crate) type Producer<'a> = &'a mut dyn FnMut(&mut dyn std::io::Write) -> std::io::Result<()>;
+
 /// Runs commands on another machine.
 pub(crate) trait RemoteShell {
     fn run(&self, script: &str) -> Result<ScriptOutput>;
 
-    /// A command that runs `script` there, with a standard input of its own.
+    /// Runs `script` there, with all that `produce` writes as its input. Returns whether it succeeded.
     #[cfg(feature = "live")]
-    fn piped(&self, script: &str) -> Command;
+    fn feed(&self, script: &str, produce: Producer) -> Result<bool>;
 
     /// A command whose input and output are a TCP connection from there to `address`.
     #[cfg(feature = "live")]
@@ -27,7 +31,7 @@ pub(crate) trait RemoteShell {
 }
 
 /// A command that runs `script` on this machine.
-pub(super) fn local_command(script: &str) -> Command {
+fn local_command(script: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", &format!("{SEARCH_PATH}; {script}")]);
     command.env("KUBEPKI_OWNER", std::process::id().to_string());
@@ -43,4 +47,17 @@ pub(super) fn run_locally(script: &str) -> Result<ScriptOutput> {
         succeeded: output.status.success(),
         printed: String::from_utf8_lossy(&output.stdout).into_owned(),
     })
+}
+
+#[cfg(feature = "live")]
+pub(super) fn feed_locally(script: &str, produce: Producer) -> std::io::Result<bool> {
+    let mut command = local_command(script);
+    let mut shell = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()?;
+    let produced = shell.stdin.as_mut().map_or(Ok(()), |input| produce(input));
+    // Waiting closes the input first.
+    let status = shell.wait()?;
+    produced.map(|()| status.success())
 }

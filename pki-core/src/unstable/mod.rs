@@ -3,7 +3,7 @@
 mod sample_nodes;
 mod sample_objects;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,11 +11,13 @@ pub use sample_nodes::{KUBELET_CLIENT, PKI, Sample};
 pub use sample_objects::SampleObjects;
 
 use crate::cluster::{Cluster, Machine, Program};
+use crate::config::kubeadm::Topology;
 pub use crate::config::objects::values::webhook_of;
 use crate::error::Error;
 use crate::layout::{Component, EVERY_MEMBER, Role};
 use crate::list::ListedCertificate;
-use crate::plan::Plan;
+use crate::model::Realm;
+use crate::plan::{NewCluster, Plan, RenewOptions};
 use crate::snapshot::Snapshot;
 use crate::source::{Sources, inventory_hosts};
 use crate::store::NodeStore;
@@ -90,6 +92,35 @@ pub fn changes_a_copy(plan: &Plan) -> bool {
             .objects
             .as_ref()
             .is_some_and(|objects| !objects.facts.is_live)
+}
+
+/// The choices with which a timer would renew.
+pub fn unattended(options: RenewOptions) -> RenewOptions {
+    options.unattended()
+}
+
+/// The CAs that a new cluster needs.
+pub fn realms_of_new(topology: &Topology) -> Vec<Realm> {
+    NewCluster::realms(topology)
+}
+
+/// The CAs that a cluster has.
+pub fn realms_in_use(snapshot: &Snapshot) -> BTreeSet<Realm> {
+    let cluster = Cluster::derive(snapshot);
+    cluster
+        .leaf_credentials()
+        .map(|pair| pair.role.realm())
+        .collect()
+}
+
+/// Whether the plan is for a new etcd member that the others would refuse.
+pub fn is_unadmitted(plan: &Plan) -> bool {
+    plan.is_unadmitted
+}
+
+/// Whether any node is a running one, and no copy.
+pub fn has_running_node(sources: &Sources) -> bool {
+    sources.stores.iter().any(|store| store.facts.is_live)
 }
 
 /// Whether the snapshot has Kubernetes objects.

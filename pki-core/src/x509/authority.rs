@@ -1,6 +1,7 @@
 //! A CA that issues and renews certificates.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use super::cert::Certificate;
@@ -10,6 +11,9 @@ use super::signer::Signer;
 use super::template::Template;
 use crate::error::{Error, Result};
 use crate::time::Time;
+
+/// Snapshots and options hold authorities, and have promised to be unwind safe. kubepki keeps no state in a signer.
+type SharedSigner = Arc<AssertUnwindSafe<Box<dyn Signer>>>;
 
 /// A CA that can sign: its certificate, and a [`Signer`] for its key.
 ///
@@ -26,7 +30,7 @@ use crate::time::Time;
 #[derive(Clone)]
 pub struct Authority {
     cert: Certificate,
-    signer: Arc<dyn Signer>,
+    signer: SharedSigner,
 }
 
 impl Authority {
@@ -34,7 +38,7 @@ impl Authority {
     pub fn new(certificate: Certificate, signer: impl Signer + 'static) -> Authority {
         Authority {
             cert: certificate,
-            signer: Arc::new(signer),
+            signer: Arc::new(AssertUnwindSafe(Box::new(signer))),
         }
     }
 
@@ -58,7 +62,7 @@ impl Authority {
     /// # Errors
     /// If the signer fails or is not this CA's, or Go would not parse the result.
     pub fn issue(&self, template: &Template, key: &PublicKey) -> Result<Certificate> {
-        template.sign(key, Some(&self.cert), &*self.signer)
+        template.sign(key, Some(&self.cert), &***self.signer)
     }
 
     /// Issues `cert` again, with its key, subject and names, for `days` from `now`.
@@ -76,10 +80,18 @@ impl Authority {
         self.issue(&Template::renewing(cert, now, days), cert.public_key())
     }
 
+    /// The same signer, for another issue of its CA.
+    pub(crate) fn with_certificate(&self, cert: Certificate) -> Authority {
+        Authority {
+            cert,
+            signer: self.signer.clone(),
+        }
+    }
+
     /// This root again, with the same key, as `template` describes it.
     pub(crate) fn reissue_self(&self, template: &Template) -> Result<Authority> {
         Ok(Authority {
-            cert: template.sign(self.cert.public_key(), None, &*self.signer)?,
+            cert: template.sign(self.cert.public_key(), None, &***self.signer)?,
             signer: self.signer.clone(),
         })
     }

@@ -27,6 +27,19 @@ pub enum KeyAlgorithm {
 }
 
 impl KeyAlgorithm {
+    /// As reports write it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            KeyAlgorithm::Rsa2048 => "RSA-2048",
+            KeyAlgorithm::Rsa3072 => "RSA-3072",
+            KeyAlgorithm::Rsa4096 => "RSA-4096",
+            KeyAlgorithm::EcdsaP256 => "ECDSA-P256",
+            KeyAlgorithm::EcdsaP384 => "ECDSA-P384",
+            KeyAlgorithm::EcdsaP521 => "ECDSA-P521",
+            KeyAlgorithm::Ed25519 => "Ed25519",
+        }
+    }
+
     pub(super) fn generate_pair(self) -> Result<Zeroizing<KeyPair>> {
         let rsa = |size| KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size);
         let pair = match self {

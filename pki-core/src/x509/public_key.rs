@@ -125,6 +125,28 @@ impl PublicKey {
         text::hex(&sha256(&self.der)[..3], ":")
     }
 
+    /// Whether it has that algorithm and size.
+    pub(crate) fn is_of(&self, algorithm: KeyAlgorithm) -> bool {
+        self.kind
+            == match algorithm {
+                KeyAlgorithm::Rsa2048 => KeyKind::Rsa(2048),
+                KeyAlgorithm::Rsa3072 => KeyKind::Rsa(3072),
+                KeyAlgorithm::Rsa4096 => KeyKind::Rsa(4096),
+                KeyAlgorithm::EcdsaP256 => KeyKind::Ecdsa(Curve::P256),
+                KeyAlgorithm::EcdsaP384 => KeyKind::Ecdsa(Curve::P384),
+                KeyAlgorithm::EcdsaP521 => KeyKind::Ecdsa(Curve::P521),
+                KeyAlgorithm::Ed25519 => KeyKind::Ed25519,
+            }
+    }
+
+    /// Whether it is shorter than any standard now allows.
+    pub(crate) fn is_weak(&self) -> bool {
+        matches!(
+            self.kind,
+            KeyKind::Rsa(..2048) | KeyKind::Ecdsa(Curve::P224)
+        )
+    }
+
     /// The algorithm of a key that could take this one's place.
     pub(crate) fn successor(&self) -> KeyAlgorithm {
         match self.kind {

@@ -27,7 +27,11 @@ const OTHER_LEAF_KEY_USAGE: &[u8] = &[7, 0b1000_0000];
 impl Template {
     /// A PEM certificate request for these names and usages.
     pub(crate) fn request(&self, key: &PrivateKey) -> Result<String> {
-        let extensions = encode_extensions(&self.usages_and_names());
+        let mut extensions = self.usages_and_names();
+        if self.is_ca {
+            extensions.extend([self.basic_constraints(), self.key_usage(key.public_key())]);
+        }
+        let extensions = encode_extensions(&extensions);
         let attribute = der::encode_sequence(&[
             &der::encode_oid(oid::EXTENSION_REQUEST),
             &der::encode(der::SET, &[&extensions]),

@@ -1401,3 +1401,10 @@ fn several_clusters_copy() {
         .insert("cp1.bak".into(), cluster.nodes["cp1"].clone());
     assert_transcript!(check(&cluster));
 }
+
+#[test]
+fn policy() {
+    let terminal =
+        Terminal::of(&cluster(1, 0)).prepare("printf '[policy]\\nleaf_days = 90\\n' >kubepki.toml");
+    assert_transcript!(terminal.check_with("nodes --config kubepki.toml"));
+}

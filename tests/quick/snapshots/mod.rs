@@ -16,6 +16,7 @@ macro_rules! assert_transcript {
     }};
 }
 
+mod audit;
 mod check;
 mod commands;
 mod coverage;

@@ -397,3 +397,20 @@ fn restart_waves_of_kubelets() {
     let cluster = recent_cluster(1, 3);
     assert_transcript!(run(&cluster, "kubepki renew nodes --role kubelet-client"));
 }
+
+#[test]
+fn readdress_of_one_member() {
+    let line = "kubepki readdress nodes --from 10.88.0.12 --to 10.88.0.22";
+    assert_transcript!(run(&recent_cluster(2, 0), line));
+}
+
+#[test]
+fn issue_of_a_plain_etcd() {
+    let line = "kubepki issue --etcd-member e1=10.88.0.11 --etcd-member e2=e2.test --layout etcd --key-type ecdsa-p256 -o nodes --apply";
+    let from_the_end = |printed: &str| printed[printed.find("On e1").unwrap()..].to_string();
+    assert_transcript!(
+        Terminal::empty()
+            .run_with(line, from_the_end)
+            .run("find nodes -name '*ca-key*' && cat nodes/e2/etc/etcd/etcd.env nodes/e2/etc/systemd/system/etcd.service")
+    );
+}

@@ -5,12 +5,13 @@ mod findings;
 mod map;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use pki_core::{ListedCertificate, Report, Severity, Verdict};
+use pki_core::{ClientCredential, ListedCertificate, Report, Severity, Verdict};
 
 use super::escape::printable_in_markup;
 use super::graph::Graph;
-use super::summary;
+use super::report::Verbosity;
 use super::words::count;
+use super::{credentials, summary};
 
 const STYLE: PreEscaped<&str> = PreEscaped(include_str!("style.css"));
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -46,20 +47,36 @@ fn content(report: &Report, certificates: &[ListedCertificate], repair: &str) ->
     html! {
         p { (summary::totals(report)) (summary::next_expiry(report)) }
         p.soft { "Judged by kubepki for " (report.at) "." }
-        figure {
-            (map::draw(&graph))
-            figcaption {
-                "Arrows run from client to server: solid works, dashed fails, dotted is unknown. "
-                "Click one for details."
+        @if let Some(listed) = &report.credentials {
+            (table_of_credentials(listed))
+        } @else {
+            figure {
+                (map::draw(&graph))
+                figcaption {
+                    "Arrows run from client to server: solid works, dashed fails, dotted is unknown. "
+                    "Click one for details."
+                }
             }
+            (findings::by_arrow(&graph, report, certificates))
         }
-        (findings::by_arrow(&graph, report, certificates))
         (findings::all(report, repair))
         @for note in summary::notes(report) {
             p.soft { "Note: " (note) }
         }
         (certificates::by_authority(certificates))
         (certificates::by_expiry(certificates, report.at))
+    }
+}
+
+fn table_of_credentials(listed: &[ClientCredential]) -> Markup {
+    html! {
+        h2 { "Who can get in" }
+        table {
+            tr { @for heading in credentials::HEADINGS { th { (heading) } } }
+            @for row in credentials::rows(listed, Verbosity::Folded) {
+                tr { @for cell in row { td { (cell) } } }
+            }
+        }
     }
 }
 

@@ -15,6 +15,7 @@ pub(crate) mod clock;
 pub(crate) mod connection;
 pub(crate) mod constraints;
 pub(crate) mod dates;
+pub(crate) mod exposure;
 pub(crate) mod files;
 pub(crate) mod identity;
 pub(crate) mod invocation;
@@ -22,6 +23,7 @@ pub(crate) mod joining;
 pub(crate) mod keys;
 pub(crate) mod names;
 pub(crate) mod other;
+pub(crate) mod policy;
 pub(crate) mod revocation;
 pub(crate) mod settings;
 pub(crate) mod strict;
@@ -72,4 +74,10 @@ rules! {
     invocation::SeveralClusters,
     other::TokenRejected,
     strict::StrictVerification,
+    policy::Policy,
+    exposure::Superuser,
+    exposure::CaKeyMisplaced,
+    exposure::WeakKey,
+    exposure::SharedKey,
+    exposure::FileWritable,
 }

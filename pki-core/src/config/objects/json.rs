@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use crate::model::{ObjectKind, ObjectName};
-use crate::text::join;
-use crate::time::Time;
+#[cfg(feature = "live")]
+use crate::{text::join, time::Time};
 
 /// With the object's namespace, if it has one.
+#[cfg(feature = "live")]
 pub(crate) fn name(object: &Value) -> String {
     let metadata = &object["metadata"];
     let parts = [metadata["namespace"].as_str(), metadata["name"].as_str()];
@@ -45,6 +46,7 @@ pub(crate) fn scalar(value: &Value) -> String {
     }
 }
 
+#[cfg(feature = "live")]
 pub(crate) fn last_change(object: &Value) -> Option<Time> {
     let writers = items(&object["metadata"]["managedFields"]);
     writers
@@ -61,12 +63,18 @@ pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> 
     value.as_object().into_iter().flatten()
 }
 
+#[cfg(feature = "live")]
 pub(crate) fn time(value: &Value) -> Option<Time> {
     value.as_str()?.parse().ok()
 }
 
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or("")
+}
+
+pub(crate) fn is_ready(pod: &Value) -> bool {
+    let mut conditions = items(&pod["status"]["conditions"]).iter();
+    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 #[cfg(test)]
@@ -93,9 +101,4 @@ mod tests {
         assert_eq!(last_change(&object), Some(latest.parse().unwrap()));
         assert_eq!(last_change(&json!({})), None);
     }
-}
-
-pub(crate) fn is_ready(pod: &Value) -> bool {
-    let mut conditions = items(&pod["status"]["conditions"]).iter();
-    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }

@@ -75,6 +75,7 @@ pub fn discover(
 
 fn empty_report(at: Time) -> Report {
     Report {
+        credentials: None,
         at,
         complete: true,
         live: true,

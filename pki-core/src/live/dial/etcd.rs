@@ -109,6 +109,17 @@ pub(crate) fn member_list(dialler: &Dialler) -> Result<MemberList, String> {
     })
 }
 
+pub(crate) fn set_peer_urls(
+    dialler: &Dialler,
+    member_id: u64,
+    urls: Vec<String>,
+) -> Result<(), String> {
+    with_client(dialler, dialler.timeout, async |client| {
+        client.member_update(member_id, urls).await?;
+        Ok(())
+    })
+}
+
 /// The peer port tells the list even without a quorum.
 pub(crate) fn member_list_from_peer_port(dialler: &Dialler) -> Option<Vec<MemberEntry>> {
     serde_json::from_slice(&dialler.get("/members").body).ok()
@@ -118,7 +129,7 @@ pub(crate) fn member_list_from_peer_port(dialler: &Dialler) -> Option<Vec<Member
 pub(crate) fn snapshot(
     dialler: &Dialler,
     limit: Duration,
-    out: &mut impl Write,
+    out: &mut dyn Write,
 ) -> Result<(), String> {
     with_client(dialler, limit, async |client| {
         let mut stream = client.snapshot().await?;
@@ -130,7 +141,7 @@ pub(crate) fn snapshot(
 }
 
 /// Runs `work` on a new connection. `limit` bounds the handshake and the work together.
-fn with_client<T>(
+pub(crate) fn with_client<T>(
     dialler: &Dialler,
     limit: Duration,
     work: impl AsyncFnOnce(&mut Client) -> Result<T, BoxError>,

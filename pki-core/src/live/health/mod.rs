@@ -6,3 +6,4 @@ mod endpoints;
 pub(super) mod observation;
 pub(super) mod observer;
 pub(super) mod quorum;
+pub(super) mod roll_call;

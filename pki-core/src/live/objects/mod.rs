@@ -3,6 +3,7 @@
 pub(super) mod check;
 pub(super) mod roll;
 mod served;
+pub(super) mod waiter;
 
 use std::time::Duration;
 

@@ -1,17 +1,18 @@
 //! Has pods load a changed Secret: by a rollout, or for etcd, in a way that keeps its quorum.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::served::Served;
+use super::waiter::{PAUSE, Waiter};
 use crate::check::{Analysis, CheckOptions, Verdict};
 use crate::cluster::Cluster;
 use crate::config::objects::json::{is_ready, text};
 use crate::error::{Error, Result};
 use crate::live::options::LiveOptions;
-use crate::model::{ObjectKind, ObjectName};
+use crate::model::ObjectName;
 use crate::plan::objects::rollouts::{self, Rollout, Rollouts, members_of};
 use crate::plan::{Operation, Plan, Wave};
 use crate::snapshot::Snapshot;
@@ -20,9 +21,7 @@ use crate::source::Sources;
 use crate::store::api::{Api, Request};
 use crate::time::Time;
 
-const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 const REFRESHED_AT: &str = "kubepki/refreshed-at";
-const PAUSE: Duration = Duration::from_millis(500);
 
 /// The workloads that must load what a plan writes, or that serve a stale certificate already.
 pub(in crate::live) struct Roller<'a> {
@@ -137,7 +136,8 @@ impl<'a> Roller<'a> {
             match rollout {
                 Rollout::Restart => {
                     options.say(&format!("restarting {workload}"));
-                    waiter.restart(workload)?;
+                    waiter.begin_restart(workload)?;
+                    waiter.await_rollout(workload)?;
                 }
                 Rollout::Members { .. } => waiter.restart_members(
                     workload,
@@ -179,63 +179,7 @@ impl<'a> Roller<'a> {
     }
 }
 
-struct Waiter<'a> {
-    api: &'a dyn Api,
-    patience: Duration,
-}
-
 impl Waiter<'_> {
-    fn send(&self, object: &ObjectName, request: Request) -> Result<Value> {
-        self.api
-            .send(&object.url(), request)
-            .map_err(|error| error.about(object))
-    }
-
-    /// Null if it does not exist.
-    fn get(&self, object: &ObjectName) -> Result<Value> {
-        Ok(self
-            .api
-            .get(&object.url())
-            .map_err(|error| error.about(object))?
-            .unwrap_or_default())
-    }
-
-    fn until(&self, what: &str, is_done: impl Fn() -> Result<bool>) -> Result<()> {
-        let started = Instant::now();
-        while !is_done()? {
-            if started.elapsed() >= self.patience {
-                return Err(Error::io(
-                    "waiting",
-                    format!("{} s were not enough for {what}", self.patience.as_secs()),
-                ));
-            }
-            std::thread::sleep(PAUSE);
-        }
-        Ok(())
-    }
-
-    /// The workload's own strategy decides how many pods are away at once.
-    fn restart(&self, workload: &ObjectName) -> Result<()> {
-        let spec = self.get(workload)?["spec"].take();
-        if spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete" {
-            return Err(Error::refused(format!(
-                "{workload} replaces no pod by itself; delete its pods one at a time"
-            )));
-        }
-        let annotations = json!({RESTARTED_AT: Time::now().to_string()});
-        self.send(
-            workload,
-            Request::Merge(
-                &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}),
-            ),
-        )?;
-        let what =
-            format!("the new pods of {workload}; `kubectl describe` shows what holds them up");
-        self.until(&what, || {
-            Ok(has_rolled_out(workload.kind, &self.get(workload)?))
-        })
-    }
-
     /// Members that do not serve go first and together, since none of them is ready until a quorum is.
     fn restart_members(
         &self,
@@ -278,33 +222,5 @@ impl Waiter<'_> {
             })?;
         }
         Ok(())
-    }
-}
-
-/// As `kubectl rollout status` decides.
-fn has_rolled_out(kind: ObjectKind, workload: &Value) -> bool {
-    let (spec, status) = (&workload["spec"], &workload["status"]);
-    let count = |field: &str| status[field].as_u64().unwrap_or(0);
-    if count("observedGeneration") < workload["metadata"]["generation"].as_u64().unwrap_or(0) {
-        return false;
-    }
-    let wanted = spec["replicas"]
-        .as_u64()
-        .unwrap_or(count("desiredNumberScheduled"));
-    match kind {
-        ObjectKind::DaemonSet => {
-            count("updatedNumberScheduled") >= wanted && count("numberAvailable") >= wanted
-        }
-        ObjectKind::StatefulSet => {
-            let held_back = spec["updateStrategy"]["rollingUpdate"]["partition"]
-                .as_u64()
-                .unwrap_or(0);
-            count("updatedReplicas") + held_back >= wanted && count("readyReplicas") >= wanted
-        }
-        _ => {
-            count("updatedReplicas") >= wanted
-                && count("replicas") == count("updatedReplicas")
-                && count("availableReplicas") >= wanted
-        }
     }
 }

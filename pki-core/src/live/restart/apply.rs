@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::moved::MoveFollower;
 use super::options::RestartOptions;
 use super::restarter::Restarter;
 use super::running::RunningCluster;
@@ -18,7 +19,7 @@ use crate::live::health::observer::Observer;
 use crate::live::objects::roll::Roller;
 use crate::live::options::LiveOptions;
 use crate::plan::schedule::{self, ClusterState, Need};
-use crate::plan::{Plan, Write};
+use crate::plan::{Operation, Plan, Write};
 use crate::snapshot::{Node, Snapshot};
 use crate::source::Sources;
 use crate::time::Time;
@@ -83,14 +84,36 @@ pub fn apply_and_restart(
     options: &LiveOptions,
 ) -> Result<Report> {
     confirm(plan, sources, options)?;
-    let rollout = Rollout {
-        plan,
-        changed: &plan.writes,
-        sources,
-        restart,
-        options,
+    let roll_out = |plan: &Plan| {
+        let rollout = Rollout {
+            plan,
+            changed: &plan.writes,
+            sources,
+            restart,
+            options,
+        };
+        rollout.run()
     };
-    rollout.run()
+    let (Operation::Readdress, Some(moved)) = (plan.operation, plan.rollback.moved) else {
+        return roll_out(plan);
+    };
+    let roll_out_stage = |writes| {
+        let stage = Plan::of_writes(&sources.read_nodes()?, plan.operation, "", writes);
+        roll_out(&Plan {
+            rollback: plan.rollback.clone(),
+            ..stage
+        })
+    };
+    let (first, later) = plan.writes_in_stages(moved);
+    let mut report = roll_out_stage(first)?;
+    for writes in later {
+        report = roll_out_stage(writes).map_err(|error| {
+            error
+                .within("the node has moved, and others' manifests still hold its old address")
+                .after_writing()
+        })?;
+    }
+    Ok(report)
 }
 
 /// A plan on its way to running nodes.
@@ -137,6 +160,11 @@ impl Rollout<'_> {
         for cluster in clusters {
             preflight::require_restartable(cluster, self.restart)?;
             preflight::require_announced_costs(cluster, self.plan)?;
+            if let Some(follower) = self.move_follower(cluster)
+                && self.plan.operation == Operation::Readdress
+            {
+                follower.require_address()?;
+            }
         }
         self.plan
             .apply_before(self.sources, &due_restarts(clusters))?;
@@ -167,7 +195,24 @@ impl Rollout<'_> {
             .into_iter()
             .filter_map(|node| cluster.observer.connector.store(node));
         let _locks = Locks::take(self.sources, stores.collect())?;
-        waves::run(&Restarter::new(cluster, self.restart, self.options)?)
+        let restarter = Restarter::new(cluster, self.restart, self.options)?;
+        let Some(follower) = self.move_follower(cluster) else {
+            return waves::run(&restarter);
+        };
+        // A member that lags far behind catches up only once the leader can dial it. A lone one must start first.
+        let _ = follower.try_member_list();
+        let last_state = waves::run(&restarter)?;
+        follower.finish()?;
+        Ok(last_state)
+    }
+
+    fn move_follower<'c>(&'c self, cluster: &'c RunningCluster) -> Option<MoveFollower<'c>> {
+        Some(MoveFollower {
+            connector: &cluster.observer.connector,
+            moved: cluster.moved?,
+            patience: self.restart.patience,
+            options: self.options,
+        })
     }
 
     fn unfinished(&self, error: &Error) -> Error {
@@ -227,6 +272,7 @@ impl Rollout<'_> {
             clusters.push(RunningCluster::observe(
                 observer,
                 self.changed,
+                self.plan.rollback.moved,
                 self.restart,
             ));
         }

@@ -4,11 +4,12 @@
 //! healthy, and carries out its waves. A `process` here is an index into the schedule's processes.
 
 pub(super) mod apply;
+mod moved;
 pub(super) mod options;
 mod preflight;
 mod process;
 mod restarter;
 mod running;
 mod silence;
-mod wait;
+pub(super) mod wait;
 mod waves;

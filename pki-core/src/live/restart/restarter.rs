@@ -226,11 +226,17 @@ impl<'a> Restarter<'a> {
         let mut last_seen = String::new();
         let is_done = wait_until(self.restart.patience, || {
             let observation = self.cluster.observe_process(process);
-            if observation.health == Health::Serving {
+            let has_old_address = self.has_old_address(process)?;
+            if observation.health == Health::Serving && !has_old_address {
                 return Ok(true);
             }
             last_seen = observation.description;
-            if downtime.is_exceeded(&control.pids()?) {
+            let mut pids = control.pids()?;
+            if has_old_address {
+                last_seen = "still runs with the old address".into();
+                pids.clear();
+            }
+            if downtime.is_exceeded(&pids) {
                 self.end_back_off(process)?;
             }
             if may_lack_peers && Instant::now() > next_peer_count {
@@ -248,6 +254,28 @@ impl<'a> Restarter<'a> {
             "{name} does not serve after {seconds} s: it {last_seen}; `kubepki check --live` reads its log"
         );
         Err(Error::new(ErrorKind::Io, message))
+    }
+
+    /// A kubelet may start a pod again from the manifest that it had, and take up the new one at any later time.
+    fn has_old_address(&self, process: usize) -> Result<bool> {
+        let control = self.cluster.control(process)?;
+        let (Some(moved), Launch::StaticPod(_)) = (self.cluster.moved, &control.program.launch)
+        else {
+            return Ok(false);
+        };
+        if control
+            .program
+            .settings
+            .iter()
+            .any(|(_, value)| moved.is_in(&value.text))
+        {
+            return Ok(false);
+        }
+        let script = format!(
+            "for pid in {}; do tr '\\0' ' ' </proc/$pid/cmdline; done",
+            join(control.pids()?, " ")
+        );
+        Ok(moved.is_in(&control.store.shell(&script)?.printed))
     }
 
     /// Whether etcd now turns out to need members on nodes that were not given.

@@ -8,6 +8,7 @@ use super::process::ProcessControl;
 use crate::check::judge;
 use crate::check::{Analysis, CheckOptions, Verdict};
 use crate::cluster::{ClusterLink, EtcdMember, Server, Target};
+use crate::config::address::AddressMove;
 use crate::error::{Error, Result};
 use crate::layout::Component;
 use crate::live::health::observation::Observation;
@@ -26,6 +27,8 @@ pub(super) struct RunningCluster<'a> {
     /// Its state is the one from when the change began.
     pub table: ProcessTable<'a>,
     pub observer: Observer<'a>,
+    /// Set if the change gives a node another address.
+    pub moved: Option<AddressMove>,
     /// The processes whose port could not be asked when the change began.
     unreachable: BTreeSet<usize>,
 }
@@ -35,11 +38,13 @@ impl<'a> RunningCluster<'a> {
     pub fn observe(
         observer: Observer<'a>,
         changed: &[Write],
+        moved: Option<AddressMove>,
         restart: &RestartOptions,
     ) -> RunningCluster<'a> {
         let mut cluster = RunningCluster {
             table: ProcessTable::new(observer.connector.cluster, changed),
             observer,
+            moved,
             unreachable: BTreeSet::new(),
         };
         let mut state = cluster.table.state.clone();
@@ -161,7 +166,10 @@ impl<'a> RunningCluster<'a> {
         if program.kind == Component::Kubelet {
             return false;
         }
-        machine.due_restarts.contains(&program.name) || has_pki_fault(before, machine.index)
+        self.moved
+            .is_some_and(|moved| machine.has_address(moved.to))
+            || machine.due_restarts.contains(&program.name)
+            || has_pki_fault(before, machine.index)
     }
 
     /// Whether a member's old CAs refuse a peer's new certificate. etcd reloads its certificate and not its CAs.

@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 const POLL: Duration = Duration::from_millis(300);
 
 /// Whether `condition` came true within `limit`. It is asked at least once.
-pub(super) fn wait_until(
+pub(in crate::live) fn wait_until(
     limit: Duration,
     mut condition: impl FnMut() -> Result<bool>,
 ) -> Result<bool> {

@@ -81,7 +81,7 @@ fn has_new_certificate(file: &FileUse, rotation: &Rotation) -> bool {
     rotation.cas.iter().any(|CaChange { new, .. }| {
         file.material
             .certificates()
-            .any(|cert| cert == new || cert.is_issued_by(new))
+            .any(|cert| *cert == new.cert || cert.is_issued_by(&new.cert))
     })
 }
 

@@ -1,12 +1,13 @@
 //! What is left to do in the API once the old CAs are gone from the nodes.
 
-use super::api::{AdminApi, system_secrets};
 use super::config_maps::{self, PodTrust};
 use super::report::RotationReport;
 use crate::cluster::Cluster;
 use crate::error::Result;
+use crate::live::admin_api::{AdminApi, system_secrets};
+use crate::model::{ObjectKind, ObjectName};
 use crate::plan::rotate::Rotation;
-use crate::store::api::Query;
+use crate::store::api::{Query, Request};
 use crate::text::some_of;
 
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
@@ -22,13 +23,23 @@ pub(super) fn run(
         trust.update_cluster_info(api)?;
     }
     config_maps::drop_old_client_cas(api, rotation)?;
-    // It is encrypted, so no search finds it.
-    report.add_list(
-        "this Secret holds the old CA keys, and would give them to a joining control plane; delete it",
-        &api.names(system_secrets().with_fields("metadata.name=kubeadm-certs"))?,
-    );
+    remove_uploaded_keys(api, report)?;
     if rotation.is_compromised {
         note_what_an_intruder_keeps(api, report)?;
+    }
+    Ok(())
+}
+
+/// kubeadm would give the old CAs in this Secret to a joining control plane. It is encrypted, so no search finds it.
+fn remove_uploaded_keys(api: &AdminApi, report: &mut RotationReport) -> Result<()> {
+    let secret = ObjectName::new(ObjectKind::Secret, "kube-system", "kubeadm-certs");
+    match api.api().send(&secret.url(), Request::Delete) {
+        Ok(_) => report.add_note(format!(
+            "{secret} held the old CAs' keys, and is deleted; `kubeadm init phase upload-certs --upload-certs` makes \
+             another when a control plane is to join"
+        )),
+        Err(error) if error.is_not_found() => {}
+        Err(error) => return Err(error.about(secret)),
     }
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::api::{AdminApi, running_pods};
 use crate::cluster::Cluster;
 use crate::cluster::objects::system::{CLIENT_CAS, CLUSTER_INFO, PROXY_CAS};
 use crate::config::objects::json;
 use crate::error::{Error, Result};
 use crate::holders::pod;
+use crate::live::admin_api::{AdminApi, running_pods};
 use crate::live::kubernetes::client::RETRY_PAUSE;
 use crate::plan::objects::with_cas;
 use crate::plan::rotate::Rotation;
@@ -33,7 +33,7 @@ impl<'a> PodTrust<'a> {
             .iter()
             .find_map(|machine| machine.pod_trust.as_ref())?;
         let bundle = file.certificates();
-        let mut new_cas = rotation.cas.iter().map(|change| &change.new);
+        let mut new_cas = rotation.cas.iter().map(|change| &change.new.cert);
         let new_ca = new_cas.find(|new| bundle.contains(new))?;
         Some(PodTrust { bundle, new_ca })
     }

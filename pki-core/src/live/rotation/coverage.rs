@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::api::{AdminApi, nodes};
 use super::nodes::short_name;
 use crate::cluster::Cluster;
 use crate::config::objects::json;
 use crate::error::{Error, Result};
+use crate::live::admin_api::{AdminApi, nodes};
 
 use crate::live::dial::connector::Connector;
 use crate::live::health::observer::Observer;

@@ -1,7 +1,7 @@
 //! Saves etcd's data on a member's node before a rotation begins.
 
 use std::fmt::Display;
-use std::process::Stdio;
+use std::io::{self, Write};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -35,19 +35,10 @@ pub(super) fn save(connector: &Connector, limit: Duration, live: &LiveOptions) -
 }
 
 fn stream_to_node(member: &Dialler, limit: Duration, store: &NodeStore, path: &str) -> Result<()> {
-    let mut writer = store
-        .piped(&format!("umask 077; mkdir -p {HOME} && cat >{path}"))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .spawn()
-        .map_err(failed)?;
-    let streamed = match &mut writer.stdin {
-        Some(input) => etcd::snapshot(member, limit, input),
-        None => Err("the node could not write it".into()),
-    };
-    // Waiting closes the writer's input first.
-    let is_written = writer.wait().is_ok_and(|status| status.success());
-    streamed.map_err(failed)?;
+    let script = format!("umask 077; mkdir -p {HOME} && cat >{path}");
+    let mut stream =
+        |input: &mut dyn Write| etcd::snapshot(member, limit, input).map_err(io::Error::other);
+    let is_written = store.feed(&script, &mut stream).map_err(failed)?;
     if !is_written {
         return Err(failed("the node could not write it"));
     }

@@ -3,7 +3,6 @@
 //! `plan::rotate` works out each step's files, and `holders` says whom a step would cut off.
 //! This module reads the cluster for them, and takes the steps.
 
-mod api;
 mod checkpoint;
 mod cleanup;
 mod config_maps;
@@ -18,3 +17,4 @@ mod preconditions;
 pub(super) mod report;
 mod search;
 mod tokens;
+mod workloads;

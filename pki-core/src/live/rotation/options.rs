@@ -1,8 +1,9 @@
 //! The user's choices for a rotation.
 
 use crate::live::restart::options::RestartOptions;
-use crate::model::Realm;
-use crate::plan::rotate::{RotationStep, SuppliedCa};
+use crate::model::{LeafPolicy, Realm};
+use crate::plan::SuppliedAuthority;
+use crate::plan::rotate::RotationStep;
 use crate::x509::{Certificate, PrivateKey};
 
 /// What to rotate. A rotation that is under way keeps the choices with which it began.
@@ -11,7 +12,7 @@ use crate::x509::{Certificate, PrivateKey};
 pub struct RotateOptions {
     /// The CAs to replace. The default is all three.
     pub realms: Vec<Realm>,
-    pub(super) successors: Vec<SuppliedCa>,
+    pub(super) successors: Vec<SuppliedAuthority>,
     /// Pause after this step.
     pub until: Option<RotationStep>,
     /// Replace the service-account key too.
@@ -22,6 +23,10 @@ pub struct RotateOptions {
     pub force: bool,
     /// How to restart.
     pub restart: RestartOptions,
+    /// Replace the pods that a step would cut off, within their disruption budgets. Otherwise they stop the rotation.
+    pub restart_workloads: bool,
+    /// New leaves follow this.
+    pub policy: LeafPolicy,
 }
 
 impl Default for RotateOptions {
@@ -34,6 +39,8 @@ impl Default for RotateOptions {
             compromised: false,
             force: false,
             restart: RestartOptions::default(),
+            restart_workloads: false,
+            policy: LeafPolicy::default(),
         }
     }
 }
@@ -41,11 +48,12 @@ impl Default for RotateOptions {
 impl RotateOptions {
     /// Supplies the CA that is to take over `realm`. The others are made.
     pub fn add_successor(&mut self, realm: Realm, certificate: Certificate, key: PrivateKey) {
-        self.successors.push(SuppliedCa {
-            realm,
-            cert: certificate,
-            key,
-        });
+        self.supply(SuppliedAuthority::new(realm, vec![certificate], key));
+    }
+
+    /// The same for a CA with a chain above it, or whose key is elsewhere. The latter must be supplied again to resume.
+    pub fn supply(&mut self, authority: SuppliedAuthority) {
+        self.successors.push(authority);
     }
 
     pub(super) fn pauses_before(&self, step: RotationStep) -> bool {

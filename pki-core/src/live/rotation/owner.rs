@@ -1,11 +1,11 @@
 //! Finds a system, such as Cluster API, that owns the CAs and would undo a rotation.
 
-use super::api::{AdminApi, nodes};
 use crate::cluster::Cluster;
 use crate::config::objects::json;
 use crate::error::{Error, Result};
 use crate::holders::Holder;
 use crate::layout::{MANAGERS, Manager};
+use crate::live::admin_api::{AdminApi, nodes};
 
 pub(super) fn require_none(cluster: &Cluster, api: Option<&AdminApi>) -> Result<()> {
     match find(cluster, api)? {

@@ -6,9 +6,9 @@ use super::report::RotationReport;
 use crate::check::{Analysis, CheckOptions};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
-use crate::plan::Plan;
 use crate::plan::rotate::{Rotation, require_fit};
 use crate::plan::unseen::unseen_members;
+use crate::plan::{NewCa, Plan};
 use crate::snapshot::Snapshot;
 use crate::text::{join, some_of};
 use crate::time::Time;
@@ -51,8 +51,12 @@ pub(super) fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<Pr
     }
     let analysis = Analysis::new(&cluster, &CheckOptions::at(Time::now()), None)?;
     require_fit(&analysis)?;
-    let rotation = match under_way {
-        Some(rotation) if asks_for_more(options, &rotation) => {
+    let mut supplied = Vec::new();
+    for authority in &options.successors {
+        supplied.push(authority.resolve(Time::now())?);
+    }
+    let mut rotation = match under_way {
+        Some(rotation) if asks_for_more(options, &supplied, &rotation) => {
             return Err(Error::refused(
                 "a rotation with other choices is under way; finish it without these, then start another",
             ));
@@ -68,6 +72,13 @@ pub(super) fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<Pr
             )?
         },
     };
+    rotation.policy = options.policy;
+    // The records hold no signer.
+    for change in &mut rotation.cas {
+        if let Some(ca) = supplied.iter().find(|ca| ca.cert == change.new.cert) {
+            change.new.signer.clone_from(&ca.signer);
+        }
+    }
     let steps = plan_steps(snapshot, &rotation, options)?;
     Ok(PreparedRotation {
         rotation,
@@ -77,12 +88,12 @@ pub(super) fn prepare(snapshot: &Snapshot, options: &RotateOptions) -> Result<Pr
 }
 
 /// Whether the options ask for something that the rotation under way does not do.
-fn asks_for_more(options: &RotateOptions, rotation: &Rotation) -> bool {
-    let has_other_successor = options.successors.iter().any(|successor| {
+fn asks_for_more(options: &RotateOptions, supplied: &[NewCa], rotation: &Rotation) -> bool {
+    let has_other_successor = supplied.iter().any(|successor| {
         rotation
             .cas
             .iter()
-            .all(|change| change.new != successor.cert)
+            .all(|change| change.new.cert != successor.cert)
     });
     has_other_successor
         || (options.replaces_token_key() && rotation.token.is_none())
@@ -124,8 +135,8 @@ mod tests {
         let rotation = Rotation::default();
         let mut options = RotateOptions::default();
         options.realms.clear();
-        assert!(!asks_for_more(&options, &rotation));
+        assert!(!asks_for_more(&options, &[], &rotation));
         options.service_account = true;
-        assert!(asks_for_more(&options, &rotation));
+        assert!(asks_for_more(&options, &[], &rotation));
     }
 }

@@ -1,13 +1,15 @@
 //! What comes before each step of a rotation: it must see the whole cluster, and cut nobody off.
 
-use super::api::AdminApi;
 use super::config_maps::PodTrust;
 use super::options::RotateOptions;
 use super::report::RotationReport;
+use super::workloads::PodReplacer;
 use super::{cleanup, coverage, owner, search, tokens};
 use crate::error::{Error, Result};
 use crate::holders::{Holder, impact};
+use crate::live::admin_api::AdminApi;
 use crate::live::dial::connector::Connector;
+use crate::live::objects::waiter::Waiter;
 use crate::live::options::LiveOptions;
 use crate::plan::rotate::{Rotation, RotationStep};
 
@@ -53,6 +55,11 @@ impl<'a> Preconditions<'a> {
         let holders = self.find_holders(api, step, report);
         if self.options.force {
             note_passed_over(holders, report);
+            let old_pods = std::mem::take(&mut report.old_pods);
+            report.add_list(
+                "--force passed over these pods, which know only the old CA",
+                &old_pods,
+            );
             return Ok(true);
         }
         report.holders = holders?;
@@ -61,6 +68,10 @@ impl<'a> Preconditions<'a> {
             && let Some(api) = api
             && let Some(token_key) = &self.rotation.token
         {
+            if self.options.restart_workloads {
+                let pods = tokens::pods_with_old(self.connector, api, token_key.new.public_key())?;
+                self.replace_pods(api, &pods, report);
+            }
             let patience = self.options.restart.patience;
             report.holders = tokens::await_new(
                 self.connector,
@@ -95,7 +106,9 @@ impl<'a> Preconditions<'a> {
         if !self.has_api_server() {
             return Ok(None);
         }
-        AdminApi::connect(self.connector, self.options.restart.patience)
+        AdminApi::connect(self.connector, self.options.restart.patience).map_err(|error| {
+            error.followed_by(", so the rotation cannot see what depends on the old CA")
+        })
     }
 
     fn note_unread_cluster(&self, report: &mut RotationReport) {
@@ -139,10 +152,35 @@ impl<'a> Preconditions<'a> {
             return Ok(());
         };
         trust.update_cluster_info(api)?;
-        if step == RotationStep::Reissue && self.may_stop(step) {
-            report.old_pods = trust.pods_without_new_ca(api, self.options.restart.patience)?;
+        let is_wanted = self.may_stop(step)
+            || self.options.restart_workloads && !self.options.pauses_before(step);
+        if step == RotationStep::Reissue && is_wanted {
+            let old_pods = || trust.pods_without_new_ca(api, self.options.restart.patience);
+            report.old_pods = old_pods()?;
+            if self.replace_pods(api, &report.old_pods.clone(), report) {
+                report.old_pods = old_pods()?;
+            }
         }
         Ok(())
+    }
+
+    /// Returns whether it has tried. A pod that is left then stops the rotation, and a note says why it is.
+    fn replace_pods(&self, api: &AdminApi, pods: &[String], report: &mut RotationReport) -> bool {
+        if !self.options.restart_workloads || pods.is_empty() {
+            return false;
+        }
+        let replacer = PodReplacer {
+            api,
+            waiter: Waiter {
+                api: api.api(),
+                patience: self.options.restart.patience,
+            },
+            live: self.live,
+        };
+        if let Err(error) = replacer.replace(pods) {
+            report.add_note(format!("not every pod could be replaced: {error}"));
+        }
+        true
     }
 
     fn check_token_secrets(
@@ -173,8 +211,14 @@ impl<'a> Preconditions<'a> {
         report: &mut RotationReport,
     ) -> Result<Vec<Holder>> {
         let cluster = self.connector.cluster;
-        let hits = search::everywhere(self.connector, api, self.rotation, step)?;
-        let mut impact = impact::assess(&hits, step, cluster);
+        let assess = || {
+            let hits = search::everywhere(self.connector, api, self.rotation, step)?;
+            Ok::<_, Error>(impact::assess(&hits, step, cluster))
+        };
+        let mut impact = assess()?;
+        if api.is_some_and(|api| self.replace_pods(api, &impact.stale_pods, report)) {
+            impact = assess()?;
+        }
         // An owner may show only after the rotation has begun.
         if step == RotationStep::DropOld {
             impact.holders.extend(owner::find(cluster, api)?);

@@ -1,12 +1,12 @@
 //! Reads the API and the nodes for whatever holds something of a rotation.
 
-use super::api::AdminApi;
 use super::nodes::pods_by_node;
 use crate::cluster::{Cluster, Machine};
 use crate::error::Result;
 use crate::holders::hit::{ScanHit, Workload};
 use crate::holders::pod::Pod;
 use crate::holders::{file, object};
+use crate::live::admin_api::AdminApi;
 use crate::live::dial::connector::Connector;
 use crate::model::ObjectKind;
 use crate::plan::rotate::{Rotation, RotationStep};

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::api::AdminApi;
 use super::checkpoint;
 use super::nodes::pods_by_node;
 use crate::cluster::Machine;
@@ -12,6 +11,7 @@ use crate::config::path;
 use crate::error::Result;
 use crate::holders::pod::Pod;
 use crate::holders::{Holder, token};
+use crate::live::admin_api::AdminApi;
 use crate::live::dial::connector::Connector;
 use crate::live::options::LiveOptions;
 use crate::model::ObjectKind;
@@ -52,8 +52,7 @@ pub(super) fn await_new(
     live: &LiveOptions,
 ) -> Result<Vec<Holder>> {
     let started = Instant::now();
-    // No token of the old key is younger than the restarts of `reissue`.
-    let switched = checkpoint::recorded_at(connector.cluster.snapshot).unwrap_or_else(Time::now);
+    let switched = switched(connector);
     let mut announced_count = 0;
     loop {
         let pods = pods_with_old_tokens(connector, api, new_key, switched)?;
@@ -72,6 +71,20 @@ pub(super) fn await_new(
         }
         std::thread::sleep(PAUSE.min(left));
     }
+}
+
+/// The pods that may hold a token of another key.
+pub(super) fn pods_with_old(
+    connector: &Connector,
+    api: &AdminApi,
+    new_key: &PublicKey,
+) -> Result<Vec<String>> {
+    pods_with_old_tokens(connector, api, new_key, switched(connector))
+}
+
+/// No token of the old key is younger than the restarts of `reissue`.
+fn switched(connector: &Connector) -> Time {
+    checkpoint::recorded_at(connector.cluster.snapshot).unwrap_or_else(Time::now)
 }
 
 fn as_holder(pod: &str) -> Holder {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::config::path;
+use crate::home::REQUESTS;
 use crate::plan::data::{RefusedEdit, SigningRequest};
-use crate::plan::edit::Edit;
+use crate::plan::edit::{Action, Edit};
 
 /// What the guard made of a proposal. A working copy takes nothing else.
 #[derive(Debug, Default)]
@@ -47,5 +49,16 @@ impl Objection {
             reason: reason.into(),
             fix: fix.into(),
         }
+    }
+}
+
+impl Review {
+    /// Its requests, and the keys that wait for them.
+    pub fn into_requests(mut self) -> Review {
+        self.approved.retain(|edit| {
+            matches!(edit.action, Action::SetKey(_))
+                && path::below(&edit.location.path, REQUESTS).is_some()
+        });
+        self
     }
 }

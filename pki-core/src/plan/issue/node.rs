@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::common::{IssueOptions, apply_together, issuer_of};
+use super::joining::Joining;
 use crate::check::{Analysis, CheckContext, CheckOptions};
 use crate::cluster::{Cluster, Credential, FileKind, FileUse, Machine};
 use crate::config::path::key_beside;
 use crate::error::{Error, Result};
-use crate::layout::{Component, OwnedChange, Role};
+use crate::layout::{Component, NODES_GROUP, OwnedChange, Role};
 use crate::mask::pattern;
 use crate::model::{Field, Location};
 use crate::plan::data::{Operation, Plan};
@@ -16,9 +17,7 @@ use crate::plan::edit::{Action, Edit};
 use crate::plan::working_copy::WorkingCopy;
 use crate::plan::{arguments, clusters, proof};
 use crate::snapshot::{Content, Snapshot};
-use crate::x509::{Certificate, Host, PrivateKey, Template};
-
-const ETCD_PEER_PORT: u16 = 2380;
+use crate::x509::{Certificate, Host, PrivateKey, Template, Usage};
 
 /// What a node is to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,8 +64,12 @@ pub fn issue_node(
     arguments::parse_host(name)?;
     let cluster = Cluster::derive(snapshot);
     clusters::require_one(&cluster, "a new node")?;
-    let before = Analysis::new(&cluster, &CheckOptions::at(options.at), None)?;
-    let model = choose_model(&before, name, role)?;
+    let check = CheckOptions {
+        policy: options.policy,
+        ..CheckOptions::at(options.at)
+    };
+    let before = Analysis::new(&cluster, &check, None)?;
+    let model = choose_model(&before, name, role, options.replaces.as_deref())?;
 
     let mut copy = WorkingCopy::new(snapshot);
     let node = NewNode {
@@ -81,23 +84,41 @@ pub fn issue_node(
     let is_new = node.index != model.index;
     let mut edits = if is_new { node.copies() } else { Vec::new() };
     edits.extend(node.leaves()?);
-    if is_new && role != NodeRole::Worker && !model.etcd.is_empty() {
-        copy.remarks.notes.insert(format!(
-            "before etcd starts there, run `etcdctl member add {name} --peer-urls=https://{}`",
-            address.with_port(ETCD_PEER_PORT)
-        ));
-    }
     apply_together(&mut copy, edits, options.at);
-    proof::prove(Operation::Issue, &before, copy)
+    let mut plan = proof::prove(Operation::Issue, &before, copy)?;
+    if let Some(member) = model.etcd.first()
+        && is_new
+        && role != NodeRole::Worker
+    {
+        let joining = Joining {
+            cluster: &cluster,
+            model: member,
+            name,
+            address: &address,
+            options,
+            renamed: &|text| node.renamed(text),
+        };
+        joining.add_to(&mut plan)?;
+    } else if options.replaces.is_some() {
+        return Err(Error::usage("only a new etcd member can replace another"));
+    }
+    Ok(plan)
 }
 
 /// Best is the node itself, if it only gets a new address. Next best is a sound one with no more roles than asked for.
-fn choose_model<'a>(analysis: &Analysis<'a>, name: &str, role: NodeRole) -> Result<&'a Machine> {
-    let candidates = analysis
-        .cluster()
-        .machines
-        .iter()
-        .filter(|machine| role.is_filled_by(machine));
+fn choose_model<'a>(
+    analysis: &Analysis<'a>,
+    name: &str,
+    role: NodeRole,
+    replaced: Option<&str>,
+) -> Result<&'a Machine> {
+    let candidates = analysis.cluster().machines.iter().filter(|machine| {
+        role.is_filled_by(machine)
+            && machine
+                .etcd
+                .iter()
+                .all(|member| Some(&*member.name) != replaced)
+    });
     let best = candidates.min_by_key(|machine| {
         let has_errors = analysis
             .errors()
@@ -224,7 +245,9 @@ impl NewNode<'_> {
 
     fn leaf_like(&self, pair: &Credential) -> Result<Vec<Edit>> {
         let index = &self.context.trust_index;
-        if !index.vouches_for(pair) {
+        let policy = self.context.policy_for(pair);
+        let is_vouched = index.vouches_for(pair);
+        if !is_vouched && !policy.signs_kubelets {
             // The new kubelet will make one for itself too.
             if pair.role == Role::KubeletServer {
                 return Ok(Vec::new());
@@ -235,12 +258,17 @@ impl NewNode<'_> {
             )));
         }
         let mut chain = pair.chain();
-        let Some(leaf) = chain.first_mut() else {
+        let Some(model) = pair.leaf() else {
             return Ok(Vec::new());
         };
-        let key = PrivateKey::generate(leaf.public_key().successor())?;
-        *leaf = issuer_of(index, leaf, self.context.now)?
-            .issue(&self.template_like(leaf), key.public_key())?;
+        let key = PrivateKey::generate(policy.key_type.unwrap_or(model.public_key().successor()))?;
+        let days = policy.leaf_days.unwrap_or(self.days);
+        if is_vouched {
+            let signer = issuer_of(index, model, self.context.now)?;
+            chain[0] = signer.issue(&self.template_like(model, days), key.public_key())?;
+        } else {
+            chain = vec![self.kubelet_server(&key, days)?];
+        }
 
         let why = "new identity";
         let on_new_node = |edit: Edit| {
@@ -256,8 +284,26 @@ impl NewNode<'_> {
         ])
     }
 
-    fn template_like(&self, model: &Certificate) -> Template {
-        let mut template = Template::renewing(model, self.context.now, self.days);
+    /// For a policy that has the cluster's CA sign what the model's kubelet made for itself.
+    fn kubelet_server(&self, key: &PrivateKey, days: u32) -> Result<Certificate> {
+        let cas = self.model.cluster_cas();
+        let Some(signer) = cas
+            .iter()
+            .find_map(|ca| self.context.trust_index.signer(ca))
+        else {
+            return Err(Error::refused(
+                "no node given holds the key of the cluster's CA",
+            ));
+        };
+        let user = format!("system:node:{}", self.name);
+        let mut template =
+            Template::new(&user, &[NODES_GROUP], self.context.now, days).with_name(self.name);
+        template.add_host(self.address);
+        signer.issue(&template.with_usage(Usage::Server), key.public_key())
+    }
+
+    fn template_like(&self, model: &Certificate, days: u32) -> Template {
+        let mut template = Template::renewing(model, self.context.now, days);
         let old_name = model.subject_name().common_name();
         let new_name = self.renamed(old_name);
         if new_name != old_name {

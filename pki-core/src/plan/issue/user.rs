@@ -9,7 +9,7 @@ use crate::layout::Role;
 use crate::plan::clusters;
 use crate::plan::edit::to_pem;
 use crate::snapshot::Snapshot;
-use crate::x509::{Certificate, PrivateKey, Template, Usage};
+use crate::x509::{Certificate, Template, Usage};
 
 /// A kubeconfig for `user` in `groups`, with a new private key in it. It cannot be revoked, so keep `days` short.
 ///
@@ -38,8 +38,9 @@ pub fn expose_user_kubeconfig(
     let Some(model) = best_login(&cluster, &index) else {
         return Err(Error::usage("no node given has a sound kubeconfig"));
     };
-    let key = PrivateKey::generate(options.algorithm)?;
-    let template = Template::new(user, groups, options.at, options.days).with_usage(Usage::Client);
+    let key = options.leaf_key()?;
+    let template =
+        Template::new(user, groups, options.at, options.leaf_days()).with_usage(Usage::Client);
     let cert = issuer_of(&index, model.leaf, options.at)?.issue(&template, key.public_key())?;
     let pems = [
         &*to_pem(&model.pool.certificates()),

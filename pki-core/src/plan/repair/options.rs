@@ -1,7 +1,7 @@
 //! What a caller can choose about a repair.
 
 use crate::check::CheckOptions;
-use crate::model::Realm;
+use crate::model::{LeafPolicy, Realm};
 use crate::time::Time;
 use crate::x509::Certificate;
 
@@ -19,6 +19,8 @@ pub struct RepairOptions {
     pub signed: Vec<Vec<Certificate>>,
     /// Go on even if the files suggest that `at` is wrong.
     pub trust_clock: bool,
+    /// New leaves follow this.
+    pub policy: LeafPolicy,
 }
 
 impl RepairOptions {
@@ -30,12 +32,14 @@ impl RepairOptions {
             new_cas: Vec::new(),
             signed: Vec::new(),
             trust_clock: false,
+            policy: LeafPolicy::default(),
         }
     }
 
     pub(super) fn check(&self) -> CheckOptions {
         CheckOptions {
             trust_clock: self.trust_clock,
+            policy: self.policy,
             ..CheckOptions::at(self.at)
         }
     }

@@ -8,22 +8,15 @@ use crate::error::{Error, Result};
 use crate::layout::OwnedChange;
 use crate::model::Realm;
 use crate::plan::authority::CA_DAYS;
+use crate::plan::supplied::{NewCa, SuppliedAuthority};
 use crate::time::Time;
-use crate::x509::{Authority, Certificate, PrivateKey, Template};
-
-/// The user's own successor for a realm's CA.
-#[derive(Clone, Debug)]
-pub(crate) struct SuppliedCa {
-    pub realm: Realm,
-    pub cert: Certificate,
-    pub key: PrivateKey,
-}
+use crate::x509::{Certificate, PrivateKey, Template};
 
 impl Rotation {
     pub fn begin(
         context: &CheckContext,
         realms: &[Realm],
-        supplied: &[SuppliedCa],
+        supplied: &[SuppliedAuthority],
         rotates_tokens: bool,
     ) -> Result<Rotation> {
         let mut rotation = Rotation {
@@ -31,7 +24,8 @@ impl Rotation {
             ..Rotation::default()
         };
         for ca in supplied {
-            if rotation.cas.iter().all(|change| change.new != ca.cert) {
+            let ca = ca.resolve(context.now)?;
+            if rotation.cas.iter().all(|change| change.new.cert != ca.cert) {
                 return Err(Error::usage(format!(
                     "{} would replace no CA: its purpose is not being rotated, or shares its CA with etcd, whose \
                      successor counts",
@@ -76,7 +70,7 @@ impl Rotation {
 fn ca_changes(
     context: &CheckContext,
     realms: &[Realm],
-    supplied: &[SuppliedCa],
+    supplied: &[SuppliedAuthority],
 ) -> Result<Vec<CaChange>> {
     let mut changes: Vec<CaChange> = Vec::new();
     for (domain, vote) in context.trust_index.votes() {
@@ -98,7 +92,7 @@ fn ca_changes(
                 )));
             }
             changes.push(match supplied.iter().find(|ca| ca.realm == realm) {
-                Some(ca) => to_supplied(old, ca, context.now)?,
+                Some(ca) => to_supplied(context, old, ca)?,
                 None => to_generated(old, context.now)?,
             });
         }
@@ -106,34 +100,38 @@ fn ca_changes(
     Ok(changes)
 }
 
-fn to_supplied(old: &Certificate, supplied: &SuppliedCa, now: Time) -> Result<CaChange> {
-    let SuppliedCa { cert, key, .. } = supplied;
-    if cert.public_key() != key.public_key()
-        || !cert.may_sign()
-        || !cert.is_valid_at(now)
-        || cert.is_same_authority(old)
-    {
+fn to_supplied(
+    context: &CheckContext,
+    old: &Certificate,
+    supplied: &SuppliedAuthority,
+) -> Result<CaChange> {
+    let new = supplied.resolve(context.now)?;
+    if new.cert.public_key() == old.public_key() {
         return Err(Error::usage(format!(
             "{} is not a valid new CA with its own key",
-            cert.label()
+            new.cert.label()
+        )));
+    }
+    let mut signers = context
+        .cluster
+        .credentials()
+        .filter(|pair| pair.is_signer());
+    if new.key.is_none() && signers.any(|pair| pair.cert.holds_authority(old)) {
+        return Err(Error::usage(format!(
+            "the controller manager signs for the kubelets with this CA, so it needs the key of {} in a file",
+            new.cert.label()
         )));
     }
     Ok(CaChange {
         old: old.clone(),
-        new: cert.clone(),
-        new_key: key.clone(),
+        new,
     })
 }
 
 fn to_generated(old: &Certificate, now: Time) -> Result<CaChange> {
-    let new_key = PrivateKey::generate(old.public_key().successor())?;
     let template = Template::renewing(old, now, CA_DAYS).rekeyed();
-    let new = Authority::self_signed(&template, new_key.clone())?
-        .certificate()
-        .clone();
     Ok(CaChange {
         old: old.clone(),
-        new,
-        new_key,
+        new: NewCa::self_signed(&template, old.public_key().successor())?,
     })
 }

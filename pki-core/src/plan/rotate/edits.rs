@@ -6,7 +6,7 @@ use crate::cluster::{Cluster, FileKind, FileUse, Machine};
 use crate::error::Result;
 use crate::plan::certify::{IssuancePolicy, Orders, certify};
 use crate::plan::edit::{Action, Edit, Proposal};
-use crate::x509::{Authority, Certificate, PublicKey};
+use crate::x509::{Certificate, PublicKey};
 
 impl Rotation {
     pub(super) fn change_pools(
@@ -70,6 +70,15 @@ impl Rotation {
         }
     }
 
+    /// Where no new key takes the old one's place, that goes with its CA.
+    pub(super) fn remove_old_keys(&self, cluster: &Cluster, why: &str, proposal: &mut Proposal) {
+        for change in self.cas.iter().filter(|change| change.new.key.is_none()) {
+            for file in change.key_files(cluster) {
+                proposal.add(Edit::new(file, Action::Remove, why));
+            }
+        }
+    }
+
     pub(super) fn reissue(
         &self,
         context: &CheckContext,
@@ -86,13 +95,12 @@ impl Rotation {
         }
         let mut successors = Vec::new();
         for change in &self.cas {
-            for file in change.key_files(context.cluster) {
-                proposal.add(Edit::new(file, Action::SetKey(change.new_key.clone()), why));
+            if let Some(key) = &change.new.key {
+                for file in change.key_files(context.cluster) {
+                    proposal.add(Edit::new(file, Action::SetKey(key.clone()), why));
+                }
             }
-            successors.push((
-                change.old.clone(),
-                Authority::new(change.new.clone(), change.new_key.clone()),
-            ));
+            successors.push((change.old.clone(), change.new.clone()));
         }
         let policy = IssuancePolicy {
             new_keys: self.is_compromised,
@@ -119,9 +127,9 @@ fn cas_after<'a>(
         .max_by_key(|ca| ca.not_after())
         .unwrap_or(&change.old);
     match step {
-        RotationStep::TrustBoth => vec![old, &change.new],
-        RotationStep::Reissue => vec![&change.new, old],
-        RotationStep::DropOld => vec![&change.new],
+        RotationStep::TrustBoth => vec![old, &change.new.cert],
+        RotationStep::Reissue => vec![&change.new.cert, old],
+        RotationStep::DropOld => vec![&change.new.cert],
     }
 }
 

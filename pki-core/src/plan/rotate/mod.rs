@@ -8,8 +8,6 @@ mod signers;
 mod steps;
 
 #[cfg(feature = "live")]
-pub(crate) use begin::SuppliedCa;
-#[cfg(feature = "live")]
 pub use rotation::RotationStep;
 #[cfg(all(test, feature = "live"))]
 pub(crate) use rotation::TokenKeyChange;

@@ -8,12 +8,15 @@ use crate::cluster::Cluster;
 use crate::config::path;
 use crate::home::ROTATION;
 use crate::model::Location;
-use crate::plan::edit::{Action, Edit, Proposal};
+use crate::plan::edit::{Action, Edit, Proposal, to_pem};
+use crate::plan::supplied::NewCa;
 use crate::snapshot::{File, Node, Snapshot};
-use crate::x509::Certificate;
+use crate::x509::{Certificate, PrivateKey};
 
 /// The old public key, then the new private key.
 const TOKEN_FILE: &str = "service-account.pem";
+/// Ends the name of a file with the CAs between a new CA and its root.
+const CHAIN_SUFFIX: &str = "-chain.pem";
 /// Its presence says that the old keys are in hostile hands.
 const COMPROMISED_FILE: &str = "compromised.conf";
 
@@ -21,16 +24,21 @@ impl Rotation {
     /// The rotation that an earlier run began.
     pub fn under_way(snapshot: &Snapshot) -> Option<Rotation> {
         let mut rotation = Rotation::default();
+        let mut intermediates = Vec::new();
         for (name, file) in snapshot.nodes.iter().flat_map(records) {
             let material = file.content.material();
             let certificates: Vec<Certificate> = material.certificates().cloned().collect();
             match (&certificates[..], material.key()) {
-                ([old, new], Ok(key)) => {
+                _ if name.ends_with(CHAIN_SUFFIX) => intermediates.extend(certificates),
+                ([old, new], key) => {
                     if rotation.cas.iter().all(|known| known.old != *old) {
+                        let new = match key {
+                            Ok(key) => NewCa::with_key(new.clone(), key.clone()),
+                            Err(_) => NewCa::without_key(new.clone()),
+                        };
                         rotation.cas.push(CaChange {
                             old: old.clone(),
-                            new: new.clone(),
-                            new_key: key.clone(),
+                            new,
                         });
                     }
                 }
@@ -48,6 +56,9 @@ impl Rotation {
                 _ => rotation.is_compromised |= path::file_name(name) == COMPROMISED_FILE,
             }
         }
+        for change in &mut rotation.cas {
+            change.new.set_intermediates(&intermediates);
+        }
         if rotation.is_empty() {
             None
         } else {
@@ -62,8 +73,13 @@ impl Rotation {
             proposal.add(Edit::new(location, Action::set_file(text), why));
         };
         for change in &self.cas {
-            let CaChange { old, new, new_key } = change;
-            let name = format!("{}.pem", old.public_key().short_id().replace(':', ""));
+            let CaChange { old, new } = change;
+            let id = old.public_key().short_id().replace(':', "");
+            let key = new
+                .key
+                .as_ref()
+                .map(PrivateKey::expose_pem)
+                .unwrap_or_default();
             let nodes: BTreeSet<_> = change
                 .key_files(cluster)
                 .iter()
@@ -72,9 +88,16 @@ impl Rotation {
             for node in nodes {
                 record(
                     node,
-                    &name,
-                    old.to_pem() + &new.to_pem() + &new_key.expose_pem(),
+                    &format!("{id}.pem"),
+                    old.to_pem() + &new.cert.to_pem() + &key,
                 );
+                if !new.intermediates.is_empty() {
+                    record(
+                        node,
+                        &format!("{id}{CHAIN_SUFFIX}"),
+                        to_pem(&new.intermediates),
+                    );
+                }
                 if self.is_compromised {
                     record(
                         node,

@@ -5,7 +5,8 @@ use std::{fmt, slice};
 
 use crate::cluster::{Cluster, Credential, FileKind};
 use crate::config::path::key_beside;
-use crate::model::Location;
+use crate::model::{LeafPolicy, Location};
+use crate::plan::supplied::NewCa;
 use crate::x509::{Certificate, PrivateKey, PublicKey, leads_to};
 
 /// The steps of a rotation, in order.
@@ -36,13 +37,14 @@ pub(crate) struct Rotation {
     pub token: Option<TokenKeyChange>,
     /// The old keys are in hostile hands.
     pub is_compromised: bool,
+    /// For the leaves that it issues. It is no part of the records.
+    pub policy: LeafPolicy,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct CaChange {
     pub old: Certificate,
-    pub new: Certificate,
-    pub new_key: PrivateKey,
+    pub new: NewCa,
 }
 
 #[derive(Clone, Debug)]
@@ -65,7 +67,7 @@ impl Rotation {
                 .iter()
                 .filter(|change| pool.holds_authority(&change.old))
             {
-                if !pool.holds_authority(&change.new) {
+                if !pool.holds_authority(&change.new.cert) {
                     return Some(RotationStep::TrustBoth);
                 }
                 trusts_old = true;
@@ -112,7 +114,7 @@ impl Rotation {
 impl CaChange {
     /// Whether `cert` is the old CA or the new one.
     pub fn concerns(&self, cert: &Certificate) -> bool {
-        self.old.is_same_authority(cert) || self.new == *cert
+        self.old.is_same_authority(cert) || self.new.cert == *cert
     }
 
     /// Where the old key is kept. If it is lost, that is its place beside the first server's copy of the CA.

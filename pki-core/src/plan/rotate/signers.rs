@@ -53,7 +53,7 @@ impl Rotation {
                     )?;
                 }
                 (RotationStep::Reissue, _) => {
-                    let action = Action::SetCertificates(vec![change.new.clone()]);
+                    let action = Action::SetCertificates(vec![change.new.cert.clone()]);
                     proposal.add(Edit::new(file.location.clone(), action, why));
                 }
                 (RotationStep::DropOld, Some(original)) => {

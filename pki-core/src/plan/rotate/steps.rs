@@ -28,7 +28,11 @@ impl Rotation {
     /// The plan for one step, or with `None`, for clearing the records away.
     pub fn plan(&self, snapshot: &Snapshot, step: Option<RotationStep>, now: Time) -> Result<Plan> {
         let cluster = Cluster::derive(snapshot);
-        let before = Analysis::new(&cluster, &CheckOptions::at(now), None)?;
+        let options = CheckOptions {
+            policy: self.policy,
+            ..CheckOptions::at(now)
+        };
+        let before = Analysis::new(&cluster, &options, None)?;
         let mut copy = WorkingCopy::new(snapshot);
         copy.apply(self.review(&before, step, Pace::Gradual)?);
         let mut plan = copy.with_analysis(&before, |after| {
@@ -86,7 +90,8 @@ impl Rotation {
                 self.write_records(cluster, why, &mut proposal)
             }
             RotationStep::Reissue => self.reissue(&analysis.context, why, &mut proposal)?,
-            RotationStep::TrustBoth | RotationStep::DropOld => {}
+            RotationStep::DropOld => self.remove_old_keys(cluster, why, &mut proposal),
+            RotationStep::TrustBoth => {}
         }
         Ok(proposal)
     }

@@ -46,7 +46,12 @@ pub(super) fn read_inventory(path: &Path) -> Result<Inventory> {
         return Ok(inventory);
     }
     for file in files_at(path, |file| !is_ignored(file))? {
-        let Err(why) = add_file(&mut inventory, &file, &read(&file)?) else {
+        let bytes = read(&file)?;
+        if is_for_ansible(&bytes) && (file == path || file.parent() == Some(path)) {
+            inventory.file_for_ansible = Some(file);
+            break;
+        }
+        let Err(why) = add_file(&mut inventory, &file, &bytes) else {
             continue;
         };
         let name = file.display().to_string();
@@ -62,15 +67,20 @@ pub(super) fn read_inventory(path: &Path) -> Result<Inventory> {
     Ok(inventory)
 }
 
+fn is_for_ansible(bytes: &[u8]) -> bool {
+    let names_plugin = || {
+        let document = first_document(bytes, Dialect::Standard);
+        document.is_ok_and(|map| map.get("plugin").text().is_some())
+    };
+    bytes.starts_with(VAULT.as_bytes()) || bytes.starts_with(b"#!") || names_plugin()
+}
+
 fn add_file(inventory: &mut Inventory, file: &Path, bytes: &[u8]) -> Result<(), String> {
+    if is_for_ansible(bytes) {
+        return Err("it is encrypted, or is for a script or a plugin".into());
+    }
     let is_named_yaml = has_yaml_extension(file);
     let document = first_document(bytes, Dialect::Standard);
-    let names_plugin = document
-        .as_ref()
-        .is_ok_and(|map| map.get("plugin").text().is_some());
-    if names_plugin || bytes.starts_with(VAULT.as_bytes()) || bytes.starts_with(b"#!") {
-        return Err("is encrypted, or is for a script or plugin; save the output of `ansible-inventory --list -y` and use that".into());
-    }
     match document {
         Ok(groups) if groups.is_map() && (is_named_yaml || holds_a_map(&groups)) => {
             yaml::add(inventory, &groups)
@@ -96,7 +106,7 @@ fn holds_a_map(map: &Yaml) -> bool {
 
 /// The variables that `folder` has for the group or host `name`.
 ///
-/// A wholly encrypted file is passed over; a reference to one of its variables then fails by name.
+/// A wholly encrypted file is passed over, and leaves a variable named [`VAULT`].
 pub(super) fn read_variables(folder: &Path, name: &str) -> Result<Variables> {
     let mut variables = Variables::new();
     let found = ["", ".yml", ".yaml", ".json"]
@@ -113,6 +123,7 @@ pub(super) fn read_variables(folder: &Path, name: &str) -> Result<Variables> {
     for file in files_at(&path, holds_variables)? {
         let bytes = read(&file)?;
         if bytes.starts_with(VAULT.as_bytes()) {
+            variables.insert(VAULT.into(), String::new());
             continue;
         }
         let document = first_document(&bytes, Dialect::Standard)

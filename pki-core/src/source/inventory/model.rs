@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::range::{self, MAX_HOSTS};
@@ -40,6 +41,8 @@ pub(super) struct Inventory {
     pub host_variables: BTreeMap<String, Vec<Rc<Variables>>>,
     pub groups: BTreeMap<String, HostGroup>,
     pub skipped_files: Vec<Omission>,
+    /// A file that is encrypted, or is for a script or a plugin. Only Ansible can read it.
+    pub file_for_ansible: Option<PathBuf>,
     mentions: usize,
 }
 

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::escalation::{BecomeMethod, Escalation};
 use super::options::{SshOptions, SshTarget};
 
 /// These come before the user's arguments and configuration, since with ssh the first value of an option wins.
@@ -55,7 +56,7 @@ impl SshCommand {
     /// Opens the connection, with a shell at its far end.
     pub fn session(&self) -> Command {
         let mut command = self.with(&["-o", "ControlMaster=auto"]);
-        command.arg(self.shell());
+        command.arg(self.escalation().shell());
         command
     }
 
@@ -71,19 +72,30 @@ impl SshCommand {
         ])
     }
 
+    /// A further shell, which shares the session's connection.
     #[cfg(feature = "live")]
-    pub fn script(&self, script: &str) -> Command {
+    pub fn further_session(&self) -> Command {
         let mut command = self.with(&["-o", "ControlMaster=no"]);
-        let script = crate::text::shell_word(script);
-        command.arg(format!("{} -c {script}", self.shell()));
+        command.arg(self.escalation().shell());
         command
     }
 
-    fn shell(&self) -> &'static str {
-        if self.options.sudo || self.target.sudo {
-            "sudo -n sh"
-        } else {
-            "sh"
+    pub fn escalation(&self) -> Escalation<'_> {
+        let SshCommand {
+            target, options, ..
+        } = self;
+        if !options.sudo && !target.sudo {
+            return Escalation::None;
+        }
+        let password = options.become_password.as_ref();
+        let password = password.or(target.become_password.as_ref());
+        match (
+            target.become_method.unwrap_or(options.become_method),
+            password,
+        ) {
+            (BecomeMethod::Doas, _) => Escalation::Doas,
+            (BecomeMethod::Sudo, Some(password)) => Escalation::SudoWithPassword(password),
+            (BecomeMethod::Sudo, None) => Escalation::Sudo,
         }
     }
 
@@ -119,8 +131,8 @@ mod tests {
             target: SshTarget::parse("me@cp1:2222").unwrap(),
             options: SshOptions {
                 sudo: true,
-                no_keys: false,
                 arguments: vec!["-F".into(), "config".into()],
+                ..SshOptions::default()
             },
             control_folder: None,
         };

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::command::SshCommand;
-use super::session::{Session, ShellReply};
+use super::session::{LONGEST_SILENCE, Session, ShellReply};
 use crate::error::{Error, Result};
 use crate::snapshot::MAX_FILE_BYTES;
 use crate::store::interface::WriteError;
@@ -18,8 +18,6 @@ use crate::x509::{WITHHELD_KEY, pem};
 const RECONNECT_PAUSES: [u64; 4] = [1, 2, 4, 8];
 /// How often a read is sent, if the connection is lost each time.
 const READ_ATTEMPTS: usize = 3;
-/// Reading and writing files is never silent for this long, unless the node hangs.
-const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 /// `k_lock` holds the lock on descriptor 9.
 const RELEASE_LOCK: &str = "exec 9>&-";
 
@@ -204,9 +202,15 @@ impl Connection {
             // An ssh that was killed leaves its socket behind.
             let _ = std::fs::remove_file(socket);
         }
-        let mut session = Session::start(self.ssh.session())?;
+        let escalation = self.ssh.escalation();
+        let mut session = Session::start(self.ssh.session(), escalation)?;
         let script = self.opening_script(session.mark(), &state.shell_identity);
-        let reply = session.run(&script, Some(LONGEST_SILENCE))?;
+        let reply = session
+            .run(&script, Some(LONGEST_SILENCE))
+            .map_err(|error| {
+                let hint = escalation.hint(&error.to_string());
+                error.followed_by(hint)
+            })?;
         state.shell_identity = reply.text().trim().into();
         if let LockState::Held(path) = &state.lock {
             // The last shell's children may take a moment to let go of it.
@@ -262,13 +266,12 @@ impl RemoteShell for Connection {
     }
 
     #[cfg(feature = "live")]
-    fn piped(&self, script: &str) -> Command {
+    fn feed(&self, script: &str, produce: crate::store::Producer) -> Result<bool> {
         self.revive();
-        let state = self.state();
-        let shell_pid = shell_word(state.shell_identity.split(' ').next().unwrap_or(""));
-        self.ssh.script(&format!(
-            "{SEARCH_PATH}; export KUBEPKI_OWNER={shell_pid}; {script}"
-        ))
+        let session = Session::start(self.ssh.further_session(), self.ssh.escalation())?;
+        session
+            .feed(&format!("{SEARCH_PATH}; {script}"), produce)
+            .map_err(|why| Error::from_io("ssh", why))
     }
 
     #[cfg(feature = "live")]

@@ -2,21 +2,26 @@
 
 mod command;
 mod connection;
+mod escalation;
 mod options;
 mod read;
 mod reply;
 mod session;
 mod write;
 
+use std::collections::BTreeMap;
+
 use self::command::SshCommand;
 use self::connection::Connection;
+pub use self::escalation::BecomeMethod;
+pub(crate) use self::escalation::Password;
 pub use self::options::SshOptions;
 pub(crate) use self::options::SshTarget;
 use super::interface::{Store, WriteError};
 use super::op::Op;
 use super::script::RemoteShell;
 use crate::error::Result;
-use crate::snapshot::{Fetched, Interner, Node, View, Want};
+use crate::snapshot::{Fetched, Interner, Node, Stat, View, Want};
 
 pub(crate) struct SshStore {
     connection: Connection,
@@ -46,6 +51,10 @@ impl Store for SshStore {
         let mut node = Node::default();
         read::fetch(&self.connection, wants, &Interner::default(), &mut node)?;
         Ok(node)
+    }
+
+    fn folder_stats(&self, folders: &[&str]) -> Result<BTreeMap<String, Stat>> {
+        read::folder_stats(&self.connection, folders)
     }
 
     fn is_writable(&self) -> bool {

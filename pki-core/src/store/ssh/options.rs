@@ -1,5 +1,6 @@
 //! What a user says about reaching nodes over ssh.
 
+use super::escalation::{BecomeMethod, Password};
 use crate::config::url::host_and_port;
 use crate::error::{Error, Result};
 
@@ -7,12 +8,22 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct SshOptions {
-    /// Use `sudo`, which must need no password.
+    /// Become root on the nodes.
     pub sudo: bool,
+    /// How, unless the inventory says.
+    pub become_method: BecomeMethod,
+    pub(crate) become_password: Option<Password>,
     /// Read no private key. Key pairs and tokens then cannot be judged, and nothing can be changed.
     pub no_keys: bool,
     /// Further arguments for `ssh`, such as `-F` and a file.
     pub arguments: Vec<String>,
+}
+
+impl SshOptions {
+    /// Gives sudo this password wherever it asks for one. It overrides that of an inventory.
+    pub fn set_become_password(&mut self, password: String) {
+        self.become_password = Some(Password::new(password));
+    }
 }
 
 /// One node, as a URL or an inventory gives it.
@@ -23,6 +34,8 @@ pub(crate) struct SshTarget {
     pub port: Option<u16>,
     pub arguments: Vec<String>,
     pub sudo: bool,
+    pub become_method: Option<BecomeMethod>,
+    pub become_password: Option<Password>,
 }
 
 impl SshTarget {

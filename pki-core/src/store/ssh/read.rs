@@ -1,10 +1,12 @@
 //! Reads a node's files over ssh, many in each round trip.
 
+use std::collections::BTreeMap;
+
 use super::connection::{Connection, ScriptKind};
 use super::reply;
 use crate::error::{Error, Result};
 use crate::layout::usual_files;
-use crate::snapshot::{Entry, Facts, Interner, Node, View, Want};
+use crate::snapshot::{Entry, Facts, Interner, Node, Stat, View, Want};
 use crate::text::{join, shell_word};
 use crate::time::Time;
 use crate::x509::Host;
@@ -102,6 +104,28 @@ pub(super) fn fetch(
         join(files, " ")
     );
     read_round(connection, &script, interner, node)
+}
+
+pub(super) fn folder_stats(
+    connection: &Connection,
+    folders: &[&str],
+) -> Result<BTreeMap<String, Stat>> {
+    let on_one_line = folders.iter().filter(|folder| !folder.contains('\n'));
+    let words = join(on_one_line.map(|folder| shell_word(folder)), " ");
+    let script = format!("stat -L -c '%a %u %g %n' -- {words} 2>/dev/null");
+    let reply = connection.send(ScriptKind::Read, &script)?;
+    Ok(reply.text().lines().filter_map(parse_folder_stat).collect())
+}
+
+fn parse_folder_stat(line: &str) -> Option<(String, Stat)> {
+    let mut fields = line.splitn(4, ' ');
+    let stat = Stat {
+        mode: u32::from_str_radix(fields.next()?, 8).ok()?,
+        uid: fields.next()?.parse().ok()?,
+        gid: fields.next()?.parse().ok()?,
+        ..Stat::default()
+    };
+    Some((fields.next()?.into(), stat))
 }
 
 /// A file that changes between `stat` and `cat` shows as a wrong length, and the round is repeated.

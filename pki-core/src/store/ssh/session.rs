@@ -12,10 +12,13 @@ use std::time::Duration;
 
 use zeroize::Zeroizing;
 
+use super::escalation::{Escalation, SudoAnswer, answer_sudo};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::hex;
 
 const MAX_REPLY_BYTES: u64 = 256 << 20;
+/// Signing in, reading and writing files are never silent for this long, unless the node hangs.
+pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
 pub(super) struct Session {
     ssh: Child,
@@ -42,12 +45,30 @@ impl ShellReply {
 }
 
 impl Session {
-    pub fn start(command: Command) -> Result<Session> {
+    pub fn start(command: Command, escalation: Escalation) -> Result<Session> {
         let mut random = [0; 12];
         aws_lc_rs::rand::fill(&mut random)
             .map_err(|_| Error::io("ssh", "the system has no randomness to give"))?;
         let mark = format!("kubepki-{}", hex(&random, ""));
-        Session::spawn(command, mark.into()).map_err(|why| Error::from_io("cannot run ssh", why))
+        let mut session = Session::spawn(command, mark.into())
+            .map_err(|why| Error::from_io("cannot run ssh", why))?;
+        let Escalation::SudoWithPassword(password) = escalation else {
+            return Ok(session);
+        };
+        let socket = session.stream.get_ref();
+        let answer = socket
+            .set_read_timeout(Some(LONGEST_SILENCE))
+            .and_then(|()| answer_sudo(&mut session.stream, password));
+        let message = match answer {
+            Ok(SudoAnswer::Admitted) => return Ok(session),
+            Ok(SudoAnswer::WrongPassword) => "sudo does not accept the password".into(),
+            Ok(SudoAnswer::Ended(Some(complaint))) => complaint,
+            Ok(SudoAnswer::Ended(None)) | Err(_) => {
+                session.end();
+                session.last_complaint()
+            }
+        };
+        Err(Error::new(ErrorKind::Io, message))
     }
 
     fn spawn(mut command: Command, mark: Arc<str>) -> io::Result<Session> {
@@ -89,6 +110,18 @@ impl Session {
             }
         };
         Err(Error::new(ErrorKind::Io, message).caused_by(why))
+    }
+
+    /// Runs `script`, with all that `produce` writes as its input. Returns whether it succeeded.
+    #[cfg(feature = "live")]
+    pub fn feed(mut self, script: &str, produce: crate::store::Producer) -> io::Result<bool> {
+        // The shell reads ahead, so the input must wait until it has begun the script.
+        let request = format!("echo; echo {} 0; {script}; exit\n", self.mark);
+        self.stream.get_mut().write_all(request.as_bytes())?;
+        self.receive()?;
+        produce(self.stream.get_mut())?;
+        self.stream.get_ref().shutdown(std::net::Shutdown::Write)?;
+        Ok(self.ssh.wait()?.success())
     }
 
     fn send(&mut self, script: &str, longest_silence: Option<Duration>) -> io::Result<()> {
@@ -162,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_silent_node_ends_the_wait() {
-        let mut session = Session::start(Command::new("sh")).unwrap();
+        let mut session = Session::start(Command::new("sh"), Escalation::None).unwrap();
         let reply = session.run("echo here; false", None).unwrap();
         assert_eq!(reply.status, 1);
         assert_eq!(reply.text(), "here\n");

@@ -7,32 +7,32 @@ use serde_json::Value;
 use crate::config::objects::{json, values};
 use crate::error::{Error, Result};
 
-use crate::holders::pod::Pod;
+use crate::holders::pod::{Pod, is_ending};
 use crate::layout::Role;
 use crate::live::dial::connector::Connector;
 use crate::live::dial::dialler::Dialler;
 use crate::live::kubernetes::client::{KubeClient, RETRY_PAUSE};
 use crate::model::{ObjectKind, ObjectName};
 use crate::snapshot::Content;
-use crate::store::api::Query;
+use crate::store::api::{Api, Query};
 
-pub(super) fn nodes() -> Query {
+pub(in crate::live) fn nodes() -> Query {
     Query::at("/api/v1/nodes").metadata_only()
 }
 
 /// Those that have not ended.
-pub(super) fn running_pods() -> Query {
+pub(in crate::live) fn running_pods() -> Query {
     Query::of(ObjectKind::Pod, "").with_fields("status.phase!=Succeeded,status.phase!=Failed")
 }
 
-pub(super) fn system_secrets() -> Query {
+pub(in crate::live) fn system_secrets() -> Query {
     Query::of(ObjectKind::Secret, "kube-system").metadata_only()
 }
 
 /// A page of objects takes longer than a handshake.
 const TIMEOUT_FACTOR: u32 = 6;
 
-pub(super) struct AdminApi<'a>(KubeClient<'a>);
+pub(in crate::live) struct AdminApi<'a>(KubeClient<'a>);
 
 impl<'a> AdminApi<'a> {
     /// `None` if no kubeconfig on the nodes may read Secrets. A silent server is waited for, and then is an error.
@@ -61,13 +61,14 @@ impl<'a> AdminApi<'a> {
                 return Ok(None);
             }
             if started.elapsed() >= patience {
-                return Err(Error::io(
-                    "the Kubernetes API",
-                    "does not answer, so the rotation cannot see what depends on the old CA",
-                ));
+                return Err(Error::io("the Kubernetes API", "does not answer"));
             }
             std::thread::sleep(RETRY_PAUSE);
         }
+    }
+
+    pub fn api(&self) -> &(dyn Api + 'a) {
+        self.0.api()
     }
 
     /// Null if there is no such object.
@@ -95,7 +96,11 @@ impl<'a> AdminApi<'a> {
 
     pub fn pods(&self) -> Result<Vec<Pod>> {
         let mut pods = Vec::new();
-        self.list(running_pods(), |pod| pods.push(Pod::parse(pod)))?;
+        self.list(running_pods(), |pod| {
+            if !is_ending(pod) {
+                pods.push(Pod::parse(pod));
+            }
+        })?;
         Ok(pods)
     }
 

@@ -1,0 +1,53 @@
+//! `kubepki readdress`: follows a node to its new address.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use pki_core::{ReaddressOptions, Time};
+
+use crate::exit::CommandResult;
+use crate::flags::{ChangeArgs, SourceArgs};
+use crate::{change, input};
+
+/// Follow a node to its new address: certificates, settings, etcd's member list and ConfigMaps
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  kubepki readdress -i hosts.yaml --from 10.0.0.13 --to 10.0.0.33 --apply --restart"
+)]
+pub struct ReaddressArgs {
+    /// The address that the node had
+    #[arg(long, value_name = "IP")]
+    from: IpAddr,
+    /// The address that it has now
+    #[arg(long, value_name = "IP")]
+    to: IpAddr,
+    /// Take back the certificates that answer earlier requests
+    #[arg(long, value_name = "DIR")]
+    signed: Option<PathBuf>,
+    /// Go on even if the files suggest that the clock is wrong
+    #[arg(long)]
+    trust_clock: bool,
+    #[command(flatten)]
+    change: ChangeArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl ReaddressArgs {
+    pub fn run(self) -> CommandResult {
+        let mut options = ReaddressOptions::at(Time::now());
+        options.trust_clock = self.trust_clock;
+        options.policy = self.source.config.read()?.policy;
+        if let Some(folder) = &self.signed {
+            options.signed = input::read_chains(folder)?;
+        }
+        change::run(&self.change, &self.source, |sources| {
+            Ok(pki_core::readdress(
+                &sources.read()?,
+                self.from,
+                self.to,
+                &options,
+            )?)
+        })
+    }
+}
