@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::exit::{CommandError, CommandResult, Exit, WithPath};
 use crate::flags::{ChangeArgs, OutputFormat, SourceArgs};
 use crate::output::closing::PlanFate;
-use crate::output::report::Verbosity;
+use crate::output::page::Verbosity;
 use crate::output::{self, closing, file, report};
 
 // Doc comments here would end up in the published schema.

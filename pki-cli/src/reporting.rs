@@ -6,7 +6,7 @@ use pki_core::{CheckOptions, Ignore, ListedCertificate, Report, Severity, Snapsh
 
 use crate::exit::{CommandResult, Exit};
 use crate::flags::SourceArgs;
-use crate::output::report::Verbosity;
+use crate::output::page::Verbosity;
 use crate::output::{self, dot, html, json, junit, markdown, prometheus, sarif};
 
 #[derive(clap::Args)]

@@ -1,9 +1,12 @@
-//! The JSON files that kubepki stores: journals, exports and bundle indices.
+//! The JSON that kubepki reads back: journals, exports, bundle indices, reports and plans.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+
+/// The version of the reports and plans that the command line prints.
+pub const SCHEMA_VERSION: u32 = 1;
 
 pub(crate) fn pretty(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec_pretty(value).expect("stored types have only string keys")
@@ -34,6 +37,24 @@ pub(crate) fn versioned<T: DeserializeOwned>(
         )));
     }
     serde_json::from_slice(bytes).map_err(damaged)
+}
+
+/// Reads a report or a plan. These hold no secret, so an error may quote them.
+pub(crate) fn printed<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct SchemaField {
+        schema: Option<u32>,
+    }
+    let unreadable = |why| Error::input(format!("the {what} cannot be read: {why}"));
+    let SchemaField { schema } = serde_json::from_slice(bytes).map_err(unreadable)?;
+    if let Some(schema) = schema
+        && schema > SCHEMA_VERSION
+    {
+        return Err(Error::input(format!(
+            "the {what} has format version {schema}; this kubepki reads up to {SCHEMA_VERSION}"
+        )));
+    }
+    serde_json::from_slice(bytes).map_err(unreadable)
 }
 
 #[cfg(test)]

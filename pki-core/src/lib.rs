@@ -50,6 +50,7 @@ mod mask;
 mod model;
 mod parallel;
 mod plan;
+mod render;
 mod snapshot;
 mod source;
 mod store;
@@ -73,13 +74,13 @@ pub use explain::{Cause, Explainer, Explanation, LoggedFailure, Quote};
 pub use inspect::{Inspected, ItemKind, inspect};
 pub use layout::Role;
 pub use list::{CertificateInfo, ListedCertificate, Listing, list};
-pub use model::{LeafPolicy, LinkKind, ObjectRef, Realm, Severity};
+pub use model::{LeafPolicy, LinkKind, ObjectRef, Realm, Severity, Versions};
 pub use plan::{
     AuthorityRequest, Change, ClientProtocol, EtcdClientFiles, Instruction, IssueOptions,
-    NewLayout, NodeRole, Operation, Plan, ReaddressOptions, RefusedEdit, RenewOptions,
-    RepairOptions, Restart, SignedRequest, SigningRequest, SuppliedAuthority, Wave,
-    expose_user_kubeconfig, issue_cluster, issue_etcd_client, issue_node, readdress, renew, repair,
-    sign_request,
+    NewLayout, NodeRole, Operation, Plan, PlanSummary, ReaddressOptions, RefusedEdit, RenewOptions,
+    RepairOptions, Restart, RotateOptions, RotationStep, SignedRequest, SigningRequest,
+    SuppliedAuthority, Wave, expose_user_kubeconfig, issue_cluster, issue_etcd_client, issue_node,
+    readdress, renew, repair, rotate_ca, sign_request,
 };
 pub use snapshot::Snapshot;
 pub use source::{Collected, Sources, collect};

@@ -48,6 +48,13 @@ pub struct CertificateInfo {
     pub fingerprint: String,
 }
 
+impl Certificate {
+    /// All that it says, as plain data: also its common name and groups, and the kind of its key.
+    pub fn info(&self) -> CertificateInfo {
+        CertificateInfo::of(self)
+    }
+}
+
 impl CertificateInfo {
     pub(crate) fn of(cert: &Certificate) -> CertificateInfo {
         CertificateInfo {

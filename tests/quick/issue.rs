@@ -59,3 +59,12 @@ fn a_new_member_that_the_others_would_refuse_is_said_to_be() {
         .says("will not admit each other")
         .says("name-not-allowed");
 }
+
+#[test]
+fn a_member_at_a_new_address_leaves_clients_to_be_moved() {
+    let folder = Folder::of(&kubeadm(3, 0));
+    folder
+        .run("kubepki issue nodes --node cp4 --address 10.88.0.14 --role etcd --replaces cp3")
+        .exits(1)
+        .says("point each client of cp3 at another member");
+}

@@ -16,6 +16,7 @@ mod in_hand;
 mod installers;
 mod issue;
 mod launchers;
+mod library;
 mod membership;
 mod not_judged;
 mod objects;

@@ -174,3 +174,18 @@ fn the_owner_is_told_of_a_missing_name() {
     let fix = findings_of(&node.cluster, Rule::SanMissing).remove(0).fix;
     assert!(fix.contains("spec.api.sans in k0s.yaml"), "{fix}");
 }
+
+#[test]
+fn a_plan_says_when_its_restarts_were_never_tried() {
+    let warns = |cluster: Sample| {
+        let snapshot = cluster.sources().read().unwrap();
+        let mut options = RenewOptions::at(cluster.now);
+        options.days = Some(500);
+        let plan = pki_core::renew(&snapshot, &options).unwrap();
+        assert!(!plan.restarts().is_empty());
+        plan.notes().iter().any(|note| note.contains("never tried"))
+    };
+    assert!(warns(installers::k3s().cluster));
+    assert!(warns(installers::kubeasz().cluster));
+    assert!(!warns(kubeadm(1, 0)));
+}

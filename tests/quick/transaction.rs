@@ -1,6 +1,6 @@
 //! What stops a change, and the stored formats of its journal.
 
-use pki_core::{RenewOptions, Time};
+use pki_core::{Recovery, RenewOptions, Time};
 
 use crate::support::*;
 
@@ -111,4 +111,50 @@ fn a_journal_of_version_2_leaves_its_restarts_due() {
     folder
         .run("kubepki check nodes")
         .says("the files of etcd were changed, and its restart was not finished");
+}
+
+#[test]
+fn a_journal_does_not_grow_with_the_fleet_and_still_misses_any_node() {
+    let folder = Folder::of(&kubeadm(1, 40));
+    let start = folder.state();
+    folder.run("kubepki renew nodes --apply").exits(0);
+    let journal = folder.run("cat nodes/w7/var/lib/kubepki/history/*").json();
+    assert_eq!(journal["nodes"].as_array().unwrap().len(), 16);
+    for node in ["w1", "w25", "w9"] {
+        folder
+            .run(&format!(
+                "mv nodes/{node} .; kubepki rollback nodes --apply"
+            ))
+            .exits(2)
+            .says(&format!("also touched {node};"));
+        folder.run(&format!("mv {node} nodes")).exits(0);
+    }
+    folder.run("kubepki rollback nodes --apply").exits(0);
+    assert!(folder.state() == start);
+}
+
+#[test]
+fn a_large_change_is_finished_only_if_every_node_had_its_journal() {
+    let reopen = |nodes: &str| {
+        format!(
+            "for home in nodes/{nodes}/var/lib/kubepki; do mv $home/history/* $home/pending.json; done"
+        )
+    };
+    let lose_one = "rm nodes/w30/var/lib/kubepki/pending.json";
+    for (interruption, is_finished) in [
+        (reopen("*"), true),
+        (reopen("w1?"), true),
+        (format!("{}; {lose_one}", reopen("*")), false),
+    ] {
+        let folder = Folder::of(&kubeadm(1, 40));
+        folder
+            .run(&format!("kubepki renew nodes --apply; {interruption}"))
+            .exits(0);
+        let recoveries = pki_core::recover(&folder.sources()).unwrap();
+        match recoveries[..] {
+            [Recovery::Finished { .. }] => assert!(is_finished, "{interruption}"),
+            [Recovery::Undone { .. }] => assert!(!is_finished, "{interruption}"),
+            _ => panic!("{interruption}: {recoveries:?}"),
+        }
+    }
 }

@@ -66,7 +66,7 @@ fn commands(session: &str) -> Vec<String> {
 
 /// Without what differs from run to run: dates, spans of time, keys, names that are made up, and where lines wrap.
 fn essence(text: &str) -> String {
-    let varying = r"\d{4}-\d\d-\d\d(T[\d:]{8}Z)?|\d+ (day|year|hour|minute|second|s|ms)s?\b|\b[0-9a-f]{2}(:[0-9a-f]{2})+\b|\b[0-9a-f]{6,}\b|\s+";
+    let varying = r"\d{4}-\d\d-\d\d(T[\d:]{8}Z)?|\d+\s+(day|year|hour|minute|second|s|ms)s?\b|\b[0-9a-f]{2}(:[0-9a-f]{2})+\b|\b[0-9a-f]{6,}\b|\s+";
     Regex::new(varying)
         .unwrap()
         .replace_all(text, "")

@@ -10,7 +10,7 @@ use crate::exit::{CommandError, CommandResult, Exit, WithPath};
 use crate::flags::SourceArgs;
 use crate::output;
 use crate::output::page::Page;
-use crate::output::report::Verbosity;
+use crate::output::page::Verbosity;
 
 /// Only a folder that holds this file is ever emptied.
 const MARKER_FILE: &str = ".kubepki-demo";

@@ -92,7 +92,9 @@ impl RenewArgs {
             let outcome = renewal.as_ref().ok().map(|renewal| renewal.outcome);
             let metrics = output::renewal::metrics(outcome, Time::now());
             if let Err(CommandError(message)) = output::file::write(file, metrics.as_bytes()) {
-                output::note(&format!("warning: {message}"));
+                output::note(&format!(
+                    "warning: the result was not recorded, so make that folder or change --metrics: {message}"
+                ));
             }
         }
         let renewal = renewal?;

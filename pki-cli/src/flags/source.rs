@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use pki_core::live::Access;
-use pki_core::unstable::{copies_of_objects, first_of, unrelated_hosts};
+use pki_core::unstable::words::first_of;
+use pki_core::unstable::{copies_of_objects, unrelated_hosts};
 use pki_core::{BecomeMethod, Snapshot, Sources, SshOptions, Topology};
 
 use super::config::ConfigArgs;
@@ -187,7 +188,9 @@ impl RemoteArgs {
         }
         if self.ask_become_pass {
             let password = rpassword::prompt_password("sudo password: ").map_err(|why| {
-                CommandError(format!("--ask-become-pass needs a terminal: {why}"))
+                CommandError(format!(
+                    "--ask-become-pass needs a terminal ({why}); without one, set ansible_become_password in the inventory"
+                ))
             })?;
             options.set_become_password(password);
         }

@@ -1,9 +1,8 @@
 //! JSON, and its schema.
 
+use pki_core::unstable::SCHEMA_VERSION;
 use schemars::JsonSchema;
 use serde::Serialize;
-
-const SCHEMA_VERSION: u32 = 1;
 
 // A doc comment here would end up in every published schema.
 #[derive(Serialize, JsonSchema)]

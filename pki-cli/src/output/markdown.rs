@@ -3,7 +3,7 @@
 use pki_core::Report;
 
 use super::escape::printable;
-use super::report::Verbosity;
+use super::page::Verbosity;
 use super::words::place_of;
 use super::{credentials, finding_group, summary};
 
@@ -26,15 +26,14 @@ pub fn render(report: &Report, repair: &str) -> String {
         );
         for [opens, user, groups, end, whereabouts] in credentials::rows(listed, Verbosity::Folded)
         {
-            let [user, groups, whereabouts] =
-                [user, groups, whereabouts].map(|cell| code_span(&cell));
+            let [user, groups, whereabouts] = [user, groups, whereabouts].map(|cell| prose(&cell));
             text += &format!("| {opens} | {user} | {groups} | {end} | {whereabouts} |\n");
         }
     }
     for group in finding_group::fold(&report.findings) {
         let first = group.first;
         text += &format!("\n### {}: {}\n\n", first.severity, first.rule);
-        text += &format!("{}\n\n", code_span(&first.message));
+        text += &format!("{}\n\n", prose(&first.message));
         text += "| | |\n|---|---|\n";
         text += &table_row(
             if first.object.is_some() {
@@ -44,18 +43,55 @@ pub fn render(report: &Report, repair: &str) -> String {
             },
             &place_of(first),
         );
-        for row in group.table(report, repair) {
+        for row in group.table(report, &format!("`{repair}`")) {
             text += &table_row(row.label, &row.value);
         }
     }
     for note in summary::notes(report) {
-        text += &format!("\nNote: {}\n", code_span(&note));
+        text += &format!("\nNote: {}\n", prose(&note));
     }
     text
 }
 
 fn table_row(label: &str, value: &str) -> String {
-    format!("| {label} | {} |\n", code_span(value))
+    format!("| {label} | {} |\n", prose(value))
+}
+
+/// Plain words stay as they are. Commands, paths, names and all that could be markup go into code spans.
+fn prose(text: &str) -> String {
+    let mut parts = Vec::new();
+    for (index, part) in text.split('`').enumerate() {
+        let is_command = index % 2 == 1;
+        if is_command {
+            parts.push(code_span(part));
+        } else {
+            parts.push(join_words(part));
+        }
+    }
+    // Two spans that touch would read as one with a backtick inside, and the rest as markup.
+    parts.concat().replace("``", "")
+}
+
+fn join_words(text: &str) -> String {
+    let mut words = Vec::new();
+    for word in text.split(' ') {
+        let rest = word.trim_start_matches(['(', '"']);
+        let core = rest.trim_end_matches([')', '"', '.', ',', ';', ':']);
+        if is_plain_word(core) {
+            words.push(word.to_string());
+        } else {
+            let (before, after) = (&word[..word.len() - rest.len()], &rest[core.len()..]);
+            words.push(format!("{before}{}{after}", code_span(core)));
+        }
+    }
+    words.join(" ")
+}
+
+fn is_plain_word(word: &str) -> bool {
+    !word.starts_with('-')
+        && word
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-'→".contains(c))
 }
 
 /// In a code span nothing is markup, a link or a mention.
@@ -72,10 +108,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_can_end_neither_its_span_nor_its_cell() {
+    fn only_code_is_in_code_spans() {
+        assert_eq!(
+            prose("the key (/pki/ca.key) isn't there; run `kubepki repair --apply`."),
+            "the key (`/pki/ca.key`) isn't there; run `kubepki repair --apply`."
+        );
+    }
+
+    #[test]
+    fn a_value_is_never_markup_and_never_ends_its_cell() {
+        assert_eq!(
+            prose("@all [a](b) <i> www.a.b *x* #1"),
+            "`@all` `[a](b`) `<i>` `www.a.b` `*x*` `#1`"
+        );
+        assert_eq!(prose("<a>`<b>`<c>``<d>"), "`<a><b><c><d>`");
         assert_eq!(
             table_row("subject", "a`b|c\n"),
-            "| subject | `a'b\\|c\\n` |\n"
+            "| subject | a`b\\|c\\n` |\n"
         );
     }
 }

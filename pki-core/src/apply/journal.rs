@@ -1,6 +1,6 @@
 //! One node's record of one change. It is the backup too: it holds each file's old and new bytes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -15,9 +15,11 @@ use crate::snapshot::{Content, Stat};
 use crate::time::Time;
 use crate::x509::pem;
 
-/// A journal or export without restarts is written as this version, which every release reads.
+/// A journal or export is written as this version where it can be, since every release reads it.
 const FIRST_VERSION: u32 = 1;
-const VERSION_WITH_RESTARTS: u32 = 2;
+/// It may list restarts, and only some of its change's nodes.
+const SECOND_VERSION: u32 = 2;
+const MOST_NODES: usize = 16;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Journal {
@@ -29,7 +31,7 @@ pub(super) struct Journal {
     #[serde(flatten)]
     pub rollback: RollbackInfo,
     pub node: String,
-    /// Every node of the change.
+    /// The nodes of the change, or [some of them](Journal::set_nodes).
     pub nodes: Arc<[String]>,
     /// Folders that the change creates, outermost first.
     pub folders: Vec<String>,
@@ -118,8 +120,27 @@ impl Journal {
         }
     }
 
+    /// Lists the nodes of the change, which are sorted.
+    ///
+    /// Of a large change it lists this node and the next few, in a ring. Any set of journals but the whole ring then
+    /// still names a node that is missing from it.
+    pub fn set_nodes(&mut self, nodes: &[String]) {
+        if nodes.len() <= MOST_NODES {
+            self.nodes = nodes.into();
+            return;
+        }
+        let (earlier, later) = nodes.split_at(nodes.partition_point(|node| *node < self.node));
+        self.nodes = later
+            .iter()
+            .chain(earlier)
+            .take(MOST_NODES)
+            .cloned()
+            .collect();
+        self.version = SECOND_VERSION;
+    }
+
     pub fn add_restart(&mut self, restart: DueRestart) {
-        self.version = VERSION_WITH_RESTARTS;
+        self.version = SECOND_VERSION;
         self.restarts.push(restart);
     }
 
@@ -128,7 +149,7 @@ impl Journal {
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Journal> {
-        let journal: Journal = json::versioned(bytes, VERSION_WITH_RESTARTS, "journal")?;
+        let journal: Journal = json::versioned(bytes, SECOND_VERSION, "journal")?;
         if !journal.has_safe_names() {
             return Err(Error::input(
                 "the journal holds a path or an identifier that kubepki would not write",
@@ -172,15 +193,6 @@ impl Journal {
         Ok(writes)
     }
 
-    /// The nodes of this change whose journals are not among `found`.
-    pub fn nodes_missing_from<'j>(&self, found: impl Iterator<Item = &'j Journal>) -> Vec<&String> {
-        let found: HashSet<_> = found.map(|journal| &journal.node).collect();
-        self.nodes
-            .iter()
-            .filter(|node| !found.contains(node))
-            .collect()
-    }
-
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.files.iter().map(|file| file.path.as_str())
     }
@@ -189,6 +201,15 @@ impl Journal {
     pub fn history_path(&self) -> String {
         format!("{HISTORY}/{}.json", self.id)
     }
+}
+
+/// The nodes that the journals of one change name, and whose own journals are not among them.
+pub(super) fn missing_nodes<'j>(
+    journals: impl Iterator<Item = &'j Journal> + Clone,
+) -> BTreeSet<&'j String> {
+    let found: HashSet<_> = journals.clone().map(|journal| &journal.node).collect();
+    let named = journals.flat_map(|journal| journal.nodes.iter());
+    named.filter(|node| !found.contains(node)).collect()
 }
 
 /// Absolute, on one line, and without `.`, `..` or doubled slashes.

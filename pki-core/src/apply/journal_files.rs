@@ -35,7 +35,7 @@ impl<'s> RecordedChanges<'s> {
     }
 }
 
-/// Each journal lists all nodes of its change. This keeps one copy of that list, however many nodes there are.
+/// A journal of version 1 lists all nodes of its change. This keeps one copy of that list, however many nodes there are.
 #[derive(Default)]
 struct SharedNodeLists(Mutex<HashMap<String, Arc<[String]>>>);
 
@@ -45,7 +45,9 @@ impl SharedNodeLists {
         let first = lists
             .entry(journal.id.clone())
             .or_insert_with(|| journal.nodes.clone());
-        journal.nodes = first.clone();
+        if journal.nodes == *first {
+            journal.nodes = first.clone();
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::journal::missing_nodes;
 use super::journal_files;
 use super::locks::Locks;
 use super::node_change::NodeChange;
@@ -105,10 +106,12 @@ fn recover_change(sources: &Sources, changes: Vec<NodeChange>) -> Result<Vec<Rec
     Ok(recoveries)
 }
 
-/// Asks the nodes of the change that have no pending journal. All of them must be among the sources.
+/// Asks the nodes that the journals name, and that have no pending journal. All of them must be among the sources.
+///
+/// Nodes without a pending journal have either all closed it, or none has. So those that are named speak for the rest.
 fn progress_of(sources: &Sources, changes: &[NodeChange], way_out: &str) -> Result<ChangeProgress> {
     let journal = &changes[0].journal;
-    let others = journal.nodes_missing_from(changes.iter().map(|change| &change.journal));
+    let others = missing_nodes(changes.iter().map(|change| &change.journal));
     if others.is_empty() {
         return Ok(ChangeProgress::Prepared);
     }

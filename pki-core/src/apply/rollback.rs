@@ -1,6 +1,7 @@
 //! Plans the undoing of the last change, from its journals.
 
 use super::confirm;
+use super::journal::missing_nodes;
 use super::journal_files::{self, NodeJournal, RecordedChanges};
 use super::objects;
 use crate::check::{CheckOptions, check};
@@ -92,7 +93,7 @@ fn require_undoable(journals: &[NodeJournal]) -> Result<()> {
             "the last change completed a CA rotation; the old CA is not brought back",
         ));
     }
-    let missing = change.nodes_missing_from(journals.iter().map(|found| &found.journal));
+    let missing = missing_nodes(journals.iter().map(|found| &found.journal));
     if !missing.is_empty() {
         return Err(Error::refused(format!(
             "the last change, {}, also touched {}; give those nodes too. If a node or its journal is gone for good, {}",

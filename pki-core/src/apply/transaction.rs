@@ -8,7 +8,6 @@
 //! or that undoing had begun; and if every node has one, the change can be finished from them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::confirm;
@@ -99,7 +98,7 @@ impl Plan {
 struct Transaction<'p> {
     plan: &'p Plan,
     id: String,
-    node_names: Arc<[String]>,
+    node_names: Vec<String>,
     /// Each node as the plan leaves it.
     planned_nodes: BTreeMap<&'p str, &'p Node>,
     writes: BTreeMap<&'p str, Vec<Write>>,
@@ -121,7 +120,7 @@ impl Transaction<'_> {
             confirm::other_files(store, &writes, planned)?;
         }
         let mut journal = Journal::new(&self.id, self.plan, name, &writes);
-        journal.nodes = self.node_names.clone();
+        journal.set_nodes(&self.node_names);
         journal.folders = missing_folders(store, &writes)?;
         for (node, restart) in self.restarts {
             if *node == name {

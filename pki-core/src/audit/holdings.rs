@@ -84,8 +84,12 @@ fn add_file<'a>(
 }
 
 impl Holding<'_> {
+    /// Every user's kubeconfig is called `config`, so that takes its whole path.
     pub fn name(&self) -> &str {
-        path::file_name(self.path)
+        match path::file_name(self.path) {
+            "config" => self.path,
+            name => name,
+        }
     }
 
     pub fn place(&self) -> String {

@@ -9,7 +9,9 @@ use super::rules::{
     self, authority, client_auth, connection, dates, identity, keys, names, problems, revocation,
     strict,
 };
-use crate::cluster::{ClientAuth, Cluster, ClusterLink, Credential, Server, Target, Trust};
+use crate::cluster::{
+    ClientAuth, Cluster, ClusterLink, Credential, Server, Target, Trust, is_localhost,
+};
 use crate::model::LinkKind;
 use crate::time::Time;
 use crate::x509::{Go, Host, Rejection, Usage, Verifier};
@@ -89,6 +91,17 @@ impl Judge<'_> {
             LinkKind::ApiserverClient => self.lacks(format_args!(
                 "the files of the control plane at {server_name}"
             )),
+            _ if self
+                .link
+                .dial
+                .as_ref()
+                .is_some_and(|dial| is_localhost(&dial.url.host)) =>
+            {
+                let node = &self.cluster.machines[self.link.client.node].name;
+                self.lacks(format_args!(
+                    "the settings of the server at {server_name} on {node}"
+                ));
+            }
             _ => self.lacks(format_args!("the files of {server_name}")),
         }
         if self.link.dial.as_ref().is_some_and(|dial| !dial.url.tls) {

@@ -325,7 +325,7 @@ fn next_expiry(cluster: &Cluster, now: Time) -> Option<Expiry> {
         if let Some(leaf) = credential.leaf()
             && (are_kubelets_verified || credential.role != Role::KubeletServer)
         {
-            ends.push((leaf.not_after(), &credential.cert));
+            ends.push((leaf, &credential.cert));
         }
     }
     // A CA file is of use for as long as any of its CAs is.
@@ -336,20 +336,20 @@ fn next_expiry(cluster: &Cluster, now: Time) -> Option<Expiry> {
         if let Some(last) = pool
             .material
             .certificates()
-            .map(Certificate::not_after)
-            .max()
+            .max_by_key(|cert| cert.not_after())
         {
             ends.push((last, pool));
         }
     }
-    ends.retain(|(end, _)| *end >= now);
-    let (not_after, file) = ends.into_iter().min_by_key(|(end, _)| *end)?;
+    ends.retain(|(cert, _)| cert.not_after() >= now);
+    let (cert, file) = ends.into_iter().min_by_key(|(cert, _)| cert.not_after())?;
     let node = cluster.node(file.node());
     Some(Expiry {
         node: node.name.to_string(),
         path: node.shown(file.path()),
         object: node.object_at(file.path()),
-        not_after,
+        common_name: cert.subject_name().common_name().into(),
+        not_after: cert.not_after(),
     })
 }
 

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::rules::{Code, Rule};
+use crate::error::{Error, Result};
+use crate::json;
 use crate::layout::Role;
 use crate::model::{LinkKind, ObjectRef, Realm, Severity};
 use crate::time::Time;
 
 /// The verdict on a cluster.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Report {
@@ -31,6 +33,7 @@ pub struct Report {
     /// What the files did not say, and was taken for granted.
     pub assumptions: Vec<String>,
     /// What was seen and left out.
+    #[serde(default)]
     pub not_judged: Vec<NotJudged>,
     /// The certificate in use that ends next.
     pub next_expiry: Option<Expiry>,
@@ -40,6 +43,19 @@ pub struct Report {
 }
 
 impl Report {
+    /// Reads what `kubepki check --format json` wrote, in this release or an earlier one.
+    ///
+    /// # Errors
+    /// If it is no such report, or names a rule or a kind of link that only a later release has.
+    pub fn from_json(json: &[u8]) -> Result<Report> {
+        let report: Report = json::printed(json, "report")?;
+        let mut indices = report.findings.iter().flat_map(|finding| &finding.links);
+        if indices.any(|index| *index >= report.links.len()) {
+            return Err(Error::input("a finding of the report points at no link"));
+        }
+        Ok(report)
+    }
+
     /// How many findings have this severity.
     pub fn count_findings(&self, severity: Severity) -> usize {
         self.findings
@@ -68,7 +84,7 @@ impl Report {
 }
 
 /// One root cause, placed on the node and file to change, however many links it breaks.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
@@ -143,7 +159,7 @@ impl Finding {
 }
 
 /// The place where a setting is written.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Setting {
@@ -156,7 +172,7 @@ pub struct Setting {
 }
 
 /// One line of evidence.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Fact {
@@ -176,7 +192,7 @@ impl Fact {
 }
 
 /// Whether a connection works. There will never be a fourth answer, and the three are ordered from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
@@ -199,7 +215,7 @@ impl std::fmt::Display for Verdict {
 }
 
 /// One connection: who dials whom.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Link {
@@ -227,7 +243,7 @@ pub struct Link {
 }
 
 /// One end of a [`Link`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct End {
@@ -245,7 +261,7 @@ pub struct End {
 }
 
 /// A unit, file, host, folder or context that was seen and left out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct NotJudged {
@@ -256,7 +272,7 @@ pub struct NotJudged {
 }
 
 /// What a node runs.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct NodeSummary {
@@ -271,7 +287,7 @@ pub struct NodeSummary {
 }
 
 /// The end of a certificate.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Expiry {
@@ -282,12 +298,15 @@ pub struct Expiry {
     /// The object and key, if it lies in one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<ObjectRef>,
+    /// Which of the file's certificates it is. Empty if it has no common name, or the first release wrote the report.
+    #[serde(default)]
+    pub common_name: String,
     /// The last instant at which it is valid.
     pub not_after: Time,
 }
 
 /// An etcd member, as the running cluster knows it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Member {
@@ -308,7 +327,7 @@ pub struct Member {
 }
 
 /// A certificate with which someone can sign in.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ClientCredential {

@@ -12,6 +12,7 @@ use super::links::{self, NodeProblem};
 use super::machine::Machine;
 use super::objects;
 use super::problem::{Problem, ProblemKind};
+use crate::layout::Manager;
 use crate::model::Location;
 use crate::snapshot::objects::Objects;
 use crate::snapshot::{Node, Snapshot, View};
@@ -76,6 +77,15 @@ impl<'s> Cluster<'s> {
     /// Set if this is the cluster of a snapshot [of objects](Snapshot::of_objects).
     pub fn objects(&self) -> Option<&'s Objects> {
         self.snapshot.nodes.first()?.objects.as_deref()
+    }
+
+    /// A system that owns the CAs, and the file that shows it.
+    pub fn manager(&self) -> Option<(&'static Manager, String)> {
+        self.machines.iter().find_map(|machine| {
+            let manager = machine.manager?;
+            let (folder, file) = manager.marker;
+            Some((manager, format!("{} has {folder}/{file}", machine.name)))
+        })
     }
 
     pub fn control_planes(&self) -> impl Iterator<Item = &Machine> {

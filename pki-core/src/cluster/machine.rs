@@ -38,10 +38,6 @@ pub(crate) struct Machine {
     pub asks_dns: bool,
     /// Its installers, the most particular first.
     pub layouts: Vec<Installer>,
-    #[cfg_attr(
-        not(feature = "live"),
-        allow(dead_code, reason = "only a rotation asks")
-    )]
     pub manager: Option<&'static Manager>,
     pub programs: Vec<Arc<Program>>,
     pub etcd: Vec<EtcdMember>,

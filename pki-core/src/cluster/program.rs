@@ -7,7 +7,7 @@ use crate::config::container::{self, PodName};
 use crate::config::path;
 use crate::config::settings::Settings;
 use crate::layout::Component;
-use crate::model::Origin;
+use crate::model::{Origin, Versions};
 use crate::x509::Go;
 
 const ETCD_CLIENT_PORT: u16 = 2379;
@@ -24,6 +24,8 @@ pub(crate) struct Program {
     pub mounts: Option<Vec<(String, String)>>,
     pub working_directory: String,
     pub version: Option<(u32, u32, u32)>,
+    /// The Go that built it, if the caller has said so.
+    pub stated_go: Option<Go>,
     pub user: Option<String>,
     /// Its settings come from an installer's table, not from the node.
     pub is_assumed: bool,
@@ -52,6 +54,7 @@ impl Program {
             mounts: None,
             working_directory: "/".into(),
             version: None,
+            stated_go: None,
             user: None,
             is_assumed: false,
         }
@@ -89,8 +92,20 @@ impl Program {
         mounts.any(|(_, source)| source == outside)
     }
 
+    pub fn take_versions(&mut self, stated: Versions) {
+        self.stated_go = stated.go_minor.map(Go);
+        self.version = self.version.or(match self.kind {
+            Component::Etcd => stated.etcd,
+            Component::EtcdClient => None,
+            _ => stated.kubernetes,
+        });
+    }
+
     /// The Go release that it was built with.
     pub fn go(&self) -> Go {
+        if let Some(go) = self.stated_go {
+            return go;
+        }
         match (self.kind, self.version) {
             (Component::Etcd | Component::EtcdClient, Some(version @ (2 | 3, ..))) => {
                 Go::of_etcd(version)

@@ -114,7 +114,7 @@ impl Machine {
     pub(super) fn read_setup(&mut self, view: &View) {
         if let Some(setup) = &view.node.setup {
             // A bundle whose setup cannot be restored is refused when it is opened.
-            self.restore(setup);
+            self.restore(setup, view.node.versions);
             return;
         }
         let found = discover::programs(view, self);

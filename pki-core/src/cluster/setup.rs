@@ -13,7 +13,7 @@ use crate::config::settings::{ConfigValue, Settings};
 use crate::config::url::Url;
 use crate::config::value::without_secrets;
 use crate::layout::{Component, LAYOUTS};
-use crate::model::{Origin, Severity};
+use crate::model::{Origin, Severity, Versions};
 use crate::snapshot::setup::{
     Setup, StoredBalancer, StoredEndpoint, StoredLaunch, StoredOrigin, StoredProblem,
     StoredProgram, StoredSetting,
@@ -216,13 +216,17 @@ fn record_origin(origin: &Origin) -> StoredOrigin {
 
 /// Whether this kubepki knows every program, rule and installer that `setup` names.
 pub(crate) fn can_restore(setup: &Setup) -> bool {
-    Machine::default().restore(setup).is_some()
+    Machine::default()
+        .restore(setup, Versions::default())
+        .is_some()
 }
 
 impl Machine {
-    pub(super) fn restore(&mut self, setup: &Setup) -> Option<()> {
-        for program in &setup.programs {
-            self.programs.push(Arc::new(restore_program(program)?));
+    pub(super) fn restore(&mut self, setup: &Setup, versions: Versions) -> Option<()> {
+        for stored in &setup.programs {
+            let mut program = restore_program(stored)?;
+            program.take_versions(versions);
+            self.programs.push(Arc::new(program));
         }
         for problem in &setup.problems {
             self.problems.push(restore_problem(problem)?);
@@ -282,6 +286,7 @@ fn restore_program(program: &StoredProgram) -> Option<Program> {
         mounts: program.mounts.clone(),
         working_directory: program.working_directory.clone(),
         version: program.version,
+        stated_go: None,
         user: program.user.clone(),
         is_assumed: program.is_assumed,
     })

@@ -1,6 +1,6 @@
 //! The cluster's CAs and keys, and which of them its nodes agree on. Each answer is worked out when first asked for.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use super::derive::Cluster;
@@ -26,6 +26,9 @@ pub(crate) struct TrustIndex<'a> {
     keys: OnceLock<HashMap<PublicKey, PrivateKey>>,
     authorities: OnceLock<Vec<Certificate>>,
     by_subject: OnceLock<HashMap<Name, Namesakes>>,
+    intermediates: OnceLock<Vec<Certificate>>,
+    /// For each leaf, the nodes that present it with its key.
+    presenting_nodes: OnceLock<HashMap<Option<Certificate>, BTreeSet<usize>>>,
 }
 
 /// The CAs of one name. A broken fleet, or a cluster's Secrets, may have thousands.
@@ -60,6 +63,8 @@ impl<'a> TrustIndex<'a> {
             keys: OnceLock::new(),
             authorities: OnceLock::new(),
             by_subject: OnceLock::new(),
+            intermediates: OnceLock::new(),
+            presenting_nodes: OnceLock::new(),
         }
     }
 
@@ -129,9 +134,9 @@ impl<'a> TrustIndex<'a> {
         self.votes().get(&domain).unwrap_or(TrustVote::EMPTY)
     }
 
-    /// The stores of all domains.
+    /// The stores of all domains in which to seek a certificate's issuer.
     pub fn stores(&self) -> impl Iterator<Item = &TrustStore> {
-        self.votes().values().flat_map(|vote| &vote.stores)
+        self.votes().values().flat_map(TrustVote::searched_stores)
     }
 
     /// The votes in which the CA file `pool` takes part.
@@ -184,11 +189,23 @@ impl<'a> TrustIndex<'a> {
         if self.cluster.machines[credential.node()].shares_key(credential.role) {
             return true;
         }
-        !self.cluster.credentials().any(|other| {
-            other.node() != credential.node()
-                && !other.has_wrong_key()
-                && other.leaf() == credential.leaf()
-        })
+        let presenting_nodes = self.presenting_nodes.get_or_init(|| {
+            let mut by_leaf: HashMap<_, BTreeSet<usize>> = HashMap::new();
+            for other in self.cluster.credentials() {
+                if !other.has_wrong_key() {
+                    by_leaf
+                        .entry(other.leaf().cloned())
+                        .or_default()
+                        .insert(other.node());
+                }
+            }
+            by_leaf
+        });
+        let nodes = presenting_nodes.get(&credential.leaf().cloned());
+        nodes
+            .into_iter()
+            .flatten()
+            .all(|node| *node == credential.node())
     }
 
     fn used_material(machine: &Machine) -> impl Iterator<Item = &Arc<Material>> {
@@ -248,6 +265,15 @@ impl<'a> TrustIndex<'a> {
                     }
                 }
             }
+            found
+        })
+    }
+
+    /// Those of the authorities that are no roots.
+    pub fn intermediates(&self) -> &[Certificate] {
+        self.intermediates.get_or_init(|| {
+            let mut found = self.authorities().to_vec();
+            found.retain(|ca| !ca.is_self_issued());
             found
         })
     }

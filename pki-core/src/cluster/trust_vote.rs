@@ -15,6 +15,8 @@ const NODE_VOTE: i64 = 720_720;
 /// The node that the operator trusts counts for this many.
 pub(super) const TRUSTED_NODE_WEIGHT: i64 = 1000;
 
+const FEW_STORES: usize = 16;
+
 /// One purpose for which certificates are trusted, such as "clients of etcd cluster 0".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct TrustDomain {
@@ -98,6 +100,15 @@ impl TrustVote {
         let stores = self.stores.iter().rev();
         let accepting = stores.filter(|store| leads_to(&store.pool, chain));
         accepting.max_by_key(|store| store.votes)
+    }
+
+    /// Where workers disagree in many ways, only the servers' stores. Trying each worker's certificate against each
+    /// other worker's CA would take quadratic time.
+    pub fn searched_stores(&self) -> impl Iterator<Item = &TrustStore> {
+        let are_few = self.stores.len() <= FEW_STORES;
+        self.stores
+            .iter()
+            .filter(move |store| are_few || store.votes.of_servers > 0)
     }
 
     /// Every CA that some store holds.

@@ -20,6 +20,7 @@ pub(crate) const SIGNS_OF_RUNNING: &[&str] = &[
 /// Applies to every node, after any installer's own table.
 pub(super) static LAYOUT: Layout = Layout {
     name: "by hand",
+    are_restarts_tried: true,
     markers: &[],
     folders: &["/etc/kubernetes", "/etc/etcd", home::REQUESTS, home::ROTATION],
     manifest_folders: &["/etc/kubernetes/manifests"],

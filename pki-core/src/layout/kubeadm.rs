@@ -63,6 +63,7 @@ pub(super) const KUBECONFIGS: &[(&str, Role)] = &[
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubeadm",
+    are_restarts_tried: true,
     markers: &[
         "{pki}/ca.crt",
         "{pki}/apiserver.crt",

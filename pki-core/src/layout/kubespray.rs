@@ -30,6 +30,7 @@ pub(super) const SUBJECTS: &[(Role, &str, &[&str])] = &[
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubespray",
+    are_restarts_tried: true,
     markers: &["{ssl}/ca.pem", "/etc/etcd.env", "/etc/kubernetes/kubelet.env"],
     variables: &[("{ssl}", "/etc/ssl/etcd/ssl")],
     folders: &["{ssl}", "/etc/calico/certs", "/etc/cilium/certs"],

@@ -1,17 +1,31 @@
 //! Systems that keep a cluster's CAs away from its nodes, and would put the old ones back after a rotation.
 
+use crate::error::Error;
+
 #[derive(Debug)]
-#[cfg_attr(
-    not(feature = "live"),
-    allow(dead_code, reason = "only a rotation asks")
-)]
 pub(crate) struct Manager {
     pub name: &'static str,
     /// A folder and a name in it that show on each of its nodes. The file is never read: it may hold secrets.
     pub marker: (&'static str, &'static str),
     /// It sets this on each Node. Unlike a file under `/run`, that outlasts a reboot.
+    #[cfg_attr(
+        not(feature = "live"),
+        expect(dead_code, reason = "only a live rotation reads Nodes")
+    )]
     pub annotation: &'static str,
     pub advice: &'static str,
+}
+
+impl Manager {
+    /// What to say after its name. `evidence` is what showed it.
+    pub fn claim(&self, evidence: &str) -> String {
+        format!("owns this cluster's CAs ({evidence}), and would put the old ones back")
+    }
+
+    pub fn refusal(&self, evidence: &str) -> Error {
+        let claim = self.claim(evidence);
+        Error::refused(format!("{} {claim}: {}", self.name, self.advice))
+    }
 }
 
 pub(crate) static MANAGERS: [Manager; 2] = [

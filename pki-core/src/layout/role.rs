@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::model::Realm;
@@ -13,7 +13,7 @@ use crate::x509::Usage;
 macro_rules! roles {
     ($($variant:ident $id:literal $meaning:literal,)*) => {
         /// What a certificate is for. It is written and parsed as its id, such as `etcd-peer`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
         #[non_exhaustive]
         pub enum Role {

@@ -65,6 +65,8 @@ pub(crate) struct Layout {
     pub backdates_leaves: bool,
     /// One unit runs the kubelet and the container runtime, so its restart may take every pod of the node along.
     pub supervises: bool,
+    /// Its way to restart has been tried on running servers, and not only read from its source.
+    pub are_restarts_tried: bool,
     pub state_file: Option<StateFile>,
     pub owner: Owner,
 }
@@ -124,6 +126,7 @@ pub(super) const EMPTY: Layout = Layout {
     separates_identities: false,
     backdates_leaves: false,
     supervises: false,
+    are_restarts_tried: false,
     state_file: None,
     owner: NO_OWNER,
 };

@@ -32,12 +32,11 @@ pub use options::{LiveOptions, Progress};
 pub use probe::endpoint::probe;
 pub use probe::report::{Attempt, Probe, ProbeStep};
 pub use restart::apply::{apply_and_restart, schedule};
-pub use restart::options::RestartOptions;
 pub use rotation::driver::rotate;
-pub use rotation::options::RotateOptions;
 pub use rotation::planning::plan_rotation;
 pub use rotation::report::RotationReport;
 pub use unattended::{RenewalOutcome, UnattendedRenewal, renew_unattended};
 
 pub use crate::holders::Holder;
-pub use crate::plan::rotate::RotationStep;
+pub use crate::plan::restart_options::RestartOptions;
+pub use crate::plan::rotate::{RotateOptions, RotationStep};

@@ -7,6 +7,7 @@ mod omission;
 mod origin;
 mod policy;
 mod severity;
+mod versions;
 
 pub(crate) use link::ClientKind;
 pub use link::{LinkKind, Realm};
@@ -17,3 +18,4 @@ pub(crate) use omission::Omission;
 pub(crate) use origin::{Origin, Position, Span};
 pub use policy::LeafPolicy;
 pub use severity::Severity;
+pub use versions::Versions;

@@ -43,7 +43,7 @@ pub struct Plan {
 }
 
 /// What a [`Plan`] is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -92,7 +92,7 @@ pub(crate) struct RollbackInfo {
 }
 
 /// Something that a person does once the files are in place.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Instruction {
@@ -105,7 +105,7 @@ pub struct Instruction {
 }
 
 /// One file of a [`Plan`].
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Change {
@@ -123,7 +123,7 @@ pub struct Change {
 }
 
 /// A certificate request for a CA whose key is elsewhere.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct SigningRequest {
@@ -140,7 +140,7 @@ pub struct SigningRequest {
 }
 
 /// A change that a [`Plan`] leaves out, because it could make things worse.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RefusedEdit {

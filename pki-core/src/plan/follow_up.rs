@@ -40,6 +40,25 @@ pub(super) fn notes(before: &Cluster, after: &Cluster, plan: &Plan) -> BTreeSet<
     notes
 }
 
+/// Warns of restarts on nodes whose installer is known only from its source.
+pub(super) fn untried_restarts(cluster: &Cluster, plan: &Plan) -> BTreeSet<String> {
+    let restarted: BTreeSet<&str> = plan.restarts.iter().map(|restart| &*restart.node).collect();
+    let mut notes = BTreeSet::new();
+    for machine in &cluster.machines {
+        if restarted.contains(&*machine.name)
+            && let Some(installer) = machine.layouts.first()
+            && !installer.are_restarts_tried
+        {
+            notes.insert(format!(
+                "kubepki knows {} from its source, and these restarts were never tried on a cluster that it made; \
+                 watch the first node",
+                installer.name
+            ));
+        }
+    }
+    notes
+}
+
 struct ReissuedLeaf<'a> {
     machine: &'a Machine,
     role: Role,

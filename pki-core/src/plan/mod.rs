@@ -22,11 +22,9 @@ pub(crate) mod readers;
 mod recorded;
 mod renew;
 mod repair;
+#[cfg(feature = "live")]
+pub(crate) mod restart_options;
 mod restarts;
-#[cfg_attr(
-    not(feature = "live"),
-    expect(dead_code, reason = "only a live rotation takes the steps one by one")
-)]
 pub(crate) mod rotate;
 #[cfg_attr(
     not(feature = "live"),
@@ -34,6 +32,7 @@ pub(crate) mod rotate;
 )]
 pub(crate) mod schedule;
 mod sign;
+mod summary;
 mod supplied;
 pub(crate) mod unseen;
 mod working_copy;
@@ -51,8 +50,10 @@ pub use readdress::{ReaddressOptions, readdress};
 pub use renew::{RenewOptions, renew};
 pub use repair::{RepairOptions, repair};
 pub use restarts::{Restart, Wave};
+pub use rotate::{RotateOptions, RotationStep, rotate_ca};
 pub use sign::{SignedRequest, sign_request};
-#[cfg(feature = "live")]
+pub use summary::PlanSummary;
+#[cfg(all(test, feature = "live"))]
 pub(crate) use supplied::NewCa;
 pub use supplied::{AuthorityRequest, SuppliedAuthority};
 pub(crate) use write::{FileState, Write};

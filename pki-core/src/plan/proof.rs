@@ -184,6 +184,7 @@ fn add_restarts(before: &Cluster, after: &Cluster, plan: &mut Plan) {
         }
     }
     plan.set_waves(table.waves());
+    plan.notes.extend(follow_up::untried_restarts(after, plan));
 }
 
 /// The differences between two snapshots. It leaves the plan's `after` to the caller.

@@ -1,12 +1,12 @@
 //! Restarts, as a plan shows them.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::schedule::Cost;
 use crate::model::ObjectRef;
 
 /// A component that must restart.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Restart {
@@ -22,7 +22,7 @@ pub struct Restart {
 }
 
 /// Restarts that are finished, and healthy, before the next begin.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "unstable", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Wave {

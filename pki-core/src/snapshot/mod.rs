@@ -65,6 +65,12 @@ impl Snapshot {
         })
     }
 
+    /// Each file that was read, as the node and the path that [`Snapshot::expose_file`] takes.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        let nodes = self.nodes.iter().chain(&self.objects);
+        nodes.flat_map(|node| node.present().map(|(path, _)| (&*node.name, &**path)))
+    }
+
     /// The content of a file that was read, by the path that its node uses. It may hold a private key.
     pub fn expose_file(&self, node: &str, path: &str) -> Option<&[u8]> {
         let named = self

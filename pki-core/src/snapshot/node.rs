@@ -10,7 +10,7 @@ use super::entry::{Entry, File, Stat};
 use super::objects::Objects;
 use super::setup::Setup;
 use crate::config::path;
-use crate::model::{ObjectName, ObjectRef, Omission};
+use crate::model::{ObjectName, ObjectRef, Omission, Versions};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
@@ -23,6 +23,7 @@ pub(crate) struct Node {
     /// Where its loose files are. A node that was given as a whole has none.
     pub mounts: Vec<PathMapping>,
     pub facts: Facts,
+    pub versions: Versions,
     /// In a bundle, this stands for the node's configuration, whose text is left out.
     pub setup: Option<Arc<Setup>>,
     /// Set if it is no machine, and its files are the keys of Kubernetes objects.

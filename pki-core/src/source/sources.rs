@@ -19,7 +19,7 @@ use crate::cluster::objects::Inventory;
 use crate::config::kubeadm::Topology;
 use crate::config::objects::stream;
 use crate::error::{Error, Result};
-use crate::model::Omission;
+use crate::model::{Omission, Versions};
 use crate::parallel;
 use crate::snapshot::{Facts, Interner, Node, Snapshot};
 use crate::store::api::Api;
@@ -53,6 +53,7 @@ pub struct Sources {
     commands: Vec<PastedCommand>,
     has_state_file: bool,
     topology: Topology,
+    versions: Versions,
     signers: Vec<Authority>,
     omissions: Vec<Omission>,
     /// The hosts of inventories that are in no group of a cluster.
@@ -257,6 +258,11 @@ impl Sources {
         self.topology = topology;
     }
 
+    /// States which releases the nodes run, for programs whose files do not say.
+    pub fn set_versions(&mut self, versions: Versions) {
+        self.versions = versions;
+    }
+
     /// Lets every plan sign as this CA, so that its key can stay in an HSM or in Vault. A plan signs as it is made.
     ///
     /// ```no_run
@@ -388,7 +394,7 @@ impl Sources {
         let remote_done = AtomicUsize::new(0);
         let gather_one = |store: &&NodeStore| {
             // Reading the machine asks for every file that matters. What it concludes is not needed yet.
-            let node = store.gather(&interner, &|view| {
+            let node = store.gather(&interner, self.versions, &|view| {
                 Machine::read(view, 0, &self.topology);
             });
             if store.is_remote()

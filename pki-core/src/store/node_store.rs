@@ -8,7 +8,7 @@ use super::op::Op;
 use super::script::{self, ScriptOutput};
 use crate::config::path;
 use crate::error::{Error, Result};
-use crate::model::Omission;
+use crate::model::{Omission, Versions};
 use crate::snapshot::{Entry, Facts, Fetched, Interner, Node, Stat, View, Want};
 
 /// Asked before each step of a change. Tests make a chosen step fail by answering true.
@@ -43,8 +43,9 @@ impl NodeStore {
     }
 
     /// The node with all that `explore` asks for. One that cannot be reached has no files, and says why in its facts.
-    pub fn gather(&self, interner: &Interner, explore: &dyn Fn(&View)) -> Node {
+    pub fn gather(&self, interner: &Interner, versions: Versions, explore: &dyn Fn(&View)) -> Node {
         let mut node = self.unread_node();
+        node.versions = versions;
         let mut fetched = match self.store.gather(&mut node, interner, explore) {
             Ok(fetched) => fetched,
             Err(error) => {
@@ -330,12 +331,15 @@ mod tests {
             in_tree: "/copy".into(),
         }];
         let store = ReadOnlyStore::new(Arc::new(tree), mounts);
-        let node =
-            NodeStore::new("cp1", Facts::default(), store).gather(&Interner::default(), &|view| {
+        let node = NodeStore::new("cp1", Facts::default(), store).gather(
+            &Interner::default(),
+            Versions::default(),
+            &|view| {
                 for path in ["/pki/ca.crt", "/pki/ca.key", "/pki/peer.crt"] {
                     view.entry(path);
                 }
-            });
+            },
+        );
         let paths: Vec<&str> = node.files.keys().map(|path| &**path).collect();
         assert_eq!(paths, ["/pki/ca.crt", "/pki/ca.key"]);
         assert!(matches!(node.entry("/pki/ca.key"), Entry::Unseen));

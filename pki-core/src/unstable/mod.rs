@@ -14,15 +14,16 @@ use crate::cluster::{Cluster, Machine, Program};
 use crate::config::kubeadm::Topology;
 pub use crate::config::objects::values::webhook_of;
 use crate::error::Error;
+pub use crate::json::SCHEMA_VERSION;
 use crate::layout::{Component, EVERY_MEMBER, Role};
 use crate::list::ListedCertificate;
 use crate::model::Realm;
 use crate::plan::{NewCluster, Plan, RenewOptions};
+pub use crate::render::{credentials, escape, finding_group, page, plan, report, summary, words};
 use crate::snapshot::Snapshot;
 use crate::source::{Sources, inventory_hosts};
 use crate::store::NodeStore;
 use crate::text::join;
-pub use crate::text::{count, first_of};
 use crate::time::Time;
 use crate::x509::{Certificate, Go, Host, Material, Usage, Verifier};
 
@@ -35,11 +36,6 @@ const LEFT_OUT_SETTINGS: [&str; 6] = [
     "initial-cluster",
     "initial-advertise-peer-urls",
 ];
-
-/// `time` as seen from `now`, as findings word it.
-pub fn relative(time: Time, now: Time) -> String {
-    time.relative_to(now)
-}
 
 /// Whether it is a serving certificate that a kubelet made for itself, under a CA that it named `NODE-ca@TIME`.
 pub fn is_signed_by_its_kubelet(listed: &ListedCertificate) -> bool {

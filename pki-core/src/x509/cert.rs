@@ -126,14 +126,15 @@ impl Certificate {
         &self.0.tbs.serial
     }
 
-    /// In decimal, as Kubernetes logs it.
-    pub(crate) fn serial_number(&self) -> String {
+    /// Its serial number in decimal, as Kubernetes logs it.
+    pub fn serial_number(&self) -> String {
         let serial = self.serial();
         let shown = &serial[..serial.len().min(MAX_SERIAL_BYTES)];
         BigInt::from_signed_bytes_be(shown).to_string()
     }
 
-    pub(crate) fn fingerprint(&self) -> String {
+    /// The SHA-256 of its DER, in lower-case hexadecimal.
+    pub fn fingerprint(&self) -> String {
         text::hex(&sha256(self.der()), "")
     }
 
@@ -152,7 +153,9 @@ impl Certificate {
         self.extensions().allows(usage)
     }
 
-    pub(crate) fn usage_names(&self) -> Vec<String> {
+    /// Its extended key usages: `serverAuth`, `clientAuth`, `any`, or a dotted identifier. If there are none, Go
+    /// allows every usage.
+    pub fn usage_names(&self) -> Vec<String> {
         self.extensions()
             .usages
             .iter()
@@ -166,7 +169,8 @@ impl Certificate {
         is_ca && self.extensions().key_may_sign_certificates()
     }
 
-    pub(crate) fn signature_algorithm(&self) -> String {
+    /// The name of the algorithm with which its issuer signed it.
+    pub fn signature_algorithm(&self) -> String {
         match SignedData::split(self.der()) {
             Some(signed) => signed.algorithm_name(),
             None => String::new(),

@@ -9,7 +9,7 @@ use pki_core::{ClientCredential, ListedCertificate, Report, Severity, Verdict};
 
 use super::escape::printable_in_markup;
 use super::graph::Graph;
-use super::report::Verbosity;
+use super::page::Verbosity;
 use super::words::count;
 use super::{credentials, summary};
 

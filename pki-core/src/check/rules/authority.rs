@@ -282,8 +282,8 @@ impl Dispute<'_> {
         let Some(top) = self.chain.last() else {
             return false;
         };
-        let mut issuers = self.context.trust_index.issuers_of(top);
-        issuers.any(|ca| !ca.is_self_issued() && leads_to(&self.trusted, slice::from_ref(ca)))
+        let mut intermediates = self.context.trust_index.intermediates().iter();
+        intermediates.any(|ca| top.is_issued_by(ca) && leads_to(&self.trusted, slice::from_ref(ca)))
     }
 
     /// The CA that the chain leads to, if that is trusted for any purpose, and a file that holds it.

@@ -34,7 +34,7 @@ impl RuleDefinition for Superuser {
         ends or its CA is replaced.";
     const LOGS: &str = "nothing";
     const FIX: &str = "Delete it where it is not needed, and give people a group that RBAC binds. If a stranger may have its \
-        key, only `kubepki rotate-ca` shuts them out.";
+        key, only `kubepki rotate-ca --compromised` shuts them out.";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]

@@ -35,6 +35,7 @@ const CLIENT_FILE: KeyMap = &[("clientConnection.kubeconfig", "kubeconfig")];
 impl Program {
     /// Before the call, its settings are its flags alone. Returns what is wrong with the rest.
     pub(super) fn resolve(&mut self, variables: &Settings, view: &View) -> Vec<Problem> {
+        self.take_versions(view.node.versions);
         let mut flags = std::mem::take(&mut self.settings);
         let refusal = refusals::of_command_line(self.kind, &flags);
         flags.slips.clear();

@@ -12,6 +12,7 @@ use crate::cluster::links::is_localhost;
 use crate::cluster::machine::{ApiServer, EtcdClient, EtcdMember, Machine};
 use crate::cluster::server::Server;
 use crate::config::url::Url;
+use crate::model::Versions;
 use crate::model::{ClientKind, LinkKind, ObjectName, Origin};
 use crate::snapshot::objects::Pod;
 
@@ -60,7 +61,7 @@ fn read_pods<'a>(linker: &mut Linker<'a>) -> Vec<PodMachine<'a>> {
             name: pod.name.name.as_str().into(),
             ..Machine::default()
         };
-        machine.restore(setup);
+        machine.restore(setup, Versions::default());
         for program in machine.programs.clone() {
             machine.add_program(&program, &mut linker.opener);
         }

@@ -94,7 +94,7 @@ impl<'a> EtcdAnswers<'a> {
                 .collect();
             match self.find_given(&listed.name, &peer_urls) {
                 Some(given) => findings.extend(self.wrong_peer_url(given, listed, &peer_urls)),
-                None => findings.push(member_not_given(listed, &peer_urls)),
+                None => findings.push(member_not_given(self.cluster, listed, &peer_urls)),
             }
         }
         for answer in &self.answers {
@@ -200,14 +200,55 @@ fn admitted_dialler<'a>(connector: &Connector<'a>, member: &EtcdMember) -> Optio
     None
 }
 
-fn member_not_given(listed: &Member, peer_urls: &[Url]) -> Finding {
-    let message = format!(
-        "etcd has a member at {} that is not among the nodes given",
-        some_of(peer_urls)
-    );
+fn member_not_given(cluster: &Cluster, listed: &Member, peer_urls: &[Url]) -> Finding {
+    let urls = some_of(peer_urls);
+    let mut machines = cluster.machines.iter();
+    let host = machines.find(|machine| {
+        peer_urls
+            .iter()
+            .any(|url| machine.names.contains(&url.host))
+    });
+    let (message, fix) = match host {
+        Some(machine) => (
+            format!(
+                "etcd has a member at {urls}, and kubepki finds nothing on {} that starts it",
+                machine.name
+            ),
+            "start it from a unit or a static pod; `etcdctl member remove` it only if it is gone",
+        ),
+        None => (
+            format!("etcd has a member at {urls} that is not among the nodes given"),
+            "give that node too, or `etcdctl member remove` it if it is gone",
+        ),
+    };
     Finding {
         severity: Severity::Info,
-        fix: "give that node too, or `etcdctl member remove` it if it is gone".into(),
+        fix: fix.into(),
         ..Finding::new(Unreachable::MemberNotGiven, &listed.name, message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture;
+
+    #[test]
+    fn a_member_on_a_given_node_is_not_called_missing() {
+        let snapshot = fixture::kubeadm(1).sources().read().unwrap();
+        let cluster = Cluster::derive(&snapshot);
+        let listed = Member {
+            name: "new".into(),
+            id: "1".into(),
+            cluster_id: "2".into(),
+            peer_urls: Vec::new(),
+            client_urls: Vec::new(),
+            version: None,
+            is_leader: false,
+        };
+        let message =
+            |url| member_not_given(&cluster, &listed, &[Url::parse(url).unwrap()]).message;
+        assert!(message("https://10.88.0.11:2480").ends_with("nothing on cp1 that starts it"));
+        assert!(message("https://10.88.0.99:2380").ends_with("not among the nodes given"));
     }
 }

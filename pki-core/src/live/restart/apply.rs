@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::moved::MoveFollower;
-use super::options::RestartOptions;
 use super::restarter::Restarter;
 use super::running::RunningCluster;
 use super::silence::ExpectedSilences;
@@ -18,6 +17,7 @@ use crate::live::dial::connector::Connector;
 use crate::live::health::observer::Observer;
 use crate::live::objects::roll::Roller;
 use crate::live::options::LiveOptions;
+use crate::plan::restart_options::RestartOptions;
 use crate::plan::schedule::{self, ClusterState, Need};
 use crate::plan::{Operation, Plan, Write};
 use crate::snapshot::{Node, Snapshot};

@@ -5,7 +5,6 @@
 
 pub(super) mod apply;
 mod moved;
-pub(super) mod options;
 mod preflight;
 mod process;
 mod restarter;

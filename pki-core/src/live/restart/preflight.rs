@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::options::RestartOptions;
 use super::running::RunningCluster;
 use crate::cluster::{Launch, Machine, ProblemKind};
 use crate::error::{Error, Result};
 use crate::layout::Component;
 use crate::plan::Plan;
+use crate::plan::restart_options::RestartOptions;
 use crate::plan::schedule::{Cost, Health, schedule};
 
 const WOULD_LOSE_QUORUM: &str = "too few other voting members serve, and etcd would lose its quorum, as it does without one of two members; bring back any that are down, or apply without --restart and restart it when a pause suits you";

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::options::RestartOptions;
 use super::process::{CommandEnd, Signal};
 use super::running::RunningCluster;
 use super::wait::{timed_out, wait_until};
@@ -12,6 +11,7 @@ use crate::cluster::Launch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Component;
 use crate::live::options::LiveOptions;
+use crate::plan::restart_options::RestartOptions;
 use crate::plan::schedule::{ClusterState, Health, Need};
 use crate::text::{join, shell_word};
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::options::RestartOptions;
 use super::process::ProcessControl;
 use crate::check::judge;
 use crate::check::{Analysis, CheckOptions, Verdict};
@@ -17,6 +16,7 @@ use crate::live::health::quorum::ObservedMember;
 use crate::model::LinkKind;
 use crate::plan::Write;
 use crate::plan::process_table::ProcessTable;
+use crate::plan::restart_options::RestartOptions;
 use crate::plan::schedule::{ClusterState, EtcdCluster, Need, Process};
 use crate::time::Time;
 

@@ -1,7 +1,5 @@
 //! The loop of a rotation: plan a step, apply it, restart, check, and only then go on.
 
-use super::options::RotateOptions;
-use super::planning::prepare;
 use super::preconditions::Preconditions;
 use super::report::RotationReport;
 use super::{checkpoint, etcd_snapshot};
@@ -16,6 +14,7 @@ use crate::live::dial::connector::Connector;
 use crate::live::options::LiveOptions;
 use crate::live::restart::apply::Rollout;
 use crate::model::Severity;
+use crate::plan::rotate::{RotateOptions, prepare};
 use crate::plan::rotate::{Rotation, RotationStep};
 use crate::plan::{Operation, Plan, Write};
 use crate::snapshot::Snapshot;
@@ -54,7 +53,7 @@ pub fn rotate(
     }
     let snapshot = sources.read_nodes()?;
     // This proves every step before the first is taken.
-    let prepared = prepare(&snapshot, options)?;
+    let prepared = prepare(&snapshot, options, Time::now())?;
     let driver = RotationDriver {
         sources,
         options,
@@ -157,7 +156,7 @@ impl RotationDriver<'_> {
             .apply(self.sources)?;
         report.add_note(
             "kubeconfigs in people's hands, and clients outside these nodes, need the new CA and new \
-             certificates: `kubepki issue --user`"
+             certificates: copy admin.conf again, and repeat each `kubepki issue --user` or `--client`"
                 .into(),
         );
         report.finished = true;

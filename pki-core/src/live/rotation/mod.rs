@@ -10,7 +10,6 @@ mod coverage;
 pub(super) mod driver;
 mod etcd_snapshot;
 mod nodes;
-pub(super) mod options;
 mod owner;
 pub(super) mod planning;
 mod preconditions;

@@ -2,37 +2,40 @@
 
 use crate::cluster::Cluster;
 use crate::config::objects::json;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::holders::Holder;
 use crate::layout::{MANAGERS, Manager};
 use crate::live::admin_api::{AdminApi, nodes};
 
 pub(super) fn require_none(cluster: &Cluster, api: Option<&AdminApi>) -> Result<()> {
-    match find(cluster, api)? {
-        Some(owner) => Err(Error::refused(format!(
-            "{} {}: {}",
-            owner.place, owner.message, owner.fix
-        ))),
+    match find_manager(cluster, api)? {
+        Some((manager, evidence)) => Err(manager.refusal(&evidence)),
         None => Ok(()),
     }
 }
 
-/// Without `api`, only the nodes' files can show an owner.
 pub(super) fn find(cluster: &Cluster, api: Option<&AdminApi>) -> Result<Option<Holder>> {
-    for machine in &cluster.machines {
-        if let Some(manager) = machine.manager {
-            let (folder, file) = manager.marker;
-            let evidence = format!("{} has {folder}/{file}", machine.name);
-            return Ok(Some(as_holder(manager, &evidence)));
-        }
-    }
-    match api {
-        Some(api) => find_by_annotation(api),
-        None => Ok(None),
+    Ok(
+        find_manager(cluster, api)?.map(|(manager, evidence)| Holder {
+            place: manager.name.into(),
+            message: manager.claim(&evidence),
+            fix: manager.advice.into(),
+        }),
+    )
+}
+
+/// With what showed it. Without `api`, only the nodes' files can.
+fn find_manager(
+    cluster: &Cluster,
+    api: Option<&AdminApi>,
+) -> Result<Option<(&'static Manager, String)>> {
+    match (cluster.manager(), api) {
+        (None, Some(api)) => find_by_annotation(api),
+        (found, _) => Ok(found),
     }
 }
 
-fn find_by_annotation(api: &AdminApi) -> Result<Option<Holder>> {
+fn find_by_annotation(api: &AdminApi) -> Result<Option<(&'static Manager, String)>> {
     let mut owner = None;
     api.list(nodes(), |node| {
         let annotations = &node["metadata"]["annotations"];
@@ -46,16 +49,8 @@ fn find_by_annotation(api: &AdminApi) -> Result<Option<Holder>> {
                 json::name(node),
                 manager.annotation
             );
-            owner = Some(as_holder(manager, &evidence));
+            owner = Some((manager, evidence));
         }
     })?;
     Ok(owner)
-}
-
-fn as_holder(manager: &Manager, evidence: &str) -> Holder {
-    Holder {
-        place: manager.name.into(),
-        message: format!("owns this cluster's CAs ({evidence}), and would put the old ones back"),
-        fix: manager.advice.into(),
-    }
 }

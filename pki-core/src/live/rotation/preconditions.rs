@@ -1,7 +1,6 @@
 //! What comes before each step of a rotation: it must see the whole cluster, and cut nobody off.
 
 use super::config_maps::PodTrust;
-use super::options::RotateOptions;
 use super::report::RotationReport;
 use super::workloads::PodReplacer;
 use super::{cleanup, coverage, owner, search, tokens};
@@ -11,6 +10,7 @@ use crate::live::admin_api::AdminApi;
 use crate::live::dial::connector::Connector;
 use crate::live::objects::waiter::Waiter;
 use crate::live::options::LiveOptions;
+use crate::plan::rotate::RotateOptions;
 use crate::plan::rotate::{Rotation, RotationStep};
 
 const BY_HAND: &str = "kubepki cannot read the cluster, so it has not looked at Secrets, ConfigMaps or pods: update those \

@@ -43,12 +43,22 @@ impl Joining<'_> {
         plan.instructions.push(Instruction {
             node: self.name.into(),
             purpose: format!(
-                "once its files are in place and its data folder is empty, start etcd with these flags, and any tuning \
-                 that {} has",
+                "once its files are in place and its data folder is empty, start etcd from a unit or a static pod, with \
+                 these flags and any tuning that {} has",
                 self.machine().name
             ),
             lines: command_line(&flags),
         });
+        for peer in leaving
+            .iter()
+            .filter(|peer| !peer.urls.contains(&self.peer_url()))
+        {
+            plan.notes.push(format!(
+                "afterwards, point each client of {} at another member, such as an API server by its --etcd-servers, \
+                 and update your inventory",
+                peer.name
+            ));
+        }
         if self.options.members.is_empty() {
             plan.notes.push(
                 "no running member was asked, so the list of members comes from the settings"

@@ -165,8 +165,7 @@ pub(in crate::plan) fn rebuild(
 }
 
 /// Fails unless the cluster can take a rotation.
-#[cfg(feature = "live")]
-pub(crate) fn require_fit(analysis: &Analysis) -> Result<()> {
+pub(super) fn require_fit(analysis: &Analysis) -> Result<()> {
     let cluster = analysis.cluster();
     crate::plan::clusters::require_one(cluster, "a rotation")?;
     require_servers(cluster, "a rotation")?;

@@ -1,20 +1,24 @@
 //! A report as text, for a tired operator: the verdict, the cause, one command.
 
-use pki_core::{ClientCredential, Link, Member, Report, Severity};
-
 use super::finding_group::{self, FindingGroup};
-use super::page::{BAD, BOLD, DIM, DOUBT, GOOD, PLAIN, Page, TableRow, verdict_style};
+use super::page::{BAD, BOLD, DIM, DOUBT, GOOD, PLAIN, Page, TableRow, Verbosity, verdict_style};
 use super::words::{count, describe_link, place_of};
 use super::{credentials, summary};
+use crate::check::{ClientCredential, Link, Member, Report};
+use crate::model::Severity;
 
 const MOST_LINKS: usize = 3;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verbosity {
-    /// Alike findings are shown as one.
-    Folded,
-    /// Every finding, and every connection.
-    Full,
+impl Report {
+    /// What `kubepki check` prints, without colour. It is for people, and its wording and layout may change.
+    ///
+    /// `repair` is shown as the fix of each finding that [`repair`](crate::repair) can mend, so give the command by
+    /// which your users do that.
+    pub fn to_text(&self, repair: &str) -> String {
+        let mut page = Page::plain();
+        write(&mut page, self, repair, Verbosity::Folded);
+        page.into_text()
+    }
 }
 
 /// `repair` is the command that repairs the report's sources.

@@ -1,19 +1,28 @@
 //! A plan, as text.
 
-use pki_core::{Operation, Plan, Restart};
-
 use super::finding_group;
 use super::page::{BAD, BOLD, DOUBT, Page};
 use super::words::{
     count, describe_link, first_of, place, place_of, rest_in_json, restarts_by_component,
 };
+use crate::plan::{Operation, Plan, Restart};
 
 const MOST_CHANGES: usize = 60;
 const MOST_HEALED_LINKS: usize = 4;
 const MOST_WAVES: usize = 12;
 
+impl Plan {
+    /// What `kubepki` prints of a plan, without colour. It is for people, and its wording and layout may change.
+    pub fn to_text(&self) -> String {
+        render_on(Page::plain(), self)
+    }
+}
+
 pub fn render(plan: &Plan) -> String {
-    let mut page = Page::default();
+    render_on(Page::default(), plan)
+}
+
+fn render_on(mut page: Page, plan: &Plan) -> String {
     write_changes(&mut page, plan);
     if !plan.is_empty() || !plan.waves().is_empty() {
         page.heading(BOLD, "Altogether");

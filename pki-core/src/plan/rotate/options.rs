@@ -1,9 +1,10 @@
 //! The user's choices for a rotation.
 
-use crate::live::restart::options::RestartOptions;
+use super::rotation::RotationStep;
 use crate::model::{LeafPolicy, Realm};
-use crate::plan::SuppliedAuthority;
-use crate::plan::rotate::RotationStep;
+#[cfg(feature = "live")]
+use crate::plan::restart_options::RestartOptions;
+use crate::plan::supplied::SuppliedAuthority;
 use crate::x509::{Certificate, PrivateKey};
 
 /// What to rotate. A rotation that is under way keeps the choices with which it began.
@@ -20,10 +21,13 @@ pub struct RotateOptions {
     /// Replace the service-account key and the key of every leaf under these CAs, and take identities from roles.
     pub compromised: bool,
     /// Go on although a node was not given, the API cannot be read, or something still needs the old CA or token key.
+    #[cfg(feature = "live")]
     pub force: bool,
     /// How to restart.
+    #[cfg(feature = "live")]
     pub restart: RestartOptions,
     /// Replace the pods that a step would cut off, within their disruption budgets. Otherwise they stop the rotation.
+    #[cfg(feature = "live")]
     pub restart_workloads: bool,
     /// New leaves follow this.
     pub policy: LeafPolicy,
@@ -37,8 +41,11 @@ impl Default for RotateOptions {
             until: None,
             service_account: false,
             compromised: false,
+            #[cfg(feature = "live")]
             force: false,
+            #[cfg(feature = "live")]
             restart: RestartOptions::default(),
+            #[cfg(feature = "live")]
             restart_workloads: false,
             policy: LeafPolicy::default(),
         }
@@ -56,7 +63,7 @@ impl RotateOptions {
         self.successors.push(authority);
     }
 
-    pub(super) fn pauses_before(&self, step: RotationStep) -> bool {
+    pub(crate) fn pauses_before(&self, step: RotationStep) -> bool {
         self.until.is_some_and(|last| step > last)
     }
 

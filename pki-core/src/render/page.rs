@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
-use pki_core::{Fact, Finding, Severity, Verdict};
 use textwrap::core::display_width;
 
 use super::escape::printable;
+use crate::check::{Fact, Finding, Verdict};
+use crate::model::Severity;
 
 const WIDTH: usize = 100;
 const LABEL_WIDTH: usize = 13;
@@ -33,8 +34,16 @@ fn severity_style(severity: Severity) -> Style {
     match severity {
         Severity::Error => BAD,
         Severity::Warning => DOUBT,
-        _ => BOLD,
+        Severity::Info => BOLD,
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verbosity {
+    /// Alike findings are shown as one.
+    Folded,
+    /// Every finding, and every connection.
+    Full,
 }
 
 pub struct TableRow {
@@ -45,15 +54,29 @@ pub struct TableRow {
 #[derive(Default)]
 pub struct Page {
     text: String,
+    is_plain: bool,
 }
 
 impl Page {
+    /// A page that leaves every style out.
+    pub fn plain() -> Page {
+        Page {
+            is_plain: true,
+            ..Page::default()
+        }
+    }
+
+    fn shown(&self, style: Style) -> Style {
+        if self.is_plain { PLAIN } else { style }
+    }
+
     pub fn into_text(self) -> String {
         self.text
     }
 
     /// `lead` in its style, then `text`, whose further lines are indented by `indent`.
     pub fn line(&mut self, style: Style, lead: &str, text: &str, indent: usize) {
+        let style = self.shown(style);
         let lead = printable(lead);
         // The text is wrapped behind as many spaces as the lead is wide, and the lead then takes their place.
         let room_for_lead = " ".repeat(display_width(&lead));
@@ -118,9 +141,10 @@ impl Page {
 
     /// Never wrapped, so that it can be copied.
     pub fn command(&mut self, label: &str, command: &str) {
+        let (dim, bold) = (self.shown(DIM), self.shown(BOLD));
         let _ = writeln!(
             self.text,
-            "{DIM}  {:LABEL_WIDTH$} {DIM:#}{BOLD}{}{BOLD:#}",
+            "{dim}  {:LABEL_WIDTH$} {dim:#}{bold}{}{bold:#}",
             printable(label),
             printable(command)
         );
@@ -187,17 +211,13 @@ fn column_widths(rows: &[TableRow]) -> Vec<usize> {
 mod tests {
     use super::*;
 
-    fn plain(page: Page) -> String {
-        anstream::adapter::strip_str(&page.into_text()).to_string()
-    }
-
     #[test]
     fn a_command_moves_whole_to_the_next_line() {
         let long_word = "x".repeat(70);
-        let mut page = Page::default();
+        let mut page = Page::plain();
         page.fact("fix", &format!("{long_word} `kubepki repair --apply`"));
         assert_eq!(
-            plain(page),
+            page.into_text(),
             format!("  fix           {long_word}\n                `kubepki repair --apply`\n")
         );
     }
@@ -208,11 +228,11 @@ mod tests {
             style: PLAIN,
             cells: cells.map(String::from).into(),
         };
-        let mut page = Page::default();
+        let mut page = Page::plain();
         page.gap();
         page.table(&[row(["a", "1"]), row(["long", "2"])]);
         page.gap();
         page.gap();
-        assert_eq!(plain(page), "  a     1\n  long  2\n\n");
+        assert_eq!(page.into_text(), "  a     1\n  long  2\n\n");
     }
 }

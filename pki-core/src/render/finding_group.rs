@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pki_core::{Fact, Finding, Link, Report};
-
 use super::words::{count, describe_link, first_of, place_of};
+use crate::check::{Fact, Finding, Link, Report};
 
 const MOST_FILES: usize = 12;
 const MOST_EVIDENCE: usize = 10;
@@ -148,7 +147,7 @@ impl<'r> FindingGroup<'r> {
         for finding in std::iter::once(&self.first).chain(&self.others) {
             for index in &finding.links {
                 if seen.insert(*index) {
-                    links.push(&report.links[*index]);
+                    links.extend(report.links.get(*index));
                 }
             }
         }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pki_core::{ClientCredential, Realm};
-
-use super::report::Verbosity;
+use super::page::Verbosity;
 use super::words::{file_name, first_of, place};
+use crate::check::ClientCredential;
+use crate::model::Realm;
 
 pub const HEADINGS: [&str; 5] = ["Admitted by", "User", "Groups", "Until", "Where"];
 const MOST_NODES: usize = 3;
@@ -68,7 +68,7 @@ pub fn server_name(realm: Realm) -> &'static str {
     match realm {
         Realm::Etcd => "etcd",
         Realm::FrontProxy => "front proxy",
-        _ => "API",
+        Realm::Kubernetes => "API",
     }
 }
 

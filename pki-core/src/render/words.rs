@@ -1,8 +1,16 @@
 //! Small pieces of wording that the formats share.
 
-use pki_core::unstable::webhook_of;
-pub use pki_core::unstable::{count, first_of, relative};
-use pki_core::{End, Finding, Link, ObjectRef, Restart};
+use crate::check::{End, Finding, Link};
+use crate::config::objects::values::webhook_of;
+use crate::model::ObjectRef;
+use crate::plan::Restart;
+pub use crate::text::{count, first_of};
+use crate::time::Time;
+
+/// `time` as seen from `now`, as findings word it.
+pub fn relative(time: Time, now: Time) -> String {
+    time.relative_to(now)
+}
 
 /// `node:path`, or the node alone. An object speaks for itself, since a run has those of one cluster only.
 pub fn place(node: &str, path: Option<&str>, object: Option<&ObjectRef>) -> String {

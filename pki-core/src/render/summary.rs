@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pki_core::{Report, Severity, Verdict};
-
 use super::words::{count, file_name, first_of, relative, rest_in_json};
+use crate::check::{Report, Verdict};
+use crate::model::Severity;
 
 const MOST_REASONS: usize = 8;
 
@@ -42,10 +42,13 @@ pub fn next_expiry(report: &Report) -> String {
     let Some(next) = &report.next_expiry else {
         return String::new();
     };
-    let what = match &next.object {
+    let mut what = match &next.object {
         Some(object) => object.to_string(),
         None => format!("{} on {}", file_name(&next.path), next.node),
     };
+    if !next.common_name.is_empty() {
+        what = format!("CN={} in {what}", next.common_name);
+    }
     format!(
         " Next expiry: {what}, {}.",
         relative(next.not_after, report.at)
