@@ -1,5 +1,7 @@
 //! CAs that the caller brings, such as intermediates under a company's root.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use crate::error::{Error, Result};
 use crate::layout::NEW_CLUSTER;
 use crate::model::Realm;
@@ -47,6 +49,10 @@ pub struct SuppliedAuthority {
     chain: Vec<Certificate>,
     key: SuppliedKey,
 }
+
+// It is only ever read. `IssueOptions` holds it, and was released with both traits.
+impl UnwindSafe for SuppliedAuthority {}
+impl RefUnwindSafe for SuppliedAuthority {}
 
 #[derive(Clone, Debug)]
 enum SuppliedKey {
