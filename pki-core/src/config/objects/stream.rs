@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{BufRead, BufReader, Read};
-use std::sync::mpsc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -12,10 +11,9 @@ use super::json;
 use crate::config::yaml::{self, Part};
 
 const BUFFER_BYTES: usize = 256 << 10;
-const WAITING_PARTS: usize = 16;
 
 /// Hands `visit` each object of YAML or JSON documents, and each item of those that are lists.
-pub(crate) fn read(input: impl Read, visit: &mut (dyn FnMut(Value) + Send)) -> Result<(), String> {
+pub(crate) fn read(input: impl Read, visit: &mut dyn FnMut(Value)) -> Result<(), String> {
     // PowerShell's `>` writes UTF-16.
     let decoded = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -30,16 +28,13 @@ pub(crate) fn read(input: impl Read, visit: &mut (dyn FnMut(Value) + Send)) -> R
     if starts_as_json(head) {
         return read_json(input, &mut objects).map_err(|why| json_fault(&why));
     }
-    read_yaml(input, &mut objects)
-}
-
-/// Parsing YAML takes a core of its own, so a second thread takes the objects in.
-fn read_yaml(input: impl BufRead, objects: &mut Objects) -> Result<(), String> {
-    let (sender, parts) = mpsc::sync_channel(WAITING_PARTS);
-    std::thread::scope(|scope| {
-        scope.spawn(|| parts.into_iter().for_each(|part| objects.add_part(part)));
-        // Sending fails only if that thread has panicked, which the scope passes on.
-        yaml::stream(input, &mut move |part| drop(sender.send(part)))
+    yaml::stream(input, &mut |part| match part {
+        Part::Item(item) => objects.add_item(item.to_json(), &Map::new()),
+        Part::Document(document) => {
+            if let Value::Object(fields) = document.to_json() {
+                objects.add_document(fields);
+            }
+        }
     })
 }
 
@@ -69,7 +64,7 @@ fn read_json(input: impl BufRead, objects: &mut Objects) -> Result<(), serde_jso
 }
 
 struct Objects<'a> {
-    visit: &'a mut (dyn FnMut(Value) + Send),
+    visit: &'a mut dyn FnMut(Value),
     /// The items of the API's own lists have no kind. These came before that of their list.
     without_kind: Vec<Value>,
 }
@@ -91,17 +86,6 @@ impl Objects<'_> {
             fields.insert("apiVersion".into(), version.clone());
         }
         (self.visit)(item);
-    }
-
-    fn add_part(&mut self, part: Part) {
-        match part {
-            Part::Item(item) => self.add_item(item.to_json(), &Map::new()),
-            Part::Document(document) => {
-                if let Value::Object(fields) = document.to_json() {
-                    self.add_document(fields);
-                }
-            }
-        }
     }
 
     fn add_document(&mut self, fields: Map<String, Value>) {
