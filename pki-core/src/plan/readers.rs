@@ -6,8 +6,6 @@ use std::sync::Arc;
 use super::schedule::Need;
 use super::write::Write;
 use crate::cluster::{Cluster, FileUse, Machine, Program};
-use crate::config::path;
-use crate::home::ROTATION;
 use crate::layout::Component;
 use crate::snapshot::Node;
 
@@ -24,7 +22,8 @@ pub(crate) fn needs<'c>(cluster: &'c Cluster, writes: &[Write]) -> BTreeMap<Prog
             reordered.insert((&*write.node, &*write.path));
         }
     }
-    let is_rotating = cluster.snapshot.nodes.iter().any(has_rotation_records);
+    let mut nodes = cluster.snapshot.nodes.iter();
+    let is_rotating = nodes.any(|node| node.rotation_records().next().is_some());
     let mut needs = BTreeMap::new();
     for machine in &cluster.machines {
         let mut add = |program: &'c Program, need: Need| {
@@ -67,11 +66,6 @@ pub(crate) fn needs<'c>(cluster: &'c Cluster, writes: &[Write]) -> BTreeMap<Prog
         }
     }
     needs
-}
-
-fn has_rotation_records(node: &Node) -> bool {
-    node.present()
-        .any(|(name, _)| path::parent(name) == ROTATION)
 }
 
 /// The pairs that an API server shows to kubelets and to aggregated APIs. It reloads them from 1.19 on.

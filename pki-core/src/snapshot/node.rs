@@ -10,6 +10,7 @@ use super::entry::{Entry, File, Stat};
 use super::objects::Objects;
 use super::setup::Setup;
 use crate::config::path;
+use crate::home::ROTATION;
 use crate::model::{ObjectName, ObjectRef, Omission, Versions};
 
 #[derive(Clone, Debug, Default)]
@@ -131,6 +132,12 @@ impl Node {
         self.files
             .iter()
             .filter_map(|(path, entry)| Some((path, entry.as_file()?)))
+    }
+
+    /// The files by which a later run resumes a CA rotation.
+    pub fn rotation_records(&self) -> impl Iterator<Item = (&Arc<str>, &File)> {
+        self.present()
+            .filter(|(name, _)| path::parent(name) == ROTATION)
     }
 
     /// What `path` stands for, if this node is a cluster's objects.

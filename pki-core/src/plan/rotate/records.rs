@@ -1,7 +1,6 @@
 //! The files by which a later run resumes a rotation. They are a stored format.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::rotation::{CaChange, Rotation, TokenKeyChange};
 use crate::cluster::Cluster;
@@ -10,7 +9,7 @@ use crate::home::ROTATION;
 use crate::model::Location;
 use crate::plan::edit::{Action, Edit, Proposal, to_pem};
 use crate::plan::supplied::NewCa;
-use crate::snapshot::{File, Node, Snapshot};
+use crate::snapshot::{Node, Snapshot};
 use crate::x509::{Certificate, PrivateKey};
 
 /// The old public key, then the new private key.
@@ -25,7 +24,7 @@ impl Rotation {
     pub fn under_way(snapshot: &Snapshot) -> Option<Rotation> {
         let mut rotation = Rotation::default();
         let mut intermediates = Vec::new();
-        for (name, file) in snapshot.nodes.iter().flat_map(records) {
+        for (name, file) in snapshot.nodes.iter().flat_map(Node::rotation_records) {
             let material = file.content.material();
             let certificates: Vec<Certificate> = material.certificates().cloned().collect();
             match (&certificates[..], material.key()) {
@@ -121,7 +120,7 @@ impl Rotation {
 
 pub(super) fn remove(snapshot: &Snapshot, why: &str, proposal: &mut Proposal) {
     for (index, node) in snapshot.nodes.iter().enumerate() {
-        for (name, _) in records(node) {
+        for (name, _) in node.rotation_records() {
             proposal.add(Edit::new(
                 Location::file(index, name.clone()),
                 Action::Remove,
@@ -129,9 +128,4 @@ pub(super) fn remove(snapshot: &Snapshot, why: &str, proposal: &mut Proposal) {
             ));
         }
     }
-}
-
-fn records(node: &Node) -> impl Iterator<Item = (&Arc<str>, &File)> {
-    node.present()
-        .filter(|(name, _)| path::parent(name) == ROTATION)
 }
