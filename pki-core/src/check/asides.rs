@@ -32,16 +32,8 @@ pub(super) fn diagnose(
     let client = &first.client;
     let mut own = Findings::default();
     for &(index, link, judgement) in links {
-        let failures = judgement
-            .failures
-            .iter()
-            .map(|fault| (fault, link.importance.severity()));
-        let doubts = judgement
-            .doubts
-            .iter()
-            .map(|fault| (fault, Severity::Warning));
-        for (fault, most) in failures.chain(doubts) {
-            for mut diagnostic in diagnose_fault(context, link, &**fault) {
+        for (fault, most) in judgement.faults(link) {
+            for mut diagnostic in diagnose_fault(context, link, fault) {
                 diagnostic.links.insert(index);
                 if spare::is_own_file(context, client, &diagnostic) {
                     own.add(diagnostic.capped(most));

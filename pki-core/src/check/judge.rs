@@ -8,6 +8,7 @@ use super::diagnostic::Diagnostic;
 use super::rejected::RejectedChain;
 use super::report::Verdict;
 use crate::cluster::{Cluster, ClusterLink, FileUse};
+use crate::model::Severity;
 use crate::time::Time;
 
 /// The facts of one thing that is wrong with a link. Each family of rules has its own types of these.
@@ -51,6 +52,18 @@ pub(crate) struct Judgement {
 }
 
 impl Judgement {
+    /// Its failures and then its doubts, each with the gravest severity that it may have on `link`.
+    pub fn faults(&self, link: &ClusterLink) -> Vec<(&dyn LinkFault, Severity)> {
+        let mut faults: Vec<(&dyn LinkFault, Severity)> = Vec::new();
+        for fault in &self.failures {
+            faults.push((&**fault, link.importance.severity()));
+        }
+        for fault in &self.doubts {
+            faults.push((&**fault, Severity::Warning));
+        }
+        faults
+    }
+
     pub fn verdict(&self) -> Verdict {
         if !self.failures.is_empty() {
             Verdict::Fails

@@ -22,7 +22,7 @@ use super::rules::problems;
 use crate::cluster::Cluster;
 use crate::cluster::objects::control_plane_of;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Location, Severity};
+use crate::model::Location;
 use crate::snapshot::Snapshot;
 use crate::snapshot::objects::Objects;
 
@@ -40,15 +40,7 @@ pub(super) fn diagnose(analysis: &Analysis, objects: &Objects) -> Vec<Diagnostic
     let context = &analysis.context;
     let mut found = problems::of_node(&context.cluster.machines[0]);
     for (index, (link, judgement)) in analysis.links().enumerate() {
-        let failures = judgement
-            .failures
-            .iter()
-            .map(|fault| (fault, link.importance.severity()));
-        let doubts = judgement
-            .doubts
-            .iter()
-            .map(|fault| (fault, Severity::Warning));
-        for (fault, most) in failures.chain(doubts) {
+        for (fault, most) in judgement.faults(link) {
             for mut diagnostic in fault.diagnose(context, link) {
                 diagnostic.links.insert(index);
                 found.push(diagnostic.capped(most));
