@@ -392,3 +392,14 @@ fn a_plan_names_cas_as_check_does_and_says_how_to_undo_it() {
         .exits(0)
         .says("returns[unknown-authority]");
 }
+
+#[test]
+fn a_kubelet_that_has_lost_its_key_gets_one_of_the_kind_that_kubelets_make() {
+    let mut cluster = kubeadm(1, 1);
+    cluster.put("w1", KUBELET_CLIENT, "");
+    let folder = Folder::of(&cluster);
+    folder.run("kubepki repair nodes --apply").exits(0);
+    folder
+        .run("kubepki inspect nodes/w1/var/lib/kubelet/pki/kubelet-client-2*")
+        .says("ECDSA-P256");
+}

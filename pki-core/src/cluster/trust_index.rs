@@ -1,7 +1,7 @@
 //! The cluster's CAs and keys, and which of them its nodes agree on. Each answer is worked out when first asked for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::derive::Cluster;
 use super::file_use::{Credential, FileUse};
@@ -26,7 +26,10 @@ pub(crate) struct TrustIndex<'a> {
     keys: OnceLock<HashMap<PublicKey, PrivateKey>>,
     authorities: OnceLock<Vec<Certificate>>,
     by_subject: OnceLock<HashMap<Name, Namesakes>>,
+    by_key: OnceLock<HashMap<PublicKey, Certificate>>,
     intermediates: OnceLock<Vec<Certificate>>,
+    leaves_by_key: OnceLock<HashMap<PublicKey, Vec<HeldLeaf>>>,
+    pools_in_use: Mutex<HashMap<Vec<Certificate>, bool>>,
     /// For each leaf, the nodes that present it with its key.
     presenting_nodes: OnceLock<HashMap<Option<Certificate>, BTreeSet<usize>>>,
 }
@@ -36,6 +39,23 @@ pub(crate) struct TrustIndex<'a> {
 struct Namesakes {
     all: Vec<Certificate>,
     by_key_id: HashMap<Vec<u8>, Vec<Certificate>>,
+}
+
+impl Namesakes {
+    /// The key identifier is only a hint, so it narrows the search only where that would be long.
+    fn candidates_for(&self, cert: &Certificate) -> &[Certificate] {
+        let key_id = cert.authority_key_id();
+        if key_id.is_empty() || self.all.len() <= FEW_NAMESAKES {
+            return &self.all;
+        }
+        self.by_key_id.get(key_id).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// A credential's certificate, and the index of the node that has it.
+pub(crate) struct HeldLeaf {
+    pub node: usize,
+    pub leaf: Certificate,
 }
 
 /// What the links of one domain trust and present, by real location.
@@ -63,7 +83,10 @@ impl<'a> TrustIndex<'a> {
             keys: OnceLock::new(),
             authorities: OnceLock::new(),
             by_subject: OnceLock::new(),
+            by_key: OnceLock::new(),
             intermediates: OnceLock::new(),
+            leaves_by_key: OnceLock::new(),
+            pools_in_use: Mutex::default(),
             presenting_nodes: OnceLock::new(),
         }
     }
@@ -93,13 +116,7 @@ impl<'a> TrustIndex<'a> {
             let mut votes = BTreeMap::new();
             for (domain, Ballots { pools, credentials }) in ballots {
                 let stores = count_votes(self.cluster, self.trusted_node, pools);
-                votes.insert(
-                    domain,
-                    TrustVote {
-                        stores,
-                        credentials,
-                    },
-                );
+                votes.insert(domain, TrustVote::new(stores, credentials));
             }
             votes
         })
@@ -208,6 +225,47 @@ impl<'a> TrustIndex<'a> {
             .all(|node| *node == credential.node())
     }
 
+    /// Whether any credential's certificate is for this key.
+    pub fn is_certified(&self, key: &PublicKey) -> bool {
+        !self.leaves_for(key).is_empty()
+    }
+
+    /// The credentials' certificates that are for this key.
+    pub fn leaves_for(&self, key: &PublicKey) -> &[HeldLeaf] {
+        let by_key = self.leaves_by_key.get_or_init(|| {
+            let mut by_key: HashMap<PublicKey, Vec<HeldLeaf>> = HashMap::new();
+            for machine in &self.cluster.machines {
+                for leaf in machine.credentials.iter().filter_map(|pair| pair.leaf()) {
+                    let held = HeldLeaf {
+                        node: machine.index,
+                        leaf: leaf.clone(),
+                    };
+                    by_key
+                        .entry(leaf.public_key().clone())
+                        .or_default()
+                        .push(held);
+                }
+            }
+            by_key
+        });
+        by_key.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether any certificate that is presented leads to `pool`.
+    pub fn is_in_use(&self, pool: &[Certificate]) -> bool {
+        let mut presented = self
+            .votes()
+            .values()
+            .flat_map(|vote| vote.credentials.values());
+        let mut known = self
+            .pools_in_use
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        *known
+            .entry(pool.to_vec())
+            .or_insert_with(|| presented.any(|credential| leads_to(pool, &credential.chain())))
+    }
+
     fn used_material(machine: &Machine) -> impl Iterator<Item = &Arc<Material>> {
         machine.files.iter().map(|file| &file.material)
     }
@@ -293,22 +351,23 @@ impl<'a> TrustIndex<'a> {
             }
             by_subject
         });
-        let candidates = by_subject
-            .get(cert.issuer_name())
-            .map_or(&[][..], |namesakes| {
-                // The key identifier is only a hint, so it narrows the search only where that would be long.
-                match cert.authority_key_id() {
-                    id if id.is_empty() || namesakes.all.len() <= FEW_NAMESAKES => &namesakes.all,
-                    id => namesakes.by_key_id.get(id).map_or(&[][..], Vec::as_slice),
-                }
-            });
+        let candidates = match by_subject.get(cert.issuer_name()) {
+            Some(namesakes) => namesakes.candidates_for(cert),
+            None => &[],
+        };
         candidates.iter().filter(|ca| cert.is_issued_by(ca))
     }
 
     /// The CA whose key this is. A leaf that merely calls itself a CA is none.
     pub fn ca_with_key(&self, key: &PublicKey) -> Option<&Certificate> {
-        let mut authorities = self.authorities().iter();
-        let ca = authorities.find(|ca| ca.public_key() == key)?;
+        let by_key = self.by_key.get_or_init(|| {
+            // Of several issues of one CA, the first counts.
+            let authorities = self.authorities().iter().rev();
+            authorities
+                .map(|ca| (ca.public_key().clone(), ca.clone()))
+                .collect()
+        });
+        let ca = by_key.get(key)?;
         if self.cluster.pools().any(|file| file.holds_authority(ca)) {
             return Some(ca);
         }

@@ -8,6 +8,7 @@ use super::derive::Cluster;
 use super::file_use::{Credential, FileUse};
 use super::link::ClusterLink;
 use crate::model::{LinkKind, Location};
+use crate::text::some_of;
 use crate::x509::{Certificate, Usage, holds_authority, leads_to};
 
 /// A node's vote is shared among its files. This divides by every likely number of files, so equal shares stay equal.
@@ -51,6 +52,8 @@ struct Tally {
 pub(crate) struct TrustStore {
     pub pool: Vec<Certificate>,
     pub files: Vec<Arc<FileUse>>,
+    /// The nodes of those files, in words.
+    pub found_on: String,
     votes: Tally,
 }
 
@@ -58,6 +61,8 @@ pub(crate) struct TrustStore {
 #[derive(Debug, Default)]
 pub(crate) struct TrustVote {
     pub stores: Vec<TrustStore>,
+    /// The indices of the stores that a server votes for. They stay few, however many CAs the workers have.
+    of_servers: Vec<usize>,
     /// By their real locations.
     pub credentials: BTreeMap<Location, Arc<Credential>>,
 }
@@ -65,18 +70,41 @@ pub(crate) struct TrustVote {
 impl TrustVote {
     pub(super) const EMPTY: &TrustVote = &TrustVote {
         stores: Vec::new(),
+        of_servers: Vec::new(),
         credentials: BTreeMap::new(),
     };
 
+    pub(super) fn new(
+        stores: Vec<TrustStore>,
+        credentials: BTreeMap<Location, Arc<Credential>>,
+    ) -> TrustVote {
+        let of_servers = (0..stores.len())
+            .filter(|index| stores[*index].votes.of_servers > 0)
+            .collect();
+        TrustVote {
+            stores,
+            of_servers,
+            credentials,
+        }
+    }
+
+    fn servers_stores(&self) -> impl Iterator<Item = &TrustStore> {
+        self.of_servers.iter().map(|index| &self.stores[*index])
+    }
+
     /// Whether more of the vote is for the pools that `is_for` accepts than against them.
     pub fn balance(&self, is_for: impl Fn(&[Certificate]) -> bool) -> Ordering {
-        let mut sum = Tally::default();
-        for store in &self.stores {
-            let sign = if is_for(&store.pool) { 1 } else { -1 };
-            sum.of_servers += sign * store.votes.of_servers;
-            sum.of_workers += sign * store.votes.of_workers;
+        let sign = |store: &TrustStore| if is_for(&store.pool) { 1 } else { -1 };
+        let mut sum = 0;
+        for store in self.servers_stores() {
+            sum += sign(store) * store.votes.of_servers;
         }
-        sum.cmp(&Tally::default())
+        if sum == 0 {
+            for store in &self.stores {
+                sum += sign(store) * store.votes.of_workers;
+            }
+        }
+        sum.cmp(&0)
     }
 
     /// Whether most of the vote trusts `ca`.
@@ -97,18 +125,22 @@ impl TrustVote {
 
     /// Of the stores that accept `chain`, the first with the most votes.
     pub fn strongest_accepting(&self, chain: &[Certificate]) -> Option<&TrustStore> {
-        let stores = self.stores.iter().rev();
-        let accepting = stores.filter(|store| leads_to(&store.pool, chain));
-        accepting.max_by_key(|store| store.votes)
+        let mut stores = self.searched_stores();
+        if stores.is_empty() {
+            stores.extend(&self.stores);
+        }
+        stores.retain(|store| leads_to(&store.pool, chain));
+        stores.into_iter().rev().max_by_key(|store| store.votes)
     }
 
     /// Where workers disagree in many ways, only the servers' stores. Trying each worker's certificate against each
     /// other worker's CA would take quadratic time.
-    pub fn searched_stores(&self) -> impl Iterator<Item = &TrustStore> {
-        let are_few = self.stores.len() <= FEW_STORES;
-        self.stores
-            .iter()
-            .filter(move |store| are_few || store.votes.of_servers > 0)
+    pub fn searched_stores(&self) -> Vec<&TrustStore> {
+        if self.stores.len() <= FEW_STORES {
+            self.stores.iter().collect()
+        } else {
+            self.servers_stores().collect()
+        }
     }
 
     /// Every CA that some store holds.
@@ -136,6 +168,7 @@ pub(super) fn count_votes(
             stores.push(TrustStore {
                 pool,
                 files: Vec::new(),
+                found_on: String::new(),
                 votes: Tally::default(),
             });
         }
@@ -149,6 +182,13 @@ pub(super) fn count_votes(
             store.votes.of_workers += NODE_VOTE / files;
         }
         store.files.push(file);
+    }
+    for store in &mut stores {
+        let nodes = store
+            .files
+            .iter()
+            .map(|file| &cluster.machines[file.node()].name);
+        store.found_on = some_of(BTreeSet::from_iter(nodes));
     }
     stores
 }

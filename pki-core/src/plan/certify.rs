@@ -19,7 +19,9 @@ use crate::home::REQUESTS;
 use crate::layout::Role;
 use crate::model::{LeafPolicy, Location};
 use crate::time::DAY;
-use crate::x509::{Certificate, Host, Material, PrivateKey, Template, holds_authority, leads_to};
+use crate::x509::{
+    Certificate, Host, KeyAlgorithm, Material, PrivateKey, Template, holds_authority, leads_to,
+};
 
 const DEFAULT_DAYS: u32 = 365;
 /// Go refuses a shorter key.
@@ -304,11 +306,7 @@ impl<'a> Certifier<'a> {
         // A key in the wrong file may be another role's.
         self.old_leaf()
             .is_some_and(|leaf| leaf.public_key() == public)
-            || !self
-                .context
-                .cluster
-                .credentials()
-                .any(|other| other.certifies(public))
+            || !self.context.trust_index.is_certified(public)
     }
 
     /// It is of the policy's kind, or else of the old one's.
@@ -316,7 +314,12 @@ impl<'a> Certifier<'a> {
         let old_key = self.old.key.as_ref().map(PrivateKey::public_key);
         let model = self.old_leaf().map(Certificate::public_key).or(old_key);
         let algorithm = self.wanted.key_type.or(model.map(|key| key.successor()));
-        PrivateKey::generate(algorithm.unwrap_or_default())
+        PrivateKey::generate(match (algorithm, self.credential.role) {
+            (Some(algorithm), _) => algorithm,
+            // As a kubelet makes its own. For a whole fleet, RSA keys would take minutes.
+            (None, Role::Kubelet) => KeyAlgorithm::EcdsaP256,
+            (None, _) => KeyAlgorithm::default(),
+        })
     }
 
     fn sign(&self, template: &Template, key: &PrivateKey) -> Result<Signing> {
@@ -376,7 +379,7 @@ impl<'a> Certifier<'a> {
             .chain
             .iter()
             .skip(1)
-            .chain(self.context.trust_index.authorities())
+            .chain(self.context.trust_index.intermediates())
         {
             if !ca.is_self_issued()
                 && self.is_old_issuer(ca)

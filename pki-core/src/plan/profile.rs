@@ -100,21 +100,36 @@ impl<'a> Reissue<'a> {
     }
 
     fn has_a_half_from_another_node(&self) -> bool {
-        let key = self.credential.key.key().map(|key| key.public_key());
-        let may_be_source =
-            |other: &&Machine| other.is_control_plane() || self.credential.role == Role::Kubelet;
-        let pairs = self
-            .other_machines()
-            .filter(may_be_source)
-            .flat_map(|other| &other.credentials);
-        pairs
-            .filter_map(|pair| pair.leaf())
-            .any(|leaf| Some(leaf) == self.old.first() || Some(leaf.public_key()) == key)
+        let machines = &self.context.cluster.machines;
+        let may_be_source = |node: usize| {
+            node != self.credential.node()
+                && (machines[node].is_control_plane() || self.credential.role == Role::Kubelet)
+        };
+        if self.nodes_with_old_leaf().any(may_be_source) {
+            return true;
+        }
+        let Some(key) = self.credential.key.key() else {
+            return false;
+        };
+        let leaves = self.context.trust_index.leaves_for(key.public_key());
+        leaves.iter().any(|held| may_be_source(held.node))
     }
 
     fn is_presented_by_another_node(&self) -> bool {
-        let mut pairs = self.other_machines().flat_map(|other| &other.credentials);
-        !self.old.is_empty() && pairs.any(|pair| pair.leaf() == self.old.first())
+        self.nodes_with_old_leaf()
+            .any(|node| node != self.credential.node())
+    }
+
+    fn nodes_with_old_leaf(&self) -> impl Iterator<Item = usize> {
+        let old = self.old.first();
+        let leaves = match old {
+            Some(leaf) => self.context.trust_index.leaves_for(leaf.public_key()),
+            None => &[],
+        };
+        leaves
+            .iter()
+            .filter(move |held| Some(&held.leaf) == old)
+            .map(|held| held.node)
     }
 
     fn place(&self) -> String {

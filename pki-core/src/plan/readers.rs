@@ -14,58 +14,71 @@ pub(crate) type ProgramId<'c> = (Component, usize, &'c str);
 
 /// The programs that read a changed file, or whose restart an earlier run left due.
 pub(crate) fn needs<'c>(cluster: &'c Cluster, writes: &[Write]) -> BTreeMap<ProgramId<'c>, Need> {
-    let mut written: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    let mut reordered = BTreeSet::new();
+    let mut writes_by_node: BTreeMap<&str, Vec<&Write>> = BTreeMap::new();
     for write in writes {
-        written.entry(&write.node).or_default().insert(&write.path);
-        if only_reorders(write) {
-            reordered.insert((&*write.node, &*write.path));
-        }
+        writes_by_node.entry(&write.node).or_default().push(write);
     }
     let mut nodes = cluster.snapshot.nodes.iter();
     let is_rotating = nodes.any(|node| node.rotation_records().next().is_some());
     let mut needs = BTreeMap::new();
     for machine in &cluster.machines {
-        let mut add = |program: &'c Program, need: Need| {
-            let known = needs
-                .entry((program.kind, machine.index, &*program.name))
-                .or_insert(need);
-            *known = need.max(*known);
-        };
-        if let Some(paths) = written.get(&*machine.name) {
-            let changed = changed_names(cluster.node(machine.index), paths);
-            for file in &machine.files {
-                if let Some(program) = &file.reader
-                    && program.kind != Component::EtcdClient
-                    && !(file.is_pool() && reordered.contains(&(&*machine.name, &*file.real)))
-                    && let Some(need) = need_of(
-                        file,
-                        file.reloads || (is_rotating && is_api_servers_client_pair(machine, file)),
-                        &changed,
-                    )
-                {
-                    add(program, need);
-                }
-            }
-            for program in &machine.programs {
-                let mut files = program
-                    .settings
-                    .iter()
-                    .filter_map(|(_, value)| value.origin.path());
-                if program.kind != Component::EtcdClient
-                    && files.any(|path| changed.contains(&**path))
-                {
-                    add(program, Need::Restart);
-                }
-            }
+        let mut of_machine = Vec::new();
+        if let Some(writes) = writes_by_node.get(&*machine.name) {
+            of_machine = readers(machine, cluster.node(machine.index), writes, is_rotating);
         }
         for program in &machine.programs {
             if machine.due_restarts.contains(&program.name) {
-                add(program, Need::Restart);
+                of_machine.push((program, Need::Restart));
             }
+        }
+        for (program, need) in of_machine {
+            let id = (program.kind, machine.index, &*program.name);
+            let known = needs.entry(id).or_insert(need);
+            *known = need.max(*known);
         }
     }
     needs
+}
+
+/// The programs of one node that read a file of `writes`. A program may come more than once.
+fn readers<'m>(
+    machine: &'m Machine,
+    node: &Node,
+    writes: &[&Write],
+    is_rotating: bool,
+) -> Vec<(&'m Program, Need)> {
+    let mut written = BTreeSet::new();
+    let mut reordered = BTreeSet::new();
+    for write in writes {
+        written.insert(&*write.path);
+        if only_reorders(write) {
+            reordered.insert(&*write.path);
+        }
+    }
+    let changed = changed_names(node, &written);
+
+    let mut found: Vec<(&Program, Need)> = Vec::new();
+    for file in &machine.files {
+        if file.is_pool() && reordered.contains(&*file.real) {
+            continue;
+        }
+        let reloads = file.reloads || (is_rotating && is_api_servers_client_pair(machine, file));
+        if let Some(program) = &file.reader
+            && let Some(need) = need_of(file, reloads, &changed)
+        {
+            found.push((program, need));
+        }
+    }
+    for program in &machine.programs {
+        let settings = program.settings.iter();
+        let mut files = settings.filter_map(|(_, value)| value.origin.path());
+        if files.any(|path| changed.contains(&**path)) {
+            found.push((program, Need::Restart));
+        }
+    }
+    // Such a client reads its files anew each time that it runs.
+    found.retain(|(program, _)| program.kind != Component::EtcdClient);
+    found
 }
 
 /// The pairs that an API server shows to kubelets and to aggregated APIs. It reloads them from 1.19 on.

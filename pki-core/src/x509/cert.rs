@@ -31,12 +31,7 @@ struct ParsedCertificate {
     tbs: TbsCertificate,
     release_errors: ReleaseErrors,
     /// Kept so that no signature is verified twice with one key.
-    signature_checks: Mutex<Vec<SignatureCheck>>,
-}
-
-struct SignatureCheck {
-    key: PublicKey,
-    result: Result<(), SignatureFault>,
+    signature_checks: Mutex<foldhash::HashMap<PublicKey, Result<(), SignatureFault>>>,
 }
 
 impl Certificate {
@@ -229,17 +224,14 @@ impl Certificate {
             .signature_checks
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        if let Some(earlier) = checks.iter().find(|check| check.key == *key) {
-            return earlier.result.clone();
+        if let Some(earlier) = checks.get(key) {
+            return earlier.clone();
         }
         let result = match SignedData::split(self.der()) {
             Some(signed) => signed.verify(key),
             None => Err(SignatureFault::Unsupported),
         };
-        checks.push(SignatureCheck {
-            key: key.clone(),
-            result: result.clone(),
-        });
+        checks.insert(key.clone(), result.clone());
         result
     }
 

@@ -1,5 +1,6 @@
 //! The smallest change after which every link works: check, apply the findings' remedies in memory, and check again.
 
+mod lookup;
 mod options;
 mod restore;
 mod round;

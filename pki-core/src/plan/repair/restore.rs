@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::lookup::Lookup;
 use crate::check::{Amendment, CheckContext};
-use crate::cluster::{Client, Credential, Dial, FileUse, ProblemKind, Trust};
+use crate::cluster::{Client, Credential, Dial, FileUse, ProblemKind};
 use crate::config::kubeconfig;
 use crate::config::url::Url;
 use crate::layout::Role;
@@ -14,8 +15,9 @@ use crate::x509::{Certificate, FlawKind, Material, PrivateKey, anchor};
 /// It is embedded as PEM, and holds nothing. The next round takes it for a damaged certificate or key.
 const PEM_TO_BE_ISSUED: &str = "-----";
 
-pub(super) struct Restorer<'a> {
+pub(super) struct Restorer<'a, 'c> {
     pub context: &'a CheckContext<'a>,
+    pub lookup: &'a Lookup<'c>,
     pub why: &'a str,
     pub proposal: &'a mut Proposal,
     pub orders: &'a mut Orders,
@@ -28,7 +30,7 @@ struct ModelKubeconfig<'a> {
     pool: &'a FileUse,
 }
 
-impl<'a> Restorer<'a> {
+impl<'a> Restorer<'a, '_> {
     /// Brings back the certificate's own key if that is still somewhere, or else orders a new certificate.
     pub fn restore_pair(&mut self, credential: &Arc<Credential>) {
         let salvaged = Salvaged::from(credential);
@@ -105,7 +107,7 @@ impl<'a> Restorer<'a> {
     /// What others trust for the certificates that `file` is to verify.
     fn pool_by_vote(&self, file: &FileUse) -> Option<Vec<Certificate>> {
         let index = &self.context.trust_index;
-        for credential in self.verified_with(file) {
+        for credential in self.lookup.verified_with(file) {
             if !index.vouches_for(credential) {
                 continue;
             }
@@ -120,20 +122,6 @@ impl<'a> Restorer<'a> {
             }
         }
         None
-    }
-
-    fn verified_with(&self, file: &FileUse) -> Vec<&'a Arc<Credential>> {
-        let is_this = |trust: &Trust| trust.file().is_some_and(|pool| pool.is_at(file));
-        let mut verified = Vec::new();
-        for link in &self.context.cluster.links {
-            if is_this(&link.client.trust) {
-                verified.extend(link.server_credential());
-            }
-            if link.server().is_some_and(|server| is_this(&server.trust)) {
-                verified.extend(&link.client.credential);
-            }
-        }
-        verified
     }
 
     fn pool_at_same_path(&self, file: &FileUse) -> Option<Vec<Certificate>> {
@@ -181,31 +169,28 @@ impl<'a> Restorer<'a> {
 
     /// Best is the same file on another node, and next best is another file on the same node.
     fn model_for(&self, file: &FileUse) -> Option<ModelKubeconfig<'a>> {
-        let cluster = self.context.cluster;
-        let foreign = cluster.foreign_locations();
-        let mut models = Vec::new();
-        for user in cluster
-            .machines
-            .iter()
-            .flat_map(|machine| &machine.api_clients)
-        {
-            if let (Some(dial), Some(pool)) = (&user.dial, user.client.trust.file())
-                && pool.problem.is_none()
-                && !foreign.contains(&pool.real_location())
+        let machines = &self.context.cluster.machines;
+        let mut best: Option<ModelKubeconfig> = None;
+        for user in machines.iter().flat_map(|machine| &machine.api_clients) {
+            let (Some(dial), Some(pool)) = (&user.dial, user.client.trust.file()) else {
+                continue;
+            };
+            if pool.problem.is_some() || self.lookup.is_foreign(pool) {
+                continue;
+            }
+            let client = &user.client;
+            let model = Some(ModelKubeconfig { client, dial, pool });
+            if client.origin.is_in(file.path()) {
+                return model;
+            }
+            if best
+                .as_ref()
+                .is_none_or(|best| best.client.node != file.node() && client.node == file.node())
             {
-                models.push(ModelKubeconfig {
-                    client: &user.client,
-                    dial,
-                    pool,
-                });
+                best = model;
             }
         }
-        models.into_iter().min_by_key(|model| {
-            (
-                !model.client.origin.is_in(file.path()),
-                model.client.node != file.node(),
-            )
-        })
+        best
     }
 
     /// If the model dials its own node's API server, so does the new one. An administrator's does not.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::lookup::Lookup;
 use super::options::RepairOptions;
 use super::restore::Restorer;
 use crate::check::rules::authority::UnknownAuthority;
@@ -29,6 +30,7 @@ pub(super) fn run(
     let context = &analysis.context;
     let mut round = Round {
         context,
+        lookup: Lookup::new(context.cluster),
         has_trusted_node: options.trust.is_some(),
         proposal: Proposal::default(),
         orders: Orders::default(),
@@ -80,6 +82,7 @@ fn is_due(analysis: &Analysis, diagnostic: &Diagnostic, is_node_ailing: bool) ->
 
 struct Round<'a> {
     context: &'a CheckContext<'a>,
+    lookup: Lookup<'a>,
     has_trusted_node: bool,
     proposal: Proposal,
     orders: Orders,
@@ -121,9 +124,10 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    fn restorer<'r>(&'r mut self, why: &'r str) -> Restorer<'r> {
+    fn restorer<'r>(&'r mut self, why: &'r str) -> Restorer<'r, 'a> {
         Restorer {
             context: self.context,
+            lookup: &self.lookup,
             why,
             proposal: &mut self.proposal,
             orders: &mut self.orders,
@@ -152,13 +156,8 @@ impl<'a> Round<'a> {
             return;
         }
         let machine = self.machine_of(&credential.cert);
-        let is_namesake =
-            |other: &Machine| other.index != machine.index && other.node_name == machine.node_name;
         let is_renewal = matches!(diagnostic.rule(), Rule::Expired | Rule::NotYetValid);
-        if credential.role == Role::Kubelet
-            && !is_renewal
-            && self.context.cluster.machines.iter().any(is_namesake)
-        {
+        if credential.role == Role::Kubelet && !is_renewal && self.lookup.has_namesake(machine) {
             self.proposal.note(format!(
                 "{} calls itself {}, as another node does: give it a host name of its own first",
                 machine.name, machine.node_name
