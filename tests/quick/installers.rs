@@ -342,15 +342,23 @@ fn the_api_server_of_talos_has_its_own_copy_of_etcds_ca() {
 
 #[test]
 fn kubekey_renews_the_control_plane_and_leaves_other_faults_to_a_repair() {
-    for (node, setting) in [
-        (installers::kubekey_3(), "apiserverCertExtraSans"),
-        (installers::kubekey_4(), "kubernetes.apiserver.certSANs"),
+    for (node, command, setting) in [
+        (
+            installers::kubekey_3(),
+            "kk certs renew",
+            "apiserverCertExtraSans",
+        ),
+        (
+            installers::kubekey_4(),
+            "kubeadm certs renew all",
+            "kubernetes.apiserver.certSANs",
+        ),
     ] {
         let (mut expired, mut misnamed) = (node.cluster.clone(), node.cluster);
         let path = pki("apiserver.crt");
         expired.expire("n1", &path).unwrap();
         let plan = repair(&expired).unwrap();
-        assert!(plan.is_empty() && plan.remaining()[0].fix.contains("kk certs renew"));
+        assert!(plan.is_empty() && plan.remaining()[0].fix.contains(command));
 
         misnamed.drop_name("n1", &path, "k8s.test").unwrap();
         let plan = repair(&misnamed).unwrap();

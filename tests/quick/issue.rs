@@ -68,3 +68,32 @@ fn a_member_at_a_new_address_leaves_clients_to_be_moved() {
         .exits(1)
         .says("point each client of cp3 at another member");
 }
+
+#[test]
+fn a_second_member_is_said_to_cost_the_quorum_until_it_runs() {
+    let says_so = |members| {
+        let run = Folder::of(&kubeadm(members, 0))
+            .run("kubepki issue nodes --node e4 --address 10.88.0.14 --role etcd");
+        run.out.contains("etcd has no quorum from")
+    };
+    assert!(says_so(1) && !says_so(3));
+}
+
+#[test]
+fn a_member_that_is_given_by_name_listens_once_on_each_port() {
+    Folder::of(&kubeadm(3, 0))
+        .run("kubepki issue nodes --node cp4 --address cp4.test --role etcd")
+        .says("--listen-client-urls=https://0.0.0.0:2379 ");
+}
+
+#[test]
+fn a_new_node_is_told_what_kubeadm_join_makes_of_its_files() {
+    let folder = Folder::of(&kubeadm(3, 1));
+    let says_so = |role| {
+        let run = folder.run(&format!(
+            "kubepki issue nodes --node n --address 10.88.0.14 --role {role}"
+        ));
+        run.out.contains("`kubeadm join` refuses")
+    };
+    assert!(says_so("worker") && !says_so("etcd"));
+}

@@ -204,9 +204,24 @@ fn what_a_controller_would_undo_is_left_to_it() {
             "gatekeeper.sh/system",
             "gatekeeper-controller-manager",
         ),
+        (
+            "expired",
+            "Secret",
+            "webhook-tls",
+            "kamaji.clastix.io/project",
+            "annotate --overwrite",
+        ),
+        (
+            "old-bundle",
+            WEBHOOK,
+            "old-bundle",
+            "cert-manager.io/inject-apiserver-ca=true",
+            "copies the API server's CA",
+        ),
     ] {
         let mut apps = with_webhook(fault);
-        apps.object(kind, name)["metadata"]["annotations"][mark] = "a b".into();
+        let (key, value) = mark.split_once('=').unwrap_or((mark, "a b"));
+        apps.object(kind, name)["metadata"]["annotations"][key] = value.into();
         let plan = apps.repair();
         assert!(plan.is_empty(), "{mark}");
         assert!(

@@ -96,6 +96,13 @@ fn judge(machine: &Machine, node: &Node, path: &str, stat: Stat) -> Option<Findi
     let mut finding = Finding::warning(code, &node.name, message);
     finding.path = Some(node.shown(path));
     finding.fix = format!("run `{command} {}` on that node", shell_word(path));
+    if code == FileWritable::Owner {
+        // Hardened RKE2 and k0s give etcd's keys to the user that they start it as.
+        finding.fix = format!(
+            "unless a component runs as that user, as under a pod's runAsUser, {}",
+            finding.fix
+        );
+    }
     finding
         .evidence
         .push(Fact::new("mode", format!("{:04o}", stat.mode)));
@@ -113,4 +120,36 @@ fn judge(machine: &Machine, node: &Node, path: &str, stat: Stat) -> Option<Findi
         }
     }
     Some(finding)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{kubeadm, pki};
+
+    #[test]
+    fn an_owner_is_not_changed_without_a_word_on_pods_that_run_as_it() {
+        let mut snapshot = kubeadm(1).sources().read().unwrap();
+        snapshot.nodes[0].facts.is_live = true;
+        let cluster = Cluster::derive(&snapshot);
+        let stat = Stat {
+            mode: 0o600,
+            uid: 999,
+            ..Stat::default()
+        };
+        let finding = judge(
+            &cluster.machines[0],
+            cluster.node(0),
+            &pki("etcd/server.key"),
+            stat,
+        )
+        .unwrap();
+        assert!(
+            finding
+                .fix
+                .starts_with("unless a component runs as that user"),
+            "{}",
+            finding.fix
+        );
+    }
 }

@@ -23,12 +23,14 @@ pub(crate) const CONTROLLERS: &[Controller] = &[
     },
     Controller {
         name: "cert-manager's cainjector",
-        marks: &[
-            "cert-manager.io/inject-ca-from",
-            INJECT_FROM_SECRET,
-            "cert-manager.io/inject-apiserver-ca",
-        ],
+        marks: &["cert-manager.io/inject-ca-from", INJECT_FROM_SECRET],
         advice: "it copies the CA from {value}; see that the pods' certificate is from that CA, then run \
+                 `kubectl -n cert-manager rollout restart deployment/cert-manager-cainjector`",
+    },
+    Controller {
+        name: "cert-manager's cainjector",
+        marks: &["cert-manager.io/inject-apiserver-ca=true"],
+        advice: "it copies the API server's CA; see that the pods' certificate is from that CA, then run \
                  `kubectl -n cert-manager rollout restart deployment/cert-manager-cainjector`",
     },
     Controller {
@@ -81,7 +83,7 @@ pub(crate) const CONTROLLERS: &[Controller] = &[
     Controller {
         name: "Kamaji",
         marks: &["kamaji.clastix.io/project"],
-        advice: "run `kubectl -n {namespace} annotate secret {name} certs.kamaji.clastix.io/rotate=`",
+        advice: "run `kubectl -n {namespace} annotate --overwrite secret {name} certs.kamaji.clastix.io/rotate=`",
     },
     Controller {
         name: "the cluster's provider",

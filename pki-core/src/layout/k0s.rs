@@ -5,6 +5,7 @@ use super::owner::{NO_OWNER, Owner, Scope};
 use super::preset::Preset;
 use super::role::Role;
 use super::table::{EMPTY, Layout};
+use crate::model::Realm;
 
 const CONTROLLER: &[&str] = &["{pki}/server.crt"];
 
@@ -49,6 +50,7 @@ pub(super) static LAYOUT: Layout = Layout {
     ],
     kubeconfigs: &[("{pki}/admin.conf", Role::Admin)],
     loose: &[("ccm.conf", "{pki}")],
+    has_front_proxy_ca_per_node: true,
     owner: Owner {
         procedures: &[
             (
@@ -59,9 +61,16 @@ pub(super) static LAYOUT: Layout = Layout {
             (Scope::Leaves(&[Role::User]), "k0s kubeconfig admin, on a controller, prints a new kubeconfig"),
             (Scope::AllLeaves, "systemctl restart k0scontroller, which issues every leaf again"),
             (Scope::StrayCopies, "copy it from a sound controller, and restart k0scontroller or k0sworker"),
+            (Scope::Ca(Realm::FrontProxy), "delete {pki}/front-proxy-ca.*, and restart k0scontroller"),
+            (
+                Scope::Ca(Realm::Etcd),
+                "k0s has no procedure for it: stop the controllers, put one new ca.crt and ca.key into {pki}/etcd on \
+                 each, and start them",
+            ),
             (
                 Scope::AllAuthorities,
-                "k0s's procedure for replacing a CA: stop all nodes, delete ca.* and sa.*, start one controller, rejoin",
+                "k0s's procedure for replacing a CA: stop all nodes, delete ca.* and sa.*, start one controller, copy its \
+                 new files to the others, delete each worker's kubelet.conf and kubelet/pki, and rejoin",
             ),
         ],
         api_names_in: Some("spec.api.sans in k0s.yaml"),

@@ -7,7 +7,8 @@ use super::table::{EMPTY, Layout};
 use super::unjudged::Unjudged;
 
 const ETCD_MANAGER: &str = "etcd-manager issues etcd's certificates from these CAs, and starts etcd with flags that no file shows";
-const NEW_MACHINES: &str = "kops rolling-update cluster --force --yes";
+const NEW_MACHINES: &str =
+    "kops rolling-update cluster --force --yes, with --cloudonly if the API does not answer";
 
 pub(super) static LAYOUT: Layout = Layout {
     name: "kops",
@@ -55,5 +56,6 @@ mod tests {
         assert_eq!(report.nodes[0].installer.as_deref(), Some("kops"));
         assert!(!report.findings[0].repairable);
         assert!(report.findings[0].fix.contains("kops rolling-update"));
+        assert!(report.findings[0].fix.contains("--cloudonly"));
     }
 }

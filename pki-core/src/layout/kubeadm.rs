@@ -64,6 +64,10 @@ pub(super) const KUBECONFIGS: &[(&str, Role)] = &[
 pub(super) static LAYOUT: Layout = Layout {
     name: "kubeadm",
     are_restarts_tried: true,
+    on_joining: Some(
+        "`kubeadm join` refuses a node that has kubelet.conf, and a worker that has ca.crt, and it adds an etcd member \
+         by itself; to use these files instead, copy a peer's settings, and start the kubelet yourself",
+    ),
     markers: &[
         "{pki}/ca.crt",
         "{pki}/apiserver.crt",

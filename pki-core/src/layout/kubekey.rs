@@ -67,17 +67,17 @@ pub(super) static VERSION_4: Layout = Layout {
         procedures: &[
             (
                 Scope::Renewals(RENEWED),
-                "kk certs renew -i INVENTORY for the first control plane, and kubeadm certs renew all on each other; \
-                 then restart their pods",
+                "kubeadm certs renew all on each control plane, then restart their pods",
             ),
             (
                 Scope::Leaves(ETCD_ROLES),
-                "kk certs renew -i INVENTORY --set certs.etcd.gen_cert_policy=Always",
+                "kk init os -i INVENTORY --set certs.etcd.gen_cert_policy=Always, which issues them in the work \
+                 folder; then kk certs renew -i INVENTORY, of 4.0.6 or later, which only copies them",
             ),
             (
                 Scope::Ca(Realm::Etcd),
-                "replace pki/root.crt and root.key in KubeKey's work folder, then run kk certs renew -i INVENTORY; \
-                 etcd is down until every member has the new CA",
+                "replace pki/root.crt and root.key in KubeKey's work folder, run kk init os -i INVENTORY to issue \
+                 the leaves again, then kk certs renew -i INVENTORY, of 4.0.6 or later; etcd is down until every member has the new CA",
             ),
         ],
         later_run: None,

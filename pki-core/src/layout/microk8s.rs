@@ -49,16 +49,19 @@ pub(super) static LAYOUT: Layout = Layout {
     )
     .unless(&["${SNAP_DATA}/var/lock/no-k8s-dqlite"])],
     shared_keys: Role::ALL,
+    has_front_proxy_ca_per_node: true,
     has_one_ca: true,
     owner: Owner {
         procedures: &[
             (
                 Scope::Leaves(&[Role::ApiServer, Role::EtcdServer, Role::ApiEtcdClient]),
-                "microk8s refresh-certs --cert server.crt",
+                "microk8s refresh-certs --cert server.crt, which keeps the key; for a new one, first run openssl genrsa -out \
+                 ${SNAP_DATA}/certs/server.key 2048",
             ),
             (
                 Scope::Leaves(&[Role::FrontProxyClient]),
-                "microk8s refresh-certs --cert front-proxy-client.crt",
+                "microk8s refresh-certs --cert front-proxy-client.crt, which keeps the key; for a new one, first run \
+                 openssl genrsa -out ${SNAP_DATA}/certs/front-proxy-client.key 2048",
             ),
             (
                 Scope::Leaves(&[Role::User]),
@@ -66,8 +69,8 @@ pub(super) static LAYOUT: Layout = Layout {
             ),
             (
                 Scope::AllLeaves,
-                "microk8s refresh-certs --cert ca.crt, which issues the CA and every leaf again; the other nodes must \
-                 then leave and join again",
+                "microk8s refresh-certs --cert ca.crt, which issues the CA and every leaf again, and keeps each key that \
+                 you have not deleted; the other nodes must then leave and join again",
             ),
             (
                 Scope::Ca(Realm::FrontProxy),

@@ -82,6 +82,7 @@ pub(crate) fn is_supervisor_unit(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Realm;
 
     #[test]
     fn an_installer_that_owns_a_leaf_owns_its_ca_too() {
@@ -95,6 +96,35 @@ mod tests {
                     layout.name
                 );
             }
+        }
+    }
+
+    #[test]
+    fn no_procedure_is_offered_for_what_it_leaves_as_it_is() {
+        let procedure = |layout: &Layout, change| layout.owner.procedure(change).unwrap();
+        let of_kubernetes = OwnedChange::Ca(Realm::Kubernetes);
+        for layout in [&k0s::LAYOUT, &okd::LAYOUT] {
+            for realm in [Realm::Etcd, Realm::FrontProxy] {
+                assert_ne!(
+                    procedure(layout, OwnedChange::Ca(realm)),
+                    procedure(layout, of_kubernetes)
+                );
+            }
+        }
+        assert!(procedure(&rke1::LAYOUT, OwnedChange::TokenKey).contains("keeps this key"));
+        for role in [Role::ApiServer, Role::FrontProxyClient] {
+            assert!(
+                procedure(&microk8s::LAYOUT, OwnedChange::Leaf(role)).contains("keeps the key")
+            );
+        }
+        for change in [
+            OwnedChange::Leaf(Role::EtcdPeer),
+            OwnedChange::Ca(Realm::Etcd),
+        ] {
+            let (before_copying, _) = procedure(&kubekey::VERSION_4, change)
+                .split_once("kk certs renew")
+                .unwrap();
+            assert!(before_copying.contains("kk init os"));
         }
     }
 

@@ -159,6 +159,14 @@ pub(super) static LAYOUT: Layout = Layout {
                 "ansible-playbook playbooks/openshift-etcd/redeploy-ca.yml",
             ),
             (
+                Scope::Ca(Realm::FrontProxy),
+                "ansible-playbook playbooks/openshift-master/redeploy-certificates.yml",
+            ),
+            (
+                Scope::TokenKey,
+                "openshift-ansible has no playbook for it; those for certificates keep this key",
+            ),
+            (
                 Scope::AllAuthorities,
                 "ansible-playbook playbooks/openshift-master/redeploy-openshift-ca.yml",
             ),

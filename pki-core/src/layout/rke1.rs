@@ -79,6 +79,7 @@ pub(super) static LAYOUT: Layout = Layout {
         procedures: &[
             (Scope::AllLeaves, "rke cert rotate, beside cluster.rkestate"),
             (Scope::StrayCopies, "move it away, and run rke up, which deploys the copy in cluster.rkestate"),
+            (Scope::TokenKey, "RKE has no command for it: rke cert rotate keeps this key, even with --rotate-ca"),
             (Scope::AllAuthorities, "rke cert rotate --rotate-ca, beside cluster.rkestate"),
         ],
         api_names_in: Some("authentication.sans in cluster.yml"),

@@ -28,7 +28,7 @@ pub(crate) struct Layout {
     pub requires: Option<&'static str>,
     /// Installers whose marks its nodes may bear, and whose tables would be wrong there.
     pub rules_out: &'static [&'static Layout],
-    /// Each placeholder, such as `{pki}`, and what it stands for.
+    /// Each placeholder, such as `{pki}`, and what it stands for. A placeholder always has braces.
     pub variables: &'static [(&'static str, &'static str)],
     /// Searched for CA keys, copies and unused certificates.
     pub folders: &'static [&'static str],
@@ -65,8 +65,12 @@ pub(crate) struct Layout {
     pub backdates_leaves: bool,
     /// One unit runs the kubelet and the container runtime, so its restart may take every pod of the node along.
     pub supervises: bool,
+    /// Each control plane makes a front-proxy CA of its own, and the API servers merge them for aggregated APIs.
+    pub has_front_proxy_ca_per_node: bool,
     /// Its way to restart has been tried on running servers, and not only read from its source.
     pub are_restarts_tried: bool,
+    /// What its own way to add a node makes of files that kubepki has issued for that node.
+    pub on_joining: Option<&'static str>,
     pub state_file: Option<StateFile>,
     pub owner: Owner,
 }
@@ -126,7 +130,9 @@ pub(super) const EMPTY: Layout = Layout {
     separates_identities: false,
     backdates_leaves: false,
     supervises: false,
+    has_front_proxy_ca_per_node: false,
     are_restarts_tried: false,
+    on_joining: None,
     state_file: None,
     owner: NO_OWNER,
 };
@@ -141,6 +147,10 @@ impl Layout {
     pub fn expand_with(&self, text: &str, values: &BTreeMap<String, String>) -> String {
         let mut text = text.to_string();
         for (name, usual) in self.variables {
+            // Each node expands every installer's markers, and most have one variable or none.
+            if !text.contains('{') {
+                break;
+            }
             if text.contains(name) {
                 text = text.replace(name, values.get(*name).map_or(usual, String::as_str));
             }

@@ -1,7 +1,6 @@
 //! A certificate that its verifier cannot chain to a CA. The odd one out is at fault: the leaf, or the CA file.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
 use std::slice;
 use std::sync::Arc;
 
@@ -170,13 +169,7 @@ impl Dispute<'_> {
             Some(lacking) if is_partly_right => self.incomplete_pool(lacking),
             _ => self.foreign_pool(&majority.pool),
         };
-        let machines = &self.context.cluster.machines;
-        let nodes: BTreeSet<_> = majority
-            .files
-            .iter()
-            .map(|file| &machines[file.node()].name)
-            .collect();
-        diagnostic.fact("as found on", some_of(nodes))
+        diagnostic.fact("as found on", majority.found_on.clone())
     }
 
     fn incomplete_pool(&self, lacking: &Certificate) -> Diagnostic {
@@ -205,11 +198,7 @@ impl Dispute<'_> {
     /// A CA file that signs nothing in use is at fault, even with nobody to outvote it.
     fn orphaned_pool(&self) -> Option<Diagnostic> {
         let index = &self.context.trust_index;
-        let mut in_use = index
-            .votes()
-            .values()
-            .flat_map(|vote| vote.credentials.values());
-        if in_use.any(|credential| leads_to(&self.trusted, &credential.chain())) {
+        if index.is_in_use(&self.trusted) {
             return None;
         }
         // A single leaf is as likely to be the stray one.
@@ -442,7 +431,10 @@ fn odd_front_proxy_ca(node: &NodeContext) -> Option<Diagnostic> {
         .as_ref()?
         .chain();
     let file = front_proxy_pool(node.machine)?;
-    if !leads_to(&file.certificates(), &chain) {
+    let mut layouts = node.machine.layouts.iter();
+    if layouts.any(|layout| layout.has_front_proxy_ca_per_node)
+        || !leads_to(&file.certificates(), &chain)
+    {
         return None;
     }
     let mut accepting = 0;
@@ -515,6 +507,48 @@ mod tests {
         assert_eq!(
             findings(&cluster),
             ["error[unknown-authority] foreign-issuer at cp2:/etc/kubernetes/pki/etcd/peer.crt"]
+        );
+    }
+
+    #[test]
+    fn a_front_proxy_ca_of_its_own_is_odd_unless_the_installer_makes_one_on_each_node() {
+        let mut cluster = kubeadm(3);
+        reinstall(&mut cluster, "cp2", "front-proxy");
+        let odd = "warning[ca-mismatch] front-proxy at cp2:/etc/kubernetes/pki/front-proxy-ca.crt"
+            .to_string();
+        assert!(findings(&cluster).contains(&odd));
+        let ca = cluster.text("cp2", &pki("ca.crt"));
+        cluster.put("cp2", "/var/lib/k0s/pki/ca.crt", ca);
+        assert!(!findings(&cluster).contains(&odd));
+    }
+
+    #[test]
+    fn the_servers_outvote_any_number_of_workers_with_cas_of_their_own() {
+        let now = kubeadm(1).now;
+        let mut cluster = Sample::kubeadm(
+            now,
+            crate::KeyAlgorithm::EcdsaP256,
+            "10.88.0.",
+            "k8s.test",
+            1,
+            20,
+        )
+        .unwrap();
+        for number in 1..=20 {
+            let (ca, _) = cluster.new_authority("kubernetes").unwrap();
+            cluster.put(
+                &format!("w{number}"),
+                &pki("ca.crt"),
+                ca.certificate().to_pem(),
+            );
+        }
+        let found = findings(&cluster);
+        assert_eq!(found.len(), 20);
+        assert!(
+            found
+                .iter()
+                .all(|line| line.starts_with("error[ca-mismatch] foreign-ca at w")),
+            "{found:?}"
         );
     }
 

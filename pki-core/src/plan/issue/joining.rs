@@ -59,6 +59,13 @@ impl Joining<'_> {
                 peer.name
             ));
         }
+        if staying.len() == 1 {
+            plan.notes.push(format!(
+                "etcd has no quorum from `member add` until {} runs; to avoid that, add it with --learner, and run \
+                 `member promote` once it has started",
+                self.name
+            ));
+        }
         if self.options.members.is_empty() {
             plan.notes.push(
                 "no running member was asked, so the list of members comes from the settings"
@@ -178,7 +185,7 @@ impl Joining<'_> {
                 continue;
             }
             let text = if name.ends_with("-urls") {
-                join(value.urls().map(|url| self.readdressed(name, url)), ",")
+                self.readdressed_urls(name, value.urls())
             } else if name.ends_with("-file") || name == "data-dir" {
                 (self.renamed)(&program.host_path(&value.text).unwrap_or(value.text.clone()))
             } else {
@@ -187,6 +194,17 @@ impl Joining<'_> {
             flags.insert(4, (name.into(), text));
         }
         flags
+    }
+
+    fn readdressed_urls(&self, flag: &str, urls: impl Iterator<Item = Url>) -> String {
+        let urls: Vec<Url> = urls.map(|url| self.readdressed(flag, url)).collect();
+        // Beside a listener on every address, Linux refuses another on the same port.
+        let is_covered = |url: &Url| {
+            let mut others = urls.iter().filter(|other| other.host != url.host);
+            !url.host.is_unspecified()
+                && others.any(|other| other.host.is_unspecified() && other.port == url.port)
+        };
+        join(urls.iter().filter(|url| !is_covered(url)), ",")
     }
 
     fn readdressed(&self, flag: &str, mut url: Url) -> Url {
@@ -221,7 +239,7 @@ impl Joining<'_> {
         let purpose = match leaving {
             [] => format!("add {} to etcd's members", self.name),
             _ => format!(
-                "put {} in the place of {}; etcd refuses the addition for five seconds after a removal",
+                "put {} in the place of {}; etcd refuses the addition until the others have been connected for five seconds",
                 self.name,
                 join(
                     leaving.iter().map(|peer| if peer.name.is_empty() {

@@ -86,6 +86,14 @@ pub fn issue_node(
     edits.extend(node.leaves()?);
     apply_together(&mut copy, edits, options.at);
     let mut plan = proof::prove(Operation::Issue, &before, copy)?;
+    if is_new && role != NodeRole::Etcd {
+        let mut layouts = model.layouts.iter();
+        plan.notes.extend(
+            layouts
+                .find_map(|layout| layout.on_joining)
+                .map(String::from),
+        );
+    }
     if let Some(member) = model.etcd.first()
         && is_new
         && role != NodeRole::Worker
