@@ -92,6 +92,27 @@ fn etcd_has_its_own_precedence() {
 }
 
 #[test]
+fn under_a_configuration_file_etcds_gateway_is_on_only_since_3_5() {
+    let has_gateway = |tag: &str, more: &str| {
+        let mut cluster = kubeadm(1, 0);
+        let flag = "config-file=/etc/kubernetes/etcd.yml";
+        let manifest = Sample::manifest("etcd", tag, flag, "/etc/kubernetes");
+        cluster.put("cp1", ETCD_MANIFEST, manifest);
+        let file = format!(
+            "{more}\nlisten-client-urls: https://127.0.0.1:2379\nclient-transport-security:\n  \
+             cert-file: {PKI}/etcd/server.crt\n  key-file: {PKI}/etcd/server.key\n"
+        );
+        cluster.put("cp1", "/etc/kubernetes/etcd.yml", file);
+        let links = report(&cluster).links;
+        links.iter().any(|link| link.client.name == "grpc-gateway")
+    };
+    assert!(!has_gateway("3.4.23", ""));
+    assert!(has_gateway("3.4.23", "enable-grpc-gateway: true"));
+    assert!(has_gateway("3.5.0", ""));
+    assert!(!has_gateway("3.5.0", "enable-grpc-gateway: false"));
+}
+
+#[test]
 fn a_container_sees_the_host_through_its_mounts() {
     let compose = "services:\n  etcd:\n    image: etcd:v3.5.9\n    command: etcd TLS --cert-file /certs/a.pem\n    volumes: ['./tls:/certs:ro', '/etc/kubernetes:/etc/kubernetes']\n";
     assert_eq!(

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use pki_core::{KeyAlgorithm, Time};
 
 use crate::kubernetes::KUBECTL;
-use crate::restarts::{etcd_only, read, start};
+use crate::restarts::{etcd_only, read, start, start_with_learner};
 use crate::running::Running;
 use crate::support::*;
 
@@ -96,6 +96,18 @@ fn one_member_of_three_moves_though_kubepki_is_killed_at_each_step() {
         .run(&format!("etcdctl {} get /k", flags.replace("0.11", "0.33")))
         .says("kept");
     running.run(&read("cp2")).exits(0);
+}
+
+#[test]
+fn a_learner_that_moves_stays_a_learner() {
+    let running = start_with_learner();
+    move_node(&running, "cp4", "10.88.0.14", "10.88.0.34");
+    running
+        .run("kubepki readdress -i hosts.ini --from 10.88.0.14 --to 10.88.0.34 --apply --restart --wait 10s")
+        .says("cp4 is a learner");
+    let members = member_list(&running, &Running::etcd_flags("cp1"));
+    let learner = members.lines().find(|line| line.contains("cp4"));
+    assert!(learner.unwrap().ends_with("true"), "{members}");
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn members_roll_one_at_a_time_behind_a_grpc_only_port() {
 }
 
 /// Three voters, and cp4 as a learner. Only the settings of cp4 name it.
-fn start_with_learner() -> Running {
+pub fn start_with_learner() -> Running {
     let (mut cluster, voters) = (etcd_only(4), ["cp1", "cp2", "cp3"]);
     for node in voters {
         edit(
@@ -189,4 +189,107 @@ fn a_restart_that_failed_is_finished_by_the_same_command() {
     running
         .run("kubepki check -i hosts.ini --fail-on warning")
         .exits(0);
+}
+
+/// Fails unless a roll of cp1 is refused for `reason`, with its files and its process left alone.
+#[track_caller]
+fn assert_refused(running: &Running, reason: &str) {
+    let (files, pid) = (running.folder.state(), running.pids("cp1", "etcd"));
+    running
+        .run(ROLL)
+        .exits(2)
+        .says("etcd on cp1 could not be restarted safely")
+        .says(reason);
+    assert!(running.folder.state() == files);
+    assert_eq!(running.pids("cp1", "etcd"), pid);
+}
+
+/// No port on a node's loopback address can be asked after this.
+fn forbid_forwarding(running: &Running) {
+    let key = running.folder.read("key.pub");
+    running
+        .folder
+        .write("key.pub", format!("no-port-forwarding {key}"));
+}
+
+#[test]
+fn a_member_whose_health_cannot_be_seen_is_not_restarted() {
+    let mut cluster = etcd_only(1);
+    edit(
+        &mut cluster,
+        "cp1",
+        MANIFEST,
+        ",https://10.88.0.11:2379",
+        "",
+    );
+    let running = Running::start(&cluster, "etcd");
+    running.await_success("grep -q 'serving client requests' cp1-etcd.log");
+    forbid_forwarding(&running);
+    assert_refused(&running, "cannot be reached from here");
+}
+
+#[test]
+fn a_member_that_was_started_by_hand_is_not_restarted() {
+    let mut cluster = etcd_only(1);
+    let manifest = cluster.text("cp1", MANIFEST);
+    cluster.nodes.get_mut("cp1").unwrap().remove(MANIFEST);
+    let flags: Vec<&str> = manifest
+        .split_whitespace()
+        .filter(|word| word.starts_with("--"))
+        .collect();
+    let running = Running::start(&cluster, "");
+    running
+        .run(&format!(
+            "on cp1 'etcd {} >/dev/null 2>&1 &'",
+            flags.join(" ")
+        ))
+        .exits(0);
+    running.await_success(&read("cp1"));
+    assert_refused(&running, "nothing says how it is started");
+}
+
+#[test]
+fn a_pod_with_two_manifests_is_not_restarted_until_one_is_gone() {
+    let mut cluster = etcd_only(1);
+    let copy = format!("{MANIFEST}.bak");
+    cluster.put("cp1", &copy, cluster.text("cp1", MANIFEST));
+    let running = start(&cluster, &["cp1"]);
+    assert_refused(&running, "two manifests define its pod");
+    running.run(&format!("rm nodes/cp1{copy}")).exits(0);
+    assert_rolls(&running, ROLL, &["cp1"]);
+}
+
+#[test]
+fn where_no_port_can_be_asked_only_a_new_process_ends_a_restart() {
+    let running = Running::start(&kubeadm(1, 0), "kube-scheduler");
+    running.await_success("grep -q 'Serving securely' cp1-kube-scheduler.log");
+    forbid_forwarding(&running);
+    let renew = "kubepki renew -i hosts.ini --role scheduler --apply --restart";
+    let old = running.pids("cp1", "kube-scheduler");
+    running.run(renew).says("checking the running cluster");
+    let new = running.pids("cp1", "kube-scheduler");
+    assert!(!new.is_empty() && new != old, "{old} and then {new}");
+
+    // Without its manifest, nothing starts it again.
+    let stop = format!("rm /etc/kubernetes/manifests/kube-scheduler.yaml; kill -9 {new}");
+    running
+        .run(&format!("{renew} --wait 5s --restart-command '{stop}'"))
+        .exits(2)
+        .says("no new process has started");
+}
+
+#[test]
+fn a_rollback_whose_restart_failed_is_finished_and_undoes_no_more() {
+    let running = start(&etcd_only(1), &["cp1"]);
+    let renew = "kubepki renew -i hosts.ini --role ca --apply --days";
+    running.run(&format!("{renew} 4000")).exits(0);
+    let between = running.folder.state();
+    running.run(&format!("{renew} 5000")).exits(0);
+    let rollback = "kubepki rollback -i hosts.ini --apply --restart";
+    running
+        .run(&format!("{rollback} --restart-command false"))
+        .exits(2)
+        .says("The same command, run again, finishes the restarts");
+    assert_rolls(&running, rollback, &["cp1"]);
+    assert!(running.folder.state() == between);
 }

@@ -109,6 +109,24 @@ impl Running {
         Run::of(&mut self.command(line), b"")
     }
 
+    /// Starts kubepki on the nodes' network. The child is kubepki itself, so a kill ends nothing else.
+    pub fn spawn_kubepki(&self, arguments: &str) -> Child {
+        let enter = [
+            "nsenter".into(),
+            format!("-t{}", self.init.id()),
+            "-n".into(),
+        ];
+        self.folder
+            .command(&enter, &format!("exec kubepki {arguments}"))
+            .spawn()
+            .unwrap()
+    }
+
+    /// The ids of a program's processes on a node.
+    pub fn pids(&self, node: &str, program: &str) -> String {
+        self.run(&format!("on {node} pidof {program}")).out
+    }
+
     /// A `ProxyCommand` by which an ssh outside the nodes' network reaches them. It notes that ssh's id in `ssh.pid`.
     pub fn proxy_command(&self) -> String {
         let (pid, note) = (self.init.id(), self.folder.path("ssh.pid"));

@@ -96,7 +96,7 @@ fn start_repair(folder: &Folder) -> Child {
     child
 }
 
-fn assert_keys_are_kept_and_private(folder: &Folder, start: &State) {
+pub fn assert_keys_are_kept_and_private(folder: &Folder, start: &State) {
     let is_secret = |bytes: &[u8]| {
         ["PRIVATE KEY", "client-key-data"]
             .iter()

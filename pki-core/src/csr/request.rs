@@ -270,6 +270,20 @@ mod tests {
     }
 
     #[test]
+    fn a_serving_request_must_name_a_host() {
+        let mut object = serving_request("system:nodes", "w1");
+        object.csr.hosts.clear();
+        assert_eq!(objections(object), [RequestObjection::NoNames]);
+    }
+
+    #[test]
+    fn a_serving_request_may_name_nothing_but_hosts() {
+        let mut object = serving_request("system:nodes", "w1");
+        object.csr.has_other_names = true;
+        assert_eq!(objections(object), [RequestObjection::NeedlessNames]);
+    }
+
+    #[test]
     fn a_bootstrap_token_gets_no_serving_certificate() {
         let requester = "system:bootstrap:abcdef".to_string();
         let object = RequestObject {

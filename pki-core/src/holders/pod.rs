@@ -11,6 +11,7 @@ use crate::time::Time;
 
 /// The API's default for a projected token.
 const TOKEN_SECONDS: i64 = 3600;
+const ACCOUNT_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 #[derive(Debug)]
 pub(crate) struct Pod {
@@ -75,7 +76,8 @@ impl Pod {
 /// Whether the pod is handed `kube-root-ca.crt`, and may have read it before `changed`.
 pub(crate) fn read_root_ca_before(pod: &Value, changed: Time) -> bool {
     let spec = &pod["spec"];
-    let gets_root_ca = spec["automountServiceAccountToken"] != false
+    // Admission has weighed the settings of the pod and its account, and added a mount or not.
+    let gets_root_ca = spec["containers"].to_string().contains(ACCOUNT_FOLDER)
         || spec["volumes"].to_string().contains("kube-root-ca.crt");
     let started = running_since(pod).or(start_or_creation(pod));
     gets_root_ca
@@ -98,7 +100,9 @@ fn container_statuses(pod: &Value) -> &[Value] {
 }
 
 fn running_since(pod: &Value) -> Option<Time> {
-    let statuses = container_statuses(pod).iter();
+    // A sidecar is an init container that keeps running.
+    let sidecars = items(&pod["status"]["initContainerStatuses"]);
+    let statuses = container_statuses(pod).iter().chain(sidecars);
     statuses
         .filter_map(|status| time(&status["state"]["running"]["startedAt"]))
         .min()
@@ -192,13 +196,16 @@ mod tests {
     fn a_pod_has_the_old_root_ca_if_it_gets_one_and_started_earlier() {
         let changed: Time = "2030-01-02T00:00:00Z".parse().unwrap();
         let mut pod = json!({"metadata": {"creationTimestamp": "2030-01-01T00:00:00Z"}});
-        assert!(read_root_ca_before(&pod, changed));
-        pod["spec"] = json!({"automountServiceAccountToken": false});
         assert!(!read_root_ca_before(&pod, changed));
-        pod["spec"]["volumes"] = json!([{"configMap": {"name": "kube-root-ca.crt"}}]);
+        pod["spec"] = json!({"containers": [{"volumeMounts": [{"mountPath": ACCOUNT_FOLDER}]}]});
+        assert!(read_root_ca_before(&pod, changed));
+        pod["spec"] = json!({"volumes": [{"configMap": {"name": "kube-root-ca.crt"}}]});
         assert!(read_root_ca_before(&pod, changed));
         let restarted = json!({"state": {"running": {"startedAt": "2030-01-03T00:00:00Z"}}});
         pod["status"] = json!({"containerStatuses": [restarted]});
         assert!(!read_root_ca_before(&pod, changed));
+        let sidecar = json!({"state": {"running": {"startedAt": "2030-01-01T00:00:00Z"}}});
+        pod["status"]["initContainerStatuses"] = json!([sidecar]);
+        assert!(read_root_ca_before(&pod, changed));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::record::{Record, RecordedValue, Records, digest};
+use super::record::{Record, Records};
 use super::recorded::{self, undo_on};
 use crate::cluster::objects::as_kept;
 use crate::config::objects::values;
@@ -173,11 +173,7 @@ impl<'a> ObjectChange<'a> {
                 if name.kind == ObjectKind::Secret {
                     old_values.extend(old.take().map(|old| (key.to_string(), old.into())));
                 }
-                record.values.push(RecordedValue {
-                    key: key.into(),
-                    old,
-                    new: digest(new.unwrap_or_default()),
-                });
+                record.add_value(key, old, new.unwrap_or_default());
                 values::set(name.kind, object, key, new)
                     .ok_or_else(|| Error::refused(format!("{name} has no {key}")))?;
             }

@@ -37,9 +37,12 @@ pub(super) struct Record {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct RecordedValue {
     pub key: String,
-    /// In base64. There is none if the key was absent, or if the backup has it.
+    /// In base64. There is none if the key was absent, or if the backup or an earlier value has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub old: Option<String>,
+    old: Option<String>,
+    /// The index of that earlier value. The webhooks of one configuration mostly share a bundle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    old_as_in: Option<usize>,
     /// The [digest] of what was written.
     pub new: String,
 }
@@ -58,6 +61,26 @@ impl Record {
             objects,
             values: Vec::new(),
             backup: None,
+        }
+    }
+
+    /// `old` is in base64.
+    pub fn add_value(&mut self, key: &str, old: Option<String>, new: &[u8]) {
+        let mut earlier = self.values.iter();
+        let old_as_in = earlier.position(|value| old.is_some() && value.old == old);
+        self.values.push(RecordedValue {
+            key: key.into(),
+            old: old.filter(|_| old_as_in.is_none()),
+            old_as_in,
+            new: digest(new),
+        });
+    }
+
+    /// In base64.
+    pub fn old_of<'r>(&'r self, value: &'r RecordedValue) -> Option<&'r str> {
+        match value.old_as_in {
+            Some(index) => self.values.get(index)?.old.as_deref(),
+            None => value.old.as_deref(),
         }
     }
 }

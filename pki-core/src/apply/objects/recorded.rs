@@ -163,7 +163,7 @@ fn old_values(api: &dyn Api, name: &ObjectName, record: &Record) -> Result<Vec<O
         return Ok(record
             .values
             .iter()
-            .map(|value| pem::from_base64(value.old.as_ref()?.as_bytes()))
+            .map(|value| pem::from_base64(record.old_of(value)?.as_bytes()))
             .collect());
     };
     let backup = name.beside(ObjectKind::Secret, backup);

@@ -184,6 +184,28 @@ fn a_rollback_that_is_cut_off_ends_whole_or_undone() {
 }
 
 #[test]
+fn the_journal_of_many_webhooks_fits_into_an_annotation() {
+    let mut objects = broken_webhook();
+    let webhooks = &mut objects.last_mut().unwrap()["webhooks"];
+    let mut webhook = webhooks[0].clone();
+    *webhooks = Value::from_iter((0..500).map(|number| {
+        webhook["name"] = format!("w{number}.shop.test").into();
+        webhook.clone()
+    }));
+    let server = Server::of(&objects);
+    let before = server.values();
+
+    server.repair().apply(&server.sources()).unwrap();
+    assert_ne!(server.values()[0], before[0]);
+    for object in server.0.lock().unwrap().by_url.values() {
+        assert!(object["metadata"]["annotations"].to_string().len() < 256 << 10);
+    }
+    let rollback = plan_rollback(&server.sources()).unwrap();
+    rollback.apply(&server.sources()).unwrap();
+    assert_eq!(server.values(), before);
+}
+
+#[test]
 fn what_someone_else_changed_in_between_is_not_overwritten() {
     let server = Server::of(&broken_webhook());
     let plan = server.repair();

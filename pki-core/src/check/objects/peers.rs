@@ -6,11 +6,11 @@ use crate::check::context::CheckContext;
 use crate::check::diagnostic::Diagnostic;
 use crate::check::judge::{Judge, LinkFault};
 use crate::check::remedy::{Amendment, Remedy};
-use crate::check::rules::names::PeerIpNotInSan;
+use crate::check::rules::names::{PeerIpNotInSan, unlisted_source_error};
 use crate::cluster::objects::dns::{Resolver, USUAL_DOMAIN};
 use crate::cluster::{ClusterLink, Credential, Server};
 use crate::snapshot::objects::{Objects, Pod};
-use crate::text::{join, some_of};
+use crate::text::some_of;
 use crate::x509::Host;
 
 /// `pod` is the index of the one that dials.
@@ -77,7 +77,6 @@ impl LinkFault for UnlistedPod {
         let resolver = resolver(objects, pod);
         let domain = resolver.domain.unwrap_or(USUAL_DOMAIN);
         let source = pod.address.ip.map_or("POD-IP".into(), |ip| ip.to_string());
-        let dns_names = join(leaf.dns_names().map(|name| format!("{name:?}")), " ");
         let message = "etcd looks up the address of a peer that dials it, and gets a name that the certificate lacks";
         let whole_names = pod
             .address
@@ -92,9 +91,7 @@ impl LinkFault for UnlistedPod {
         .fact("valid for", some_of(leaf.hosts()))
         .fact("looked up", format!("{source} is {}", some_of(whole_names)))
         .client_logs("EOF")
-        .server_logs(format!(
-            "tls: \"{source}\" does not match any of DNSNames [{dns_names}]"
-        ));
+        .server_logs(unlisted_source_error(leaf, &source));
         match resolver.wildcard_for(&pod.address) {
             Some(name) => diagnostic.remedies.push(Remedy::Reissue(
                 self.credential.clone(),

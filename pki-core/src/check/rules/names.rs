@@ -15,7 +15,7 @@ use crate::cluster::{Cluster, ClusterLink, Credential, FileUse, Server};
 use crate::config::hosts::Hosts;
 use crate::model::Origin;
 use crate::text::{join, some_of};
-use crate::x509::{Host, NameFault};
+use crate::x509::{Certificate, Host, NameFault};
 
 const MAX_SHOWN_CHARACTERS: usize = 400;
 
@@ -160,6 +160,16 @@ fn is_name_of_another(cluster: &Cluster, name: &str, node: usize) -> bool {
             .any(|other| other.index != node && other.names.contains(&host))
 }
 
+/// What etcd logs of a peer that dials from an address that `leaf` does not cover.
+pub(in crate::check) fn unlisted_source_error(leaf: &Certificate, source: &str) -> String {
+    if leaf.dns_names().next().is_none() {
+        let addresses = join(leaf.hosts(), ", ");
+        return format!("x509: certificate is valid for {addresses}, not {source}");
+    }
+    let dns_names = join(leaf.dns_names().map(|name| format!("{name:?}")), " ");
+    format!("tls: \"{source}\" does not match any of DNSNames [{dns_names}]")
+}
+
 #[derive(Debug)]
 struct UnlistedSource {
     credential: Arc<Credential>,
@@ -172,16 +182,13 @@ impl LinkFault for UnlistedSource {
         let Some(leaf) = credential.leaf() else {
             return Vec::new();
         };
-        let dns_names = join(leaf.dns_names().map(|name| format!("{name:?}")), " ");
         let message = format!(
             "etcd dials its peers from {source}, which its certificate neither holds nor resolves to"
         );
         let diagnostic = Diagnostic::at(PeerIpNotInSan::SourceAddress, &credential.cert, message)
             .fact("valid for", some_of(leaf.hosts()))
             .client_logs("EOF")
-            .server_logs(format!(
-                "tls: \"{source}\" does not match any of DNSNames [{dns_names}]"
-            ))
+            .server_logs(unlisted_source_error(leaf, &source.to_string()))
             .healed_by(Remedy::Reissue(
                 credential.clone(),
                 Amendment::Name(Host::Ip(*source)),
@@ -197,6 +204,24 @@ impl LinkFault for UnlistedSource {
 #[cfg(test)]
 mod tests {
     use crate::fixture::*;
+
+    #[test]
+    fn etcd_logs_another_error_for_a_peer_that_has_only_addresses() {
+        let mut cluster = kubeadm(1);
+        let (ca, _) = cluster.new_authority("ca").unwrap();
+        let logged = |names| {
+            let (leaf, _) = cluster.leaf(&ca, ("peer", &[]), &[], names).unwrap();
+            super::unlisted_source_error(&leaf, "10.0.0.9")
+        };
+        assert_eq!(
+            logged(&["10.0.0.1", "10.0.0.2"]),
+            "x509: certificate is valid for 10.0.0.1, 10.0.0.2, not 10.0.0.9"
+        );
+        assert_eq!(
+            logged(&["10.0.0.1", "a"]),
+            r#"tls: "10.0.0.9" does not match any of DNSNames ["a"]"#
+        );
+    }
 
     #[test]
     fn a_name_that_is_dialled_is_an_error_and_one_that_may_be_is_a_warning() {

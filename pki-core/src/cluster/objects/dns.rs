@@ -27,7 +27,11 @@ impl Resolver<'_> {
     /// Whether `asked`, by itself or along the search path, is `known`.
     pub fn finds(&self, asked: &str, known: &str) -> bool {
         let asked = asked.trim_end_matches('.');
-        match known.strip_prefix(self.without_domain(asked).unwrap_or(asked)) {
+        // The search path completes a name only at its end.
+        if let Some(whole) = self.without_domain(asked) {
+            return whole == known;
+        }
+        match known.strip_prefix(asked) {
             Some("" | ".svc") => true,
             Some(rest) => rest == format!(".{}.svc", self.namespace),
             None => false,
@@ -88,6 +92,7 @@ mod tests {
             "*.peers.db.svc.cluster.local",
             "*.cluster.local",
             "etcd-0.peers",
+            "etcd-0.peers.db.svc.cluster.local",
             "etcd-0.peers.db",
             "peers.db.svc",
         ] {
@@ -97,6 +102,8 @@ mod tests {
             "*.peers.db.svc",
             "*.peers.db.svc.other",
             "etcd-0",
+            "etcd-0.peers.db.cluster.local",
+            "etcd-0.peers.cluster.local",
             "etcd-1.peers.db.svc",
             "*.peers",
         ] {

@@ -39,8 +39,10 @@ pub(crate) fn client_configs(kind: ObjectKind, object: &Value) -> Vec<ClientConf
     };
     match kind {
         ObjectKind::ApiService => add(OF_API_SERVICE.into(), "/spec".into(), &Value::Null),
+        // With one version there is nothing to convert, and the webhook is never called.
         ObjectKind::CustomResourceDefinition
-            if object["spec"]["conversion"]["strategy"] == "Webhook" =>
+            if object["spec"]["conversion"]["strategy"] == "Webhook"
+                && items(&object["spec"]["versions"]).len() != 1 =>
         {
             add(
                 OF_CONVERSION.into(),
@@ -151,6 +153,18 @@ mod tests {
         assert_eq!(object["webhooks"][1]["clientConfig"]["caBundle"], "Y2E=");
         assert_eq!(get(kind, &object, "caBundle of a").unwrap().len(), 0);
         assert_eq!(set(kind, &mut object, "caBundle of c", Some(b"ca")), None);
+    }
+
+    #[test]
+    fn a_resource_with_one_version_calls_no_conversion_webhook() {
+        let callers = |versions: Value| {
+            let webhook = json!({"clientConfig": {"url": "https://hook.test"}});
+            let conversion = json!({"strategy": "Webhook", "webhook": webhook});
+            let object = json!({"spec": {"versions": versions, "conversion": conversion}});
+            client_configs(ObjectKind::CustomResourceDefinition, &object).len()
+        };
+        assert_eq!(callers(json!([{"name": "v1"}])), 0);
+        assert_eq!(callers(json!([{"name": "v1"}, {"name": "v2"}])), 1);
     }
 
     #[test]

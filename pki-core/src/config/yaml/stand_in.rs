@@ -12,17 +12,25 @@ const COLON: char = '\u{fdd1}';
 /// In double quotes Go takes `\'` and refuses `\/`. libyaml does the opposite.
 pub(super) const BACKSLASH: char = '\u{fdd2}';
 
+const WHITE_SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
+
 /// It also gains a last line break, without which libyaml-safer panics in a block scalar.
 pub(super) fn hide(text: &str) -> String {
     // With room to spare, so that growing seldom leaves a copy of a key behind.
     let mut hidden = String::with_capacity(text.len() + 64);
-    for word in text.split_inclusive([' ', '\t', '\r', '\n']) {
-        if word.contains(['!', ':', '\\']) {
-            hide_in_word(word, &mut hidden);
-        } else {
-            hidden += word;
-        }
+    let mut rest = text;
+    while let Some(found) = memchr::memchr3(b'!', b':', b'\\', rest.as_bytes()) {
+        let start = rest[..found]
+            .rfind(WHITE_SPACE)
+            .map_or(0, |space| space + 1);
+        let end = rest[found..]
+            .find(WHITE_SPACE)
+            .map_or(rest.len(), |space| found + space);
+        hidden += &rest[..start];
+        hide_in_word(&rest[start..end], &mut hidden);
+        rest = &rest[end..];
     }
+    hidden += rest;
     hidden.push('\n');
     hidden
 }

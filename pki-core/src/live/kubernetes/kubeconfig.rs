@@ -1,10 +1,11 @@
 //! A `kube::Client` from the user's kubeconfig.
 
 use std::env;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
-use http::HeaderValue;
 use http::header::USER_AGENT;
+use http::{HeaderValue, Uri};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::error::kubeconfig_error;
@@ -70,9 +71,43 @@ async fn configuration(access: &Access) -> Result<kube::Config> {
         context: access.context.clone(),
         ..KubeConfigOptions::default()
     };
-    kube::Config::from_custom_kubeconfig(merged, &selection)
+    let stated_proxy = stated_proxy(&merged, access.context.as_ref());
+    let mut config = kube::Config::from_custom_kubeconfig(merged, &selection)
         .await
-        .map_err(kubeconfig_error)
+        .map_err(kubeconfig_error)?;
+    let no_proxy = env::var("NO_PROXY")
+        .or(env::var("no_proxy"))
+        .unwrap_or_default();
+    config.proxy_url = proxy_as_in_go(&config, stated_proxy, &no_proxy);
+    Ok(config)
+}
+
+/// The `proxy-url` of the context's cluster.
+fn stated_proxy(file: &Kubeconfig, context: Option<&String>) -> Option<Uri> {
+    let name = context.or(file.current_context.as_ref())?;
+    let context = file.contexts.iter().find(|entry| entry.name == *name)?;
+    let name = &context.context.as_ref()?.cluster;
+    let cluster = file.clusters.iter().find(|entry| entry.name == *name)?;
+    cluster.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok()
+}
+
+/// kube has chosen a proxy by rules of its own. These are the points at which kubectl differs.
+fn proxy_as_in_go(config: &kube::Config, stated: Option<Uri>, no_proxy: &str) -> Option<Uri> {
+    if stated.is_some() {
+        return stated;
+    }
+    let host = config.cluster_url.host()?;
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    let is_loopback = host == "localhost" || address.is_ok_and(|ip| ip.is_loopback());
+    let mut domains = no_proxy.split(',').map(str::trim);
+    if is_loopback || domains.any(|domain| host.ends_with(&format!(".{domain}"))) {
+        return None;
+    }
+    let proxy = config.proxy_url.clone()?;
+    match proxy.scheme() {
+        Some(_) => Some(proxy),
+        None => format!("http://{proxy}").parse().ok(),
+    }
 }
 
 fn would_leak_secret(config: &kube::Config) -> bool {
@@ -80,7 +115,8 @@ fn would_leak_secret(config: &kube::Config) -> bool {
     let has_secret = user.token.is_some()
         || user.token_file.is_some()
         || user.password.is_some()
-        || user.exec.is_some();
+        || user.exec.is_some()
+        || user.auth_provider.is_some();
     let is_verified =
         !config.accept_invalid_certs && config.cluster_url.scheme_str() == Some("https");
     has_secret && !is_verified
@@ -89,6 +125,33 @@ fn would_leak_secret(config: &kube::Config) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_proxy_is_chosen_as_kubectl_chooses_it() {
+        let chosen = |server: &str, stated: Option<&str>| {
+            let mut config = kube::Config::new(server.parse().unwrap());
+            config.proxy_url = "proxy.test:3128".parse().ok();
+            let stated = stated.map(|url| url.parse().unwrap());
+            proxy_as_in_go(&config, stated, "a.test, corp.test").map(|url| url.to_string())
+        };
+        assert_eq!(
+            chosen("https://api.test", None).unwrap(),
+            "http://proxy.test:3128/"
+        );
+        assert!(chosen("https://notcorp.test", None).is_some());
+        for direct in [
+            "https://api.corp.test",
+            "https://127.0.0.1:6443",
+            "https://[::1]",
+            "https://localhost",
+        ] {
+            assert_eq!(chosen(direct, None), None, "{direct}");
+            assert_eq!(
+                chosen(direct, Some("socks5://b.test:1")).unwrap(),
+                "socks5://b.test:1/"
+            );
+        }
+    }
 
     #[test]
     fn a_token_goes_only_to_a_verified_server() {
@@ -103,6 +166,8 @@ mod tests {
         assert!(would_leak_secret(&config));
         config.auth_info.token_file = None;
         assert!(!would_leak_secret(&config));
+        config.auth_info.auth_provider = serde_json::from_str(r#"{"name": "oidc"}"#).unwrap();
+        assert!(would_leak_secret(&config));
         assert!(would_leak_secret(&with_token("http://api.test")));
     }
 }

@@ -98,6 +98,20 @@ fn a_read_waits_for_a_busy_server_and_not_for_one_that_refuses() {
 }
 
 #[test]
+fn a_silent_server_is_asked_again_for_a_read_and_not_for_a_write() {
+    let silence = String::new;
+    let responses = vec![silence(), response(200, &json!({"kind": "Node"}))];
+    let (client, _) = serve(Duration::from_secs(60), responses);
+    assert_eq!(client.send("/a", Request::Get), Ok(json!({"kind": "Node"})));
+
+    // The write may have been made. If it were sent again, it would succeed.
+    let responses = vec![silence(), response(200, &json!({}))];
+    let (client, _) = serve(Duration::from_secs(60), responses);
+    let outcome = client.send("/a", Request::Replace(&json!({})));
+    assert!(matches!(outcome, Err(ApiError::NoAnswer(_))));
+}
+
+#[test]
 fn a_broken_answer_is_never_an_empty_list() {
     let cut_short = "HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{}".to_string();
     let responses = vec![cut_short, response(200, &json!("text")), String::new()];

@@ -1,6 +1,7 @@
 //! The objects of a running cluster: as a source, what their pods really serve, and restarting those.
 
 pub(super) mod check;
+mod members;
 pub(super) mod roll;
 mod served;
 pub(super) mod waiter;

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::members::Members;
 use super::served::Served;
 use super::waiter::{PAUSE, Waiter};
 use crate::check::{Analysis, CheckOptions, Verdict};
 use crate::cluster::Cluster;
-use crate::config::objects::json::{is_ready, text};
 use crate::error::{Error, Result};
 use crate::live::options::LiveOptions;
 use crate::model::ObjectName;
 use crate::plan::objects::rollouts::{self, Rollout, Rollouts, members_of};
 use crate::plan::{Operation, Plan, Wave};
 use crate::snapshot::Snapshot;
-use crate::snapshot::objects::{Objects, Pod};
+use crate::snapshot::objects::Objects;
 use crate::source::Sources;
 use crate::store::api::{Api, Request};
 use crate::time::Time;
@@ -110,15 +110,13 @@ impl<'a> Roller<'a> {
         let Some(objects) = &self.snapshot.nodes[0].objects else {
             return Ok(());
         };
+        let waiter = Waiter {
+            api: self.api,
+            patience: Duration::ZERO,
+        };
         for (workload, rollout) in &self.rollouts.by_workload {
-            let ready = members_of(objects, workload)
-                .filter(|pod| pod.is_ready)
-                .count();
-            if matches!(rollout, Rollout::Members { count: 2 }) && ready == 2 {
-                return Err(Error::refused(format!(
-                    "{workload} has two etcd members, so restarting either would cost its quorum; leave out --restart, and \
-                     restart them when a pause will do"
-                )));
+            if matches!(rollout, Rollout::Members { .. }) {
+                Members::read(&waiter, workload, members_of(objects, workload))?.require_safe()?;
             }
         }
         Ok(())
@@ -139,11 +137,10 @@ impl<'a> Roller<'a> {
                     waiter.begin_restart(workload)?;
                     waiter.await_rollout(workload)?;
                 }
-                Rollout::Members { .. } => waiter.restart_members(
-                    workload,
-                    members_of(objects, workload).collect(),
-                    options,
-                )?,
+                Rollout::Members { .. } => {
+                    Members::read(&waiter, workload, members_of(objects, workload))?
+                        .restart(options)?;
+                }
                 Rollout::Refresh => {
                     options.say(&format!(
                         "waiting for the etcd of {workload} to load its certificate"
@@ -176,51 +173,5 @@ impl<'a> Roller<'a> {
                     .any(|sighting| sighting.is_stale(link))
             }))
         })
-    }
-}
-
-impl Waiter<'_> {
-    /// Members that do not serve go first and together, since none of them is ready until a quorum is.
-    fn restart_members(
-        &self,
-        workload: &ObjectName,
-        members: Vec<&Pod>,
-        options: &LiveOptions,
-    ) -> Result<()> {
-        let (ready, down): (Vec<&Pod>, Vec<&Pod>) = members
-            .iter()
-            .filter(|pod| pod.exists)
-            .partition(|pod| pod.is_ready);
-        self.replace(&down, options)?;
-        for pod in ready {
-            let mut others_ready = 0;
-            for other in members.iter().filter(|other| other.name != pod.name) {
-                others_ready += usize::from(is_ready(&self.get(&other.name)?));
-            }
-            if members.len() > 1 && others_ready <= members.len() / 2 {
-                return Err(Error::refused(format!(
-                    "{} stays up, since too few other members of {workload} are ready",
-                    pod.name
-                )));
-            }
-            self.replace(&[pod], options)?;
-        }
-        Ok(())
-    }
-
-    fn replace(&self, pods: &[&Pod], options: &LiveOptions) -> Result<()> {
-        let mut old_ids = Vec::new();
-        for pod in pods {
-            options.say(&format!("restarting {}", pod.name));
-            old_ids
-                .push(text(&self.send(&pod.name, Request::Delete)?["metadata"]["uid"]).to_string());
-        }
-        for (pod, old_id) in pods.iter().zip(old_ids) {
-            self.until(&format!("{} to be ready again", pod.name), || {
-                let present = self.get(&pod.name)?;
-                Ok(present["metadata"]["uid"] != *old_id && is_ready(&present))
-            })?;
-        }
-        Ok(())
     }
 }

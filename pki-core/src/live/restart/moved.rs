@@ -79,14 +79,20 @@ impl MoveFollower<'_> {
                     .iter()
                     .map(|url| self.moved.apply(url))
                     .collect();
-                if urls != entry.peer_urls {
-                    self.options.say(&format!(
-                        "telling etcd that {} is at {}",
-                        entry.name,
-                        urls.join(",")
-                    ));
-                    etcd::set_peer_urls(&dialler, entry.id, urls)?;
+                if urls == entry.peer_urls {
+                    continue;
                 }
+                let (name, place) = (&entry.name, urls.join(","));
+                if entry.is_learner {
+                    self.options.say(&format!(
+                        "warning: {name} is a learner, and most releases of etcd would list it as a voter after an \
+                         update; remove it, and add it again at {place}"
+                    ));
+                    continue;
+                }
+                self.options
+                    .say(&format!("telling etcd that {name} is at {place}"));
+                etcd::set_peer_urls(&dialler, entry.id, urls)?;
             }
         }
         Ok(())
