@@ -10,6 +10,7 @@ mod check;
 mod configuration;
 mod convention;
 mod explain;
+mod first_release;
 mod formats;
 mod guard;
 mod in_hand;

@@ -41,7 +41,48 @@ fn the_examples_run() {
         .says("error: ValidatingWebhookConfiguration old-bundle");
 }
 
-/// Lines may be added to the listing. None that was released may change or go.
+#[test]
+fn programs_written_against_the_first_release_run() {
+    Run::of(&mut cargo(&["build", "--examples"]), b"").exits(0);
+    let folder = Folder::empty();
+    let examples = Path::new(KUBEPKI).with_file_name("examples");
+    let run = |line: &str| {
+        folder
+            .run(&format!("{}/first_release_{line}", examples.display()))
+            .exits(0)
+    };
+    folder.run("kubepki demo nodes").exits(0);
+    run("tour nodes").says("the tour is over");
+    run("preflight").says("error[san-missing] /etc/kubernetes/pki/etcd/peer.crt");
+    run("renew_secrets")
+        .says("soon: renewed until")
+        .says("later: not due");
+    let client = format!("will_it_get_in nodes/cp1{PKI}/apiserver-etcd-client.crt");
+    run(&format!("{client} nodes/cp1{PKI}/etcd/ca.crt")).says("yes");
+    run(&format!("{client} nodes/cp1{PKI}/ca.crt")).says("no, unknown-authority");
+}
+
+#[test]
+fn the_public_api_has_every_line_that_was_released() {
+    let listed: Vec<&str> = include_str!("../../pki-core/public-api.txt")
+        .lines()
+        .collect();
+    let mut lost = Vec::new();
+    for line in include_str!("../../testdata/public-api-v1.txt").lines() {
+        // These two now have a shorter path too. The listing declares both paths, and otherwise uses that one.
+        let shorter = line
+            .replace("live::RotateOptions", "RotateOptions")
+            .replace("live::RotationStep", "RotationStep");
+        let is_declaration = line.starts_with("#[non_exhaustive]");
+        let is_kept = listed.contains(&line) || !is_declaration && listed.contains(&&*shorter);
+        // That a type lacks a trait is no promise.
+        if !is_kept && !line.starts_with("impl !") {
+            lost.push(line);
+        }
+    }
+    assert!(lost.is_empty(), "{lost:#?}");
+}
+
 #[test]
 fn the_public_api_is_the_listed_one() {
     Run::of(
