@@ -158,3 +158,34 @@ fn a_large_change_is_finished_only_if_every_node_had_its_journal() {
         }
     }
 }
+
+/// Two renewals, of which the second was interrupted as `interruption` says. Returns the state between them.
+fn renewed_twice(interruption: &str) -> (Folder, State) {
+    let folder = Folder::of(&kubeadm(2, 0));
+    let renew = "kubepki renew nodes --apply";
+    folder.run(renew).exits(0);
+    let between = folder.state();
+    let reopen = "reopen() { cd nodes/$1/var/lib/kubepki; mv $(ls history/* | tail -n 1) pending.json; cd $HOME; }";
+    folder
+        .run(&format!("set -e; {reopen}; {renew}; {interruption}"))
+        .exits(0);
+    (folder, between)
+}
+
+#[test]
+fn a_rollback_after_an_interruption_undoes_only_that_change() {
+    for interruption in [
+        // The renewal can be finished, or only undone.
+        "reopen cp1; reopen cp2",
+        "kubepki rollback nodes --apply; rm $(ls nodes/cp1/var/lib/kubepki/history/* | tail -n 1); \
+         rm $(ls nodes/cp2/var/lib/kubepki/history/* | tail -n 2); reopen cp1",
+        // Its rollback was itself interrupted.
+        "kubepki rollback nodes --apply; reopen cp1",
+    ] {
+        let (folder, between) = renewed_twice(interruption);
+        let rollback = "kubepki rollback nodes --apply";
+        folder.run(rollback).exits(0).says("an interrupted");
+        assert!(folder.state() == between, "{interruption}");
+        folder.run(rollback).exits(0).says("Restored");
+    }
+}

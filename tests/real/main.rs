@@ -16,6 +16,7 @@ mod go;
 mod handshakes;
 mod holders;
 mod installers;
+mod kills;
 mod kubeadm;
 mod kubernetes;
 mod library;

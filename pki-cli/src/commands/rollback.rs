@@ -1,5 +1,7 @@
 //! `kubepki rollback`: undoes the last change.
 
+use pki_core::unstable;
+
 use crate::change;
 use crate::exit::CommandResult;
 use crate::flags::{ChangeArgs, SourceArgs};
@@ -16,8 +18,16 @@ pub struct RollbackArgs {
 
 impl RollbackArgs {
     pub fn run(self) -> CommandResult {
-        change::run(&self.change, &self.source, |sources| {
-            Ok(pki_core::plan_rollback(sources)?)
-        })
+        let flags = &self.change;
+        flags.validate()?;
+        let sources = self.source.open()?;
+        // Recovery may undo an interrupted change by itself, and the change before that must then stay.
+        let mut interrupted = None;
+        if flags.apply {
+            interrupted = unstable::interrupted_change(&sources, flags.restart)?;
+        }
+        change::recover(flags, &sources)?;
+        let plan = unstable::plan_rollback_of(&sources, interrupted.as_deref())?;
+        change::conclude(flags, plan, &sources, &self.source.command("rollback"))
     }
 }

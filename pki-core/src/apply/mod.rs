@@ -26,3 +26,5 @@ pub(crate) use self::parking::PARKING;
 pub use self::recover::recover;
 pub use self::recovery::Recovery;
 pub use self::rollback::plan_rollback;
+#[cfg(feature = "unstable")]
+pub use self::rollback::{interrupted_change, plan_rollback_of};

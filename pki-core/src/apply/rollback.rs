@@ -23,6 +23,35 @@ use crate::time::Time;
 /// If a journal cannot be read, one of that change's nodes is not given, something else has changed one of its
 /// files since, or it dropped an old CA.
 pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
+    plan_rollback_of(sources, None)
+}
+
+/// The id of the change that an interrupted run was making, or was rolling back. Ask before [`recover`](crate::recover),
+/// which may undo that change. Under `with_restarts`, a rollback is interrupted until its restarts are done.
+#[cfg(feature = "unstable")]
+pub fn interrupted_change(sources: &Sources, with_restarts: bool) -> Result<Option<String>> {
+    if let Some(NodeJournal { journal, .. }) = journal_files::pending(sources)?.pop() {
+        return Ok(Some(journal.rollback.undoes.unwrap_or(journal.id)));
+    }
+    if let Some((_, api)) = sources.api() {
+        // An API that cannot be read is reported when the rollback is planned.
+        let mut changes = objects::find(api).unwrap_or_default().into_iter();
+        if let Some((id, _)) = changes.rfind(|(_, change)| change.is_unfinished) {
+            return Ok(Some(id));
+        }
+    }
+    if with_restarts && let Some((_, journals)) = journal_files::finished(sources)?.0.pop_last() {
+        for NodeJournal { store, journal } in journals {
+            if !journal.restarts().is_empty() && !store.list(crate::home::DUE)?.is_empty() {
+                return Ok(journal.rollback.undoes);
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// As [`plan_rollback`]. If `only` names a change that is undone already, the plan is empty.
+pub fn plan_rollback_of(sources: &Sources, only: Option<&str>) -> Result<Plan> {
     let changes = journal_files::finished(sources)?;
     let snapshot = sources.read()?;
     let mut of_nodes = last_standing(&changes);
@@ -35,6 +64,14 @@ pub fn plan_rollback(sources: &Sources) -> Result<Plan> {
     let node_id = of_nodes.map(|journals| journals[0].journal.id.clone());
     let object_id = of_objects.as_ref().map(|(id, ..)| id.clone());
     let last_id = node_id.clone().max(object_id.clone());
+    if only.is_some() && last_id.is_some() && last_id.as_deref() != only {
+        let mut plan = Plan::of_writes(&snapshot, Operation::Rollback, "", Vec::new());
+        plan.notes.push(
+            "the interrupted change is undone; another rollback would undo the one before it"
+                .into(),
+        );
+        return Ok(plan);
+    }
     of_nodes = of_nodes.filter(|_| node_id == last_id);
     of_objects = of_objects.filter(|_| object_id == last_id);
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use sample_nodes::{KUBELET_CLIENT, PKI, Sample};
 pub use sample_objects::SampleObjects;
 
+pub use crate::apply::{interrupted_change, plan_rollback_of};
 use crate::cluster::{Cluster, Machine, Program};
 use crate::config::kubeadm::Topology;
 pub use crate::config::objects::values::webhook_of;
