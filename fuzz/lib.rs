@@ -1,8 +1,19 @@
 //! What each fuzz target does with its input. Any answer or error will do; a panic, a hang or runaway memory will not.
 
-use std::io::Write;
+#[path = "../pki-cli/src/flags/config_file.rs"]
+mod config_file;
+#[path = "../pki-cli/src/flags/values.rs"]
+#[allow(dead_code, reason = "the command uses the rest")]
+mod values;
 
-use pki_core::{Certificate, CheckOptions, Explainer, Plan, Sources, Time};
+use std::io::Write;
+use std::sync::LazyLock;
+
+use pki_core::unstable::Sample;
+use pki_core::{
+    Certificate, CheckOptions, Explainer, KeyAlgorithm, Plan, PlanSummary, Report, Snapshot,
+    Sources, Time,
+};
 
 const ETCD_UNIT: &str = "/etc/systemd/system/etcd.service";
 
@@ -88,6 +99,9 @@ pub fn settings(data: &[u8]) {
         "/etc/nginx/nginx.conf",
         "/etc/envoy/envoy.yaml",
         "/etc/hosts",
+        "/etc/rancher/k3s/config.yaml",
+        "/var/lib/kubelet/config.yaml",
+        "/root/.kube/config",
     ];
     let sources = node(&paths.map(|path| (path, data)));
     check(&sources);
@@ -112,36 +126,80 @@ pub fn log(data: &[u8]) {
     }
 }
 
+/// As an export, and in a node's history.
 pub fn journal(data: &[u8]) {
-    let _ = Plan::import(data, &node(&[("/etc/hostname", b"old\n")]));
+    let sources = node(&[
+        ("/etc/hostname", b"old\n"),
+        (
+            "/var/lib/kubepki/history/001798725304285792-20261231.json",
+            data,
+        ),
+    ]);
+    let _ = Plan::import(data, &sources);
+    let _ = pki_core::history(&sources);
+    let _ = pki_core::plan_rollback(&sources);
 }
 
-/// An archive as it is; or, to get past tar's checksums, names and contents parted by form feeds.
-pub fn bundle(data: &[u8]) {
-    let (mut archive, mut parts) = (
-        tar::Builder::new(Vec::new()),
-        data.split(|byte| *byte == 0x0c).skip(1),
-    );
-    while let Some((name, content)) = parts.next().zip(parts.next()) {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        let _ = archive.append_data(&mut header, &*String::from_utf8_lossy(name), content);
-    }
-    let packed = archive.into_inner().expect("room in memory");
-    let (mut sources, file) = (
-        Sources::new(),
-        on_disk(
-            if data.starts_with(b"\x0c") {
-                &packed
-            } else {
-                data
-            },
-            ".tar",
-        ),
-    );
+/// A tar, gzip, xz or zip file.
+pub fn archive(data: &[u8]) {
+    let file = on_disk(data, ".tar");
+    let mut sources = Sources::new();
     if sources.add_path(file.path()).is_ok() {
         check(&sources);
     }
+}
+
+/// Names and contents parted by form feeds. They are packed here, since few inputs would get past tar's checksums.
+pub fn bundle(data: &[u8]) {
+    let mut builder = tar::Builder::new(Vec::new());
+    let mut parts = data.split(|byte| *byte == 0x0c).skip(1);
+    while let Some((name, content)) = parts.next().zip(parts.next()) {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        let _ = builder.append_data(&mut header, &*String::from_utf8_lossy(name), content);
+    }
+    archive(&builder.into_inner().expect("room in memory"));
+}
+
+/// Only parsed: no path of it is opened.
+pub fn command(data: &[u8]) {
+    let _ = Sources::new().add_command(&String::from_utf8_lossy(data));
+}
+
+/// `kubepki.toml`, then a check under it.
+pub fn policy(data: &[u8]) {
+    static CLUSTER: LazyLock<Snapshot> = LazyLock::new(|| {
+        let sample = Sample::kubeadm(
+            then(),
+            KeyAlgorithm::EcdsaP256,
+            "192.0.2.",
+            "k8s.example",
+            1,
+            0,
+        );
+        sample
+            .and_then(|sample| sample.sources().read())
+            .expect("a sound cluster")
+    });
+    if let Ok(config) = config_file::Config::parse(data) {
+        let mut options = CheckOptions::at(then());
+        options.policy = config.policy;
+        options.ignore = config.ignore;
+        let _ = pki_core::check(&CLUSTER, &options);
+    }
+}
+
+/// A report or plan in JSON.
+pub fn report(data: &[u8]) {
+    let _ = PlanSummary::from_json(data);
+    if let Ok(report) = Report::from_json(data) {
+        report.to_text("kubepki repair");
+    }
+}
+
+/// What kubectl prints of certificate requests and nodes.
+pub fn requests(data: &[u8]) {
+    let _ = pki_core::audit_requests(data, &["w1"]);
 }
 
 /// A dump of objects, then its repair and its bundle.

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use pki_core::{CheckOptions, Ignore, ListedCertificate, Report, Severity, Snapshot, Time};
+use pki_core::{
+    CheckOptions, Ignore, ListedCertificate, Report, Severity, Snapshot, Sources, Time,
+};
 
 use crate::exit::{CommandResult, Exit};
-use crate::flags::SourceArgs;
+use crate::flags::{FixCommands, SourceArgs};
 use crate::output::page::Verbosity;
 use crate::output::{self, dot, html, json, junit, markdown, prometheus, sarif};
 
@@ -57,6 +59,23 @@ impl ReportArgs {
         options.ignore = [&self.ignore[..], &config.ignore].concat();
         options.policy = config.policy;
         Ok(options)
+    }
+
+    /// Points the report's fixes at the sources that it was made from, and concludes.
+    pub fn conclude_for_sources(
+        &self,
+        mut report: Report,
+        snapshot: &Snapshot,
+        source: &SourceArgs,
+        opened: Sources,
+    ) -> CommandResult {
+        let commands = FixCommands::new(source, &opened);
+        for finding in &mut report.findings {
+            commands.complete(finding);
+        }
+        // Closes the ssh connections, which the output may outlast in a pager.
+        drop(opened);
+        self.conclude(&report, Some(snapshot), &commands.repair())
     }
 
     /// Prints or writes the report. `repair` is the command that repairs its sources.

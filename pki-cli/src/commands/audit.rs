@@ -1,7 +1,7 @@
 //! `kubepki audit`: says who can get in, and what is exposed.
 
 use crate::exit::CommandResult;
-use crate::flags::{FixCommands, SourceArgs};
+use crate::flags::SourceArgs;
 use crate::reporting::ReportArgs;
 
 /// List who can get in, and find the keys and files that expose the cluster
@@ -21,14 +21,8 @@ impl AuditArgs {
         let options = self.report.options(&self.source)?;
         let sources = self.source.open()?;
         let snapshot = sources.read_for_audit()?;
-        let mut report = pki_core::audit(&snapshot, &options)?;
-        let commands = FixCommands::new(&self.source, &sources);
-        for finding in &mut report.findings {
-            commands.complete(finding);
-        }
-        // Closes the ssh connections, which the output may outlast in a pager.
-        drop(sources);
+        let report = pki_core::audit(&snapshot, &options)?;
         self.report
-            .conclude(&report, Some(&snapshot), &commands.repair())
+            .conclude_for_sources(report, &snapshot, &self.source, sources)
     }
 }

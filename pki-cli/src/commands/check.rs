@@ -3,7 +3,7 @@
 use pki_core::{CheckOptions, Report, live};
 
 use crate::exit::{CommandError, CommandResult};
-use crate::flags::{AccessArgs, FixCommands, SourceArgs, TimeoutArgs, as_strs};
+use crate::flags::{AccessArgs, SourceArgs, TimeoutArgs, as_strs};
 use crate::reporting::ReportArgs;
 
 /// Judge every TLS connection of a cluster, and name the files at fault
@@ -54,19 +54,13 @@ impl CheckArgs {
         }
         let sources = self.source.open_with_commands(&self.command)?;
         let snapshot = sources.read()?;
-        let mut report = if self.live {
+        let report = if self.live {
             live::check(&sources, &snapshot, &options, &self.timeout.options())?
         } else {
             pki_core::check(&snapshot, &options)?
         };
-        let commands = FixCommands::new(&self.source, &sources);
-        for finding in &mut report.findings {
-            commands.complete(finding);
-        }
-        // Closes the ssh connections, which the output may outlast in a pager.
-        drop(sources);
         self.report
-            .conclude(&report, Some(&snapshot), &commands.repair())
+            .conclude_for_sources(report, &snapshot, &self.source, sources)
     }
 
     /// Judges by what the servers say, without any node's files.

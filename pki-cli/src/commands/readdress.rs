@@ -1,13 +1,12 @@
 //! `kubepki readdress`: follows a node to its new address.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
 
 use pki_core::{ReaddressOptions, Time};
 
+use crate::change;
 use crate::exit::CommandResult;
-use crate::flags::{ChangeArgs, SourceArgs};
-use crate::{change, input};
+use crate::flags::{ChangeArgs, SigningArgs, SourceArgs};
 
 /// Follow a node to its new address: certificates, settings, etcd's member list and ConfigMaps
 #[derive(clap::Args)]
@@ -21,12 +20,8 @@ pub struct ReaddressArgs {
     /// The address that it has now
     #[arg(long, value_name = "IP")]
     to: IpAddr,
-    /// Take back the certificates that answer earlier requests
-    #[arg(long, value_name = "DIR")]
-    signed: Option<PathBuf>,
-    /// Go on even if the files suggest that the clock is wrong
-    #[arg(long)]
-    trust_clock: bool,
+    #[command(flatten)]
+    signing: SigningArgs,
     #[command(flatten)]
     change: ChangeArgs,
     #[command(flatten)]
@@ -36,11 +31,9 @@ pub struct ReaddressArgs {
 impl ReaddressArgs {
     pub fn run(self) -> CommandResult {
         let mut options = ReaddressOptions::at(Time::now());
-        options.trust_clock = self.trust_clock;
+        options.trust_clock = self.signing.trust_clock;
         options.policy = self.source.config.read()?.policy;
-        if let Some(folder) = &self.signed {
-            options.signed = input::read_chains(folder)?;
-        }
+        options.signed = self.signing.signed_chains()?;
         change::run(&self.change, &self.source, |sources| {
             Ok(pki_core::readdress(
                 &sources.read()?,

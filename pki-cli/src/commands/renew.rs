@@ -6,8 +6,8 @@ use pki_core::live::{self, RenewalOutcome, UnattendedRenewal};
 use pki_core::{RenewOptions, Role, Time, unstable};
 
 use crate::exit::{CommandError, CommandResult, Exit};
-use crate::flags::{ChangeArgs, OutputFormat, SourceArgs};
-use crate::{change, input, output};
+use crate::flags::{ChangeArgs, OutputFormat, SigningArgs, SourceArgs};
+use crate::{change, output};
 
 /// Issue the certificates in use again, those of kubelets and kubeconfigs too
 #[derive(clap::Args)]
@@ -36,12 +36,8 @@ pub struct RenewArgs {
     /// Take a name or address away
     #[arg(long, value_name = "NAME")]
     remove_san: Vec<String>,
-    /// Take back the certificates that answer earlier requests
-    #[arg(long, value_name = "DIR")]
-    signed: Option<PathBuf>,
-    /// Go on even if the files suggest that the clock is wrong
-    #[arg(long)]
-    trust_clock: bool,
+    #[command(flatten)]
+    signing: SigningArgs,
     /// As a timer does: only what is due, one node at a time, with restarts, and only on a healthy cluster
     #[arg(long, conflicts_with_all = ["export", "add_san", "remove_san", "signed", "role"])]
     unattended: bool,
@@ -77,11 +73,9 @@ impl RenewArgs {
         options.new_keys = self.new_keys;
         options.add_names = self.add_san.clone();
         options.remove_names = self.remove_san.clone();
-        options.trust_clock = self.trust_clock;
+        options.trust_clock = self.signing.trust_clock;
         options.policy = self.source.config.read()?.policy;
-        if let Some(folder) = &self.signed {
-            options.signed = input::read_chains(folder)?;
-        }
+        options.signed = self.signing.signed_chains()?;
         Ok(options)
     }
 

@@ -1,12 +1,10 @@
 //! `kubepki repair`: plans the remedies of the findings.
 
-use std::path::PathBuf;
-
 use pki_core::{Realm, RepairOptions, Time};
 
+use crate::change;
 use crate::exit::CommandResult;
-use crate::flags::{CaName, ChangeArgs, SourceArgs};
-use crate::{change, input};
+use crate::flags::{CaName, ChangeArgs, SigningArgs, SourceArgs};
 
 /// Make the cluster's certificates consistent, with the smallest change
 #[derive(clap::Args)]
@@ -20,12 +18,8 @@ pub struct RepairArgs {
     /// Build this CA anew; needs every node, and stops the cluster until all have restarted
     #[arg(long, value_name = "NAME", value_enum)]
     new_ca: Vec<CaName>,
-    /// Take back the certificates that answer earlier requests
-    #[arg(long, value_name = "DIR")]
-    signed: Option<PathBuf>,
-    /// Go on even if the files suggest that the clock is wrong
-    #[arg(long)]
-    trust_clock: bool,
+    #[command(flatten)]
+    signing: SigningArgs,
     #[command(flatten)]
     change: ChangeArgs,
     #[command(flatten)]
@@ -36,12 +30,10 @@ impl RepairArgs {
     pub fn run(self) -> CommandResult {
         let mut options = RepairOptions::at(Time::now());
         options.trust = self.trust;
-        options.trust_clock = self.trust_clock;
+        options.trust_clock = self.signing.trust_clock;
         options.policy = self.source.config.read()?.policy;
         options.new_cas = self.new_ca.into_iter().map(Realm::from).collect();
-        if let Some(folder) = &self.signed {
-            options.signed = input::read_chains(folder)?;
-        }
+        options.signed = self.signing.signed_chains()?;
         change::run(&self.change, &self.source, |sources| {
             Ok(pki_core::repair(&sources.read()?, &options)?)
         })
