@@ -1,7 +1,5 @@
 //! Draws the graph in SVG: boxes on an ellipse, and a bowed arrow for each direction between two.
 
-use std::f64::consts::TAU;
-
 use maud::{Markup, html};
 
 use crate::output::graph::{Arrow, Graph, NodeBox};
@@ -12,8 +10,11 @@ const HALF_BOX_HEIGHT: f64 = 33.0;
 const CLEARANCE: f64 = 3.0;
 /// How far an arrow's control point lies from the straight line, so that the two directions do not overlap.
 const BOW: f64 = 34.0;
-const MAX_TITLE_CHARS: usize = 24;
-const MAX_FAULTS_CHARS: usize = 28;
+/// The map grows only in height, so that the page never has to shrink its text.
+const X_RADIUS: f64 = 315.0;
+const ROW_HEIGHT: f64 = 110.0;
+const MAX_TITLE_CHARS: usize = 20;
+const MAX_DETAIL_CHARS: usize = 28;
 
 /// The origin is the ellipse's centre, and `y` grows downward.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +32,6 @@ struct Bezier {
 
 struct Ellipse {
     boxes: usize,
-    x_radius: f64,
     y_radius: f64,
 }
 
@@ -40,26 +40,42 @@ impl Ellipse {
     fn for_boxes(boxes: usize) -> Ellipse {
         Ellipse {
             boxes,
-            x_radius: (boxes as f64 * 55.0).max(330.0),
             y_radius: match boxes {
                 0..=2 => 0.0,
-                _ => (boxes as f64 * 30.0).max(125.0),
+                _ => (boxes as f64 * ROW_HEIGHT / 4.0).max(140.0),
             },
         }
     }
 
-    /// The first of two boxes is on the left. The first of more is at the top, and the rest follow clockwise.
+    /// The first of two boxes is on the left. The first of more is at the top, and the rest follow clockwise, in rows of
+    /// equal height.
     fn centre_of(&self, index: usize) -> Point {
-        let turns_to_first = match self.boxes {
-            0 | 1 => return Point { x: 0.0, y: 0.0 },
-            2 => -0.5,
-            _ => -0.25,
-        };
-        let angle = TAU * (index as f64 / self.boxes as f64 + turns_to_first);
-        Point {
-            x: self.x_radius * angle.cos(),
-            y: self.y_radius * angle.sin(),
+        match (self.boxes, index) {
+            (0 | 1, _) => return Point { x: 0.0, y: 0.0 },
+            (2, 0) => {
+                return Point {
+                    x: -X_RADIUS,
+                    y: 0.0,
+                };
+            }
+            (2, _) => {
+                return Point {
+                    x: X_RADIUS,
+                    y: 0.0,
+                };
+            }
+            _ => {}
         }
+        let row = index.min(self.boxes - index);
+        // From -1 at the top to 1 at the bottom.
+        let level = 4.0 * row as f64 / self.boxes as f64 - 1.0;
+        let y = level * self.y_radius;
+        if row == 0 || 2 * row == self.boxes {
+            return Point { x: 0.0, y };
+        }
+        let reach = (X_RADIUS * (1.0 - level * level).sqrt()).max(1.2 * HALF_BOX_WIDTH);
+        let x = if row == index { reach } else { -reach };
+        Point { x, y }
     }
 
     /// With room around the boxes for the arrows that return to them.
@@ -67,7 +83,7 @@ impl Ellipse {
         let lowest_centre = (0..self.boxes)
             .map(|index| self.centre_of(index).y)
             .fold(0.0, f64::max);
-        let half_width = self.x_radius + 150.0;
+        let half_width = X_RADIUS + 130.0;
         let above = self.y_radius + 75.0;
         let below = lowest_centre + 60.0;
         format!(
@@ -128,12 +144,13 @@ fn draw_box(node_box: &NodeBox, centre: Point) -> Markup {
     let lift = if is_faulty { 8 } else { 0 };
     html! {
         g class=[is_faulty.then_some("faulty")] transform={ "translate(" (rounded(centre)) ")" } {
+            title { (node_box.title()) ": " (node_box.role()) @if is_faulty { "; " (rules.join(", ")) } }
             rect x=(-HALF_BOX_WIDTH) y=(-HALF_BOX_HEIGHT)
                 width=(2.0 * HALF_BOX_WIDTH) height=(2.0 * HALF_BOX_HEIGHT) rx="8" {}
             text.name y=(-3 - lift) { (cut(&node_box.title(), MAX_TITLE_CHARS)) }
-            text.role y=(14 - lift) { (node_box.role()) }
+            text.role y=(14 - lift) { (cut(&node_box.role(), MAX_DETAIL_CHARS)) }
             @if is_faulty {
-                text.fault y="23" { (cut(&format!("✕ {}", rules.join(", ")), MAX_FAULTS_CHARS)) }
+                text.fault y="23" { (cut(&format!("✕ {}", rules.join(", ")), MAX_DETAIL_CHARS)) }
             }
         }
     }
@@ -188,7 +205,10 @@ fn rounded(point: Point) -> String {
 }
 
 fn cut(text: &str, max_chars: usize) -> String {
-    text.chars().take(max_chars).collect()
+    if text.chars().count() <= max_chars {
+        return text.into();
+    }
+    text.chars().take(max_chars - 1).chain(['…']).collect()
 }
 
 #[cfg(test)]
@@ -198,9 +218,25 @@ mod tests {
     #[test]
     fn boxes_go_clockwise_from_the_top() {
         let ellipse = Ellipse::for_boxes(4);
-        assert_eq!(rounded(ellipse.centre_of(0)), "0 -125");
-        assert_eq!(rounded(ellipse.centre_of(1)), "330 0");
-        assert_eq!(ellipse.view_box(), "-480 -200 960 385");
+        assert_eq!(rounded(ellipse.centre_of(0)), "0 -140");
+        assert_eq!(rounded(ellipse.centre_of(1)), "315 0");
+        assert_eq!(ellipse.view_box(), "-445 -215 890 415");
+    }
+
+    #[test]
+    fn any_number_of_boxes_keeps_the_width_and_none_overlap() {
+        for boxes in 1..=100 {
+            let ellipse = Ellipse::for_boxes(boxes);
+            assert_eq!(ellipse.view_box().split(' ').nth(2), Some("890"));
+            for first in 0..boxes {
+                for second in 0..first {
+                    let (a, b) = (ellipse.centre_of(first), ellipse.centre_of(second));
+                    let are_apart = (a.x - b.x).abs() > 2.0 * HALF_BOX_WIDTH
+                        || (a.y - b.y).abs() > 2.0 * HALF_BOX_HEIGHT;
+                    assert!(are_apart, "{first} and {second} of {boxes}");
+                }
+            }
+        }
     }
 
     #[test]
