@@ -50,21 +50,12 @@ impl Ellipse {
     /// The first of two boxes is on the left. The first of more is at the top, and the rest follow clockwise, in rows of
     /// equal height.
     fn centre_of(&self, index: usize) -> Point {
-        match (self.boxes, index) {
-            (0 | 1, _) => return Point { x: 0.0, y: 0.0 },
-            (2, 0) => {
-                return Point {
-                    x: -X_RADIUS,
-                    y: 0.0,
-                };
-            }
-            (2, _) => {
-                return Point {
-                    x: X_RADIUS,
-                    y: 0.0,
-                };
-            }
-            _ => {}
+        if self.boxes <= 1 {
+            return Point { x: 0.0, y: 0.0 };
+        }
+        if self.boxes == 2 {
+            let x = if index == 0 { -X_RADIUS } else { X_RADIUS };
+            return Point { x, y: 0.0 };
         }
         let row = index.min(self.boxes - index);
         // From -1 at the top to 1 at the bottom.
