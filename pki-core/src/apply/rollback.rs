@@ -13,6 +13,8 @@ use crate::time::Time;
 
 /// Plans the undoing of the last change that has not been undone. The plan is empty if there is none.
 ///
+/// If [`recover`](crate::recover) has just [undone](crate::Recovery::Undone) a change, this plans to undo the one before.
+///
 /// ```no_run
 /// # let sources = pki_core::Sources::new();
 /// pki_core::plan_rollback(&sources)?.apply(&sources)?;
