@@ -11,7 +11,7 @@ use crate::source::{ObjectSource, Sources};
 use crate::store::api::{Api, ApiError, Request};
 use crate::time::Time;
 use crate::unstable::{Sample, SampleObjects};
-use crate::x509::{Certificate, Host, KeyAlgorithm, Usage};
+use crate::x509::{Certificate, Host, KeyAlgorithm, Usage, pem};
 use crate::{Plan, RepairOptions, plan_rollback, recover, repair};
 
 /// As much of an API server as a change needs.
@@ -188,10 +188,14 @@ fn the_journal_of_many_webhooks_fits_into_an_annotation() {
     let mut objects = broken_webhook();
     let webhooks = &mut objects.last_mut().unwrap()["webhooks"];
     let mut webhook = webhooks[0].clone();
-    *webhooks = Value::from_iter((0..500).map(|number| {
+    let ca = json::text(&webhook["clientConfig"]["caBundle"]);
+    let ca = pem::from_base64(ca.as_bytes()).unwrap();
+    webhook["clientConfig"]["caBundle"] = pem::to_base64(&ca.repeat(20)).into();
+    *webhooks = Value::from_iter((0..25).map(|number| {
         webhook["name"] = format!("w{number}.shop.test").into();
         webhook.clone()
     }));
+    assert!(webhooks.to_string().len() > 256 << 10);
     let server = Server::of(&objects);
     let before = server.values();
 
