@@ -403,3 +403,20 @@ fn a_kubelet_that_has_lost_its_key_gets_one_of_the_kind_that_kubelets_make() {
         .run("kubepki inspect nodes/w1/var/lib/kubelet/pki/kubelet-client-2*")
         .says("ECDSA-P256");
 }
+
+#[test]
+fn a_damaged_copy_of_another_nodes_certificate_brings_neither_its_name_nor_its_key() {
+    for name in ["etcd/peer", "apiserver-etcd-client"] {
+        let (cert, key) = (format!("{PKI}/{name}.crt"), format!("{PKI}/{name}.key"));
+        let mut cluster = kubeadm(3, 0);
+        let indented = cluster.text("cp2", &cert).replace("\n", "\n  ");
+        cluster.put("cp1", &cert, indented);
+        let folder = Folder::of(&cluster);
+        folder.run("kubepki repair nodes --apply").exits(0);
+        folder
+            .run(&format!("cmp nodes/cp1{key} nodes/cp2{key}"))
+            .exits(1);
+        let shown = folder.run(&format!("kubepki inspect nodes/cp1{cert}")).out;
+        assert!(shown.contains("CN=") && !shown.contains("cp2"), "{shown}");
+    }
+}

@@ -1,7 +1,7 @@
 //! The cluster that a snapshot shows.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
@@ -28,6 +28,15 @@ pub(crate) struct Cluster<'s> {
     /// Faults that only the comparison of nodes shows.
     pub problems: Vec<NodeProblem>,
     pub assumptions: BTreeSet<String>,
+    pub(super) indices: Indices,
+}
+
+/// These spare a search through the whole fleet for each faulty worker. Each is made when it is first needed.
+#[derive(Default)]
+pub(super) struct Indices {
+    control_planes: OnceLock<Vec<usize>>,
+    /// For each node, the links on which it presents a certificate.
+    links_by_presenter: OnceLock<Vec<Vec<usize>>>,
 }
 
 impl<'s> Cluster<'s> {
@@ -66,6 +75,7 @@ impl<'s> Cluster<'s> {
             links: found.links,
             problems: found.problems,
             assumptions: found.assumptions,
+            indices: Indices::default(),
         }
     }
 
@@ -89,8 +99,35 @@ impl<'s> Cluster<'s> {
     }
 
     pub fn control_planes(&self) -> impl Iterator<Item = &Machine> {
-        let machines = self.machines.iter();
-        machines.filter(|machine| machine.is_control_plane())
+        let nodes = self.indices.control_planes.get_or_init(|| {
+            let nodes = 0..self.machines.len();
+            nodes
+                .filter(|node| self.machines[*node].is_control_plane())
+                .collect()
+        });
+        nodes.iter().map(|node| &self.machines[*node])
+    }
+
+    /// The links on which either end presents a certificate that lies on `node`.
+    pub fn links_presented_by(&self, node: usize) -> impl Iterator<Item = &ClusterLink> {
+        let by_node = self.indices.links_by_presenter.get_or_init(|| {
+            let mut by_node = vec![Vec::new(); self.machines.len()];
+            for (index, link) in self.links.iter().enumerate() {
+                for pair in link
+                    .client
+                    .credential
+                    .iter()
+                    .chain(link.server_credential())
+                {
+                    let links = &mut by_node[pair.node()];
+                    if links.last() != Some(&index) {
+                        links.push(index);
+                    }
+                }
+            }
+            by_node
+        });
+        by_node[node].iter().map(|index| &self.links[*index])
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &Arc<Credential>> {

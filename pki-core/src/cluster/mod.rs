@@ -45,7 +45,7 @@ pub(crate) use links::first_address;
 pub(crate) use links::is_localhost;
 pub(crate) use loose::{LooseLeaf, LooseSet};
 pub(crate) use machine::EtcdMember;
-pub(crate) use machine::Machine;
+pub(crate) use machine::{ApiClient, Machine};
 pub(crate) use membership::Membership;
 pub(crate) use problem::{Problem, ProblemKind};
 pub(crate) use program::{Launch, Program};

@@ -1,6 +1,6 @@
 //! The cluster's CAs and keys, and which of them its nodes agree on. Each answer is worked out when first asked for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::derive::Cluster;
@@ -9,53 +9,29 @@ use super::link::{ClusterLink, Importance};
 use super::machine::Machine;
 use super::trust_vote::{TRUSTED_NODE_WEIGHT, TrustDomain, TrustStore, TrustVote, count_votes};
 use crate::model::Location;
-use crate::x509::{Authority, Certificate, Material, Name, PrivateKey, PublicKey, Usage, leads_to};
+use crate::x509::{
+    Authority, Certificate, Issuers, Material, PrivateKey, PublicKey, Usage, leads_to,
+};
 
 /// A signing key counts for more than a verifying one: the public half can be made from it, and not the reverse.
 const SIGNING_KEY_VOTES: i64 = 3;
 const VERIFYING_KEY_VOTES: i64 = 2;
-const FEW_NAMESAKES: usize = 16;
 
 pub(crate) struct TrustIndex<'a> {
     cluster: &'a Cluster<'a>,
     /// The node whose word settles a tie.
     trusted_node: Option<usize>,
-    /// Files that a setting names by mistake. They have no vote.
-    misnamed: Vec<Arc<FileUse>>,
+    /// Files that a setting names by mistake, by node. They have no vote.
+    misnamed: HashMap<usize, Vec<Arc<FileUse>>>,
     votes: OnceLock<BTreeMap<TrustDomain, TrustVote>>,
     keys: OnceLock<HashMap<PublicKey, PrivateKey>>,
     authorities: OnceLock<Vec<Certificate>>,
-    by_subject: OnceLock<HashMap<Name, Namesakes>>,
+    issuers: OnceLock<Issuers>,
     by_key: OnceLock<HashMap<PublicKey, Certificate>>,
+    acting_keys: OnceLock<HashSet<PublicKey>>,
     intermediates: OnceLock<Vec<Certificate>>,
-    leaves_by_key: OnceLock<HashMap<PublicKey, Vec<HeldLeaf>>>,
+    credentials_by_key: OnceLock<HashMap<PublicKey, Vec<Arc<Credential>>>>,
     pools_in_use: Mutex<HashMap<Vec<Certificate>, bool>>,
-    /// For each leaf, the nodes that present it with its key.
-    presenting_nodes: OnceLock<HashMap<Option<Certificate>, BTreeSet<usize>>>,
-}
-
-/// The CAs of one name. A broken fleet, or a cluster's Secrets, may have thousands.
-#[derive(Default)]
-struct Namesakes {
-    all: Vec<Certificate>,
-    by_key_id: HashMap<Vec<u8>, Vec<Certificate>>,
-}
-
-impl Namesakes {
-    /// The key identifier is only a hint, so it narrows the search only where that would be long.
-    fn candidates_for(&self, cert: &Certificate) -> &[Certificate] {
-        let key_id = cert.authority_key_id();
-        if key_id.is_empty() || self.all.len() <= FEW_NAMESAKES {
-            return &self.all;
-        }
-        self.by_key_id.get(key_id).map_or(&[], Vec::as_slice)
-    }
-}
-
-/// A credential's certificate, and the index of the node that has it.
-pub(crate) struct HeldLeaf {
-    pub node: usize,
-    pub leaf: Certificate,
 }
 
 /// What the links of one domain trust and present, by real location.
@@ -75,24 +51,29 @@ impl<'a> TrustIndex<'a> {
         trusted_node: Option<usize>,
         misnamed: Vec<Arc<FileUse>>,
     ) -> TrustIndex<'a> {
+        let mut by_node: HashMap<usize, Vec<_>> = HashMap::new();
+        for file in misnamed {
+            by_node.entry(file.node()).or_default().push(file);
+        }
         TrustIndex {
             cluster,
             trusted_node,
-            misnamed,
+            misnamed: by_node,
             votes: OnceLock::new(),
             keys: OnceLock::new(),
             authorities: OnceLock::new(),
-            by_subject: OnceLock::new(),
+            issuers: OnceLock::new(),
             by_key: OnceLock::new(),
+            acting_keys: OnceLock::new(),
             intermediates: OnceLock::new(),
-            leaves_by_key: OnceLock::new(),
+            credentials_by_key: OnceLock::new(),
             pools_in_use: Mutex::default(),
-            presenting_nodes: OnceLock::new(),
         }
     }
 
     fn is_misnamed(&self, file: &Arc<FileUse>) -> bool {
-        self.misnamed.iter().any(|other| Arc::ptr_eq(other, file))
+        let mut on_node = self.misnamed.get(&file.node()).into_iter().flatten();
+        on_node.any(|other| Arc::ptr_eq(other, file))
     }
 
     fn has_vote(&self, file: &Arc<FileUse>) -> bool {
@@ -201,49 +182,40 @@ impl<'a> TrustIndex<'a> {
     }
 
     /// Whether `credential` is its node's to have: no other node presents the certificate with its key, unless the
-    /// installer shares it.
+    /// installer shares it. A certificate that does not load may be anyone's.
     pub fn belongs_to_its_node(&self, credential: &Credential) -> bool {
         if self.cluster.machines[credential.node()].shares_key(credential.role) {
             return true;
         }
-        let presenting_nodes = self.presenting_nodes.get_or_init(|| {
-            let mut by_leaf: HashMap<_, BTreeSet<usize>> = HashMap::new();
-            for other in self.cluster.credentials() {
-                if !other.has_wrong_key() {
-                    by_leaf
-                        .entry(other.leaf().cloned())
-                        .or_default()
-                        .insert(other.node());
-                }
-            }
-            by_leaf
-        });
-        let nodes = presenting_nodes.get(&credential.leaf().cloned());
-        nodes
-            .into_iter()
-            .flatten()
-            .all(|node| *node == credential.node())
+        let Some(leaf) = credential.leaf() else {
+            return false;
+        };
+        self.credentials_with(leaf)
+            .take_while(|other| !other.has_wrong_key())
+            .all(|other| other.node() == credential.node())
     }
 
     /// Whether any credential's certificate is for this key.
     pub fn is_certified(&self, key: &PublicKey) -> bool {
-        !self.leaves_for(key).is_empty()
+        !self.credentials_for(key).is_empty()
     }
 
-    /// The credentials' certificates that are for this key.
-    pub fn leaves_for(&self, key: &PublicKey) -> &[HeldLeaf] {
-        let by_key = self.leaves_by_key.get_or_init(|| {
-            let mut by_key: HashMap<PublicKey, Vec<HeldLeaf>> = HashMap::new();
-            for machine in &self.cluster.machines {
-                for leaf in machine.credentials.iter().filter_map(|pair| pair.leaf()) {
-                    let held = HeldLeaf {
-                        node: machine.index,
-                        leaf: leaf.clone(),
-                    };
-                    by_key
-                        .entry(leaf.public_key().clone())
-                        .or_default()
-                        .push(held);
+    /// The credentials that present this very certificate.
+    pub fn credentials_with(&self, leaf: &Certificate) -> impl Iterator<Item = &Arc<Credential>> {
+        let for_its_key = self.credentials_for(leaf.public_key()).iter();
+        for_its_key.filter(move |pair| pair.leaf() == Some(leaf))
+    }
+
+    /// The credentials whose certificates are for this key. Those with a wrong key come last.
+    pub fn credentials_for(&self, key: &PublicKey) -> &[Arc<Credential>] {
+        let by_key = self.credentials_by_key.get_or_init(|| {
+            let mut by_key: HashMap<PublicKey, Vec<_>> = HashMap::new();
+            let mut pairs: Vec<_> = self.cluster.credentials().collect();
+            pairs.sort_by_key(|pair| pair.has_wrong_key());
+            for pair in pairs {
+                if let Some(leaf) = pair.leaf() {
+                    let key = leaf.public_key().clone();
+                    by_key.entry(key).or_default().push(pair.clone());
                 }
             }
             by_key
@@ -338,24 +310,10 @@ impl<'a> TrustIndex<'a> {
 
     /// The CAs on any node that signed `cert`.
     pub fn issuers_of(&self, cert: &Certificate) -> impl Iterator<Item = &Certificate> {
-        let by_subject = self.by_subject.get_or_init(|| {
-            let mut by_subject: HashMap<Name, Namesakes> = HashMap::new();
-            for ca in self.authorities() {
-                let namesakes = by_subject.entry(ca.subject_name().clone()).or_default();
-                namesakes.all.push(ca.clone());
-                namesakes
-                    .by_key_id
-                    .entry(ca.subject_key_id().to_vec())
-                    .or_default()
-                    .push(ca.clone());
-            }
-            by_subject
-        });
-        let candidates = match by_subject.get(cert.issuer_name()) {
-            Some(namesakes) => namesakes.candidates_for(cert),
-            None => &[],
-        };
-        candidates.iter().filter(|ca| cert.is_issued_by(ca))
+        let issuers = self
+            .issuers
+            .get_or_init(|| Issuers::among(self.authorities()));
+        issuers.of(cert)
     }
 
     /// The CA whose key this is. A leaf that merely calls itself a CA is none.
@@ -368,18 +326,29 @@ impl<'a> TrustIndex<'a> {
                 .collect()
         });
         let ca = by_key.get(key)?;
-        if self.cluster.pools().any(|file| file.holds_authority(ca)) {
-            return Some(ca);
+        let is_presented = self.credentials_with(ca).any(|pair| !pair.is_signer());
+        if is_presented && !self.acting_keys().contains(key) {
+            return None;
         }
-        let mut is_presented = false;
-        for credential in self.cluster.leaf_credentials() {
-            if credential.leaf() == Some(ca) {
-                is_presented = true;
-            } else if credential.is_issued_by(ca) {
-                return Some(ca);
+        Some(ca)
+    }
+
+    /// The keys of the CAs that a CA file holds, or that signed a leaf other than themselves.
+    fn acting_keys(&self) -> &HashSet<PublicKey> {
+        self.acting_keys.get_or_init(|| {
+            let mut acting: Vec<&Certificate> = Vec::new();
+            for pool in self.cluster.pools() {
+                acting.extend(pool.material.certificates());
             }
-        }
-        if is_presented { None } else { Some(ca) }
+            for leaf in self
+                .cluster
+                .leaf_credentials()
+                .filter_map(|pair| pair.leaf())
+            {
+                acting.extend(self.issuers_of(leaf).filter(|ca| *ca != leaf));
+            }
+            acting.iter().map(|ca| ca.public_key().clone()).collect()
+        })
     }
 
     /// The key that most nodes sign service-account tokens with or accept. In a tie there are several.

@@ -253,7 +253,7 @@ fn decode_embedded<'a>(
 
 /// Go's decoder skips line ends, but no other white space.
 fn decode_base64(text: &str) -> Option<Zeroizing<Vec<u8>>> {
-    if text.contains([' ', '\t', '\x0c']) {
+    if memchr::memchr3(b' ', b'\t', b'\x0c', text.as_bytes()).is_some() {
         return None;
     }
     pem::from_base64(text.as_bytes())

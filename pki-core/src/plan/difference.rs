@@ -6,22 +6,22 @@ use super::edit::to_pem;
 use crate::check::Fact;
 use crate::cluster::objects::system::embedded_cas;
 use crate::model::Field;
-use crate::snapshot::{Content, Node};
+use crate::snapshot::Content;
 use crate::text::{join, some_of};
 use crate::time::Time;
-use crate::x509::{Certificate, Host, Material};
+use crate::x509::{Certificate, Host, Issuers, Material};
 
-/// `nodes` are the file's node before and after. Their files tell CAs of one name apart.
+/// `issuers` are those on the file's node. They tell CAs of one name apart.
 pub(super) fn difference(
     old: Option<&Content>,
     new: Option<&Content>,
-    nodes: &[&Node],
+    issuers: &Issuers,
 ) -> Vec<Fact> {
     let Some(new) = new else {
         return vec![Fact::new("file", "removed")];
     };
     let mut comparison = Comparison {
-        nodes,
+        issuers,
         facts: Vec::new(),
     };
     let mut old_parts = old.map(parts).unwrap_or_default().into_iter();
@@ -56,7 +56,7 @@ fn parts(content: &Content) -> Vec<Arc<Material>> {
 }
 
 struct Comparison<'a> {
-    nodes: &'a [&'a Node],
+    issuers: &'a Issuers,
     facts: Vec<Fact>,
 }
 
@@ -124,17 +124,10 @@ impl Comparison<'_> {
     }
 
     fn issuer(&self, cert: &Certificate) -> String {
-        for (_, file) in self.nodes.iter().flat_map(|node| node.present()) {
-            if let Some(ca) = file
-                .content
-                .material()
-                .certificates()
-                .find(|ca| cert.is_issued_by(ca))
-            {
-                return ca.label();
-            }
+        match self.issuers.of(cert).next() {
+            Some(ca) => ca.label(),
+            None => format!("{}, a CA that this node lacks", cert.issuer()),
         }
-        format!("{}, a CA that this node lacks", cert.issuer())
     }
 }
 

@@ -55,7 +55,7 @@ impl<'a> Reissue<'a> {
         let is_a_ca = old.is_some_and(|leaf| index.ca_with_key(leaf.public_key()).is_some());
         let is_vouched =
             !self.distrusts_old && !is_a_ca && index.vouches_for_chain(self.credential, self.old);
-        let is_suspect = is_renamed || !is_vouched || self.credential.has_wrong_key();
+        let is_suspect = is_renamed || !is_vouched || self.has_wrong_key();
         // Where every key is replaced anyway, the search through all nodes would tell nothing.
         let is_copy =
             is_suspect && !is_shared && !self.distrusts_old && self.has_a_half_from_another_node();
@@ -90,13 +90,12 @@ impl<'a> Reissue<'a> {
         &self.context.cluster.machines[self.credential.node()]
     }
 
-    fn other_machines(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {
-        let node = self.credential.node();
-        self.context
-            .cluster
-            .machines
-            .iter()
-            .filter(move |other| other.index != node)
+    /// A certificate that had to be salvaged counts too.
+    fn has_wrong_key(&self) -> bool {
+        match (self.old.first(), self.credential.key.key()) {
+            (Some(old), Some(key)) if old.public_key() != key.public_key() => true,
+            _ => self.credential.has_wrong_key(),
+        }
     }
 
     fn has_a_half_from_another_node(&self) -> bool {
@@ -111,8 +110,8 @@ impl<'a> Reissue<'a> {
         let Some(key) = self.credential.key.key() else {
             return false;
         };
-        let leaves = self.context.trust_index.leaves_for(key.public_key());
-        leaves.iter().any(|held| may_be_source(held.node))
+        let pairs = self.context.trust_index.credentials_for(key.public_key());
+        pairs.iter().any(|pair| may_be_source(pair.node()))
     }
 
     fn is_presented_by_another_node(&self) -> bool {
@@ -121,15 +120,10 @@ impl<'a> Reissue<'a> {
     }
 
     fn nodes_with_old_leaf(&self) -> impl Iterator<Item = usize> {
-        let old = self.old.first();
-        let leaves = match old {
-            Some(leaf) => self.context.trust_index.leaves_for(leaf.public_key()),
-            None => &[],
-        };
-        leaves
-            .iter()
-            .filter(move |held| Some(&held.leaf) == old)
-            .map(|held| held.node)
+        let index = &self.context.trust_index;
+        let old = self.old.first().into_iter();
+        old.flat_map(|leaf| index.credentials_with(leaf))
+            .map(|pair| pair.node())
     }
 
     fn place(&self) -> String {
@@ -173,10 +167,8 @@ impl<'a> Reissue<'a> {
         if self.credential.role == Role::Kubelet {
             return siblings;
         }
-        for machine in self
-            .other_machines()
-            .filter(|other| other.is_control_plane())
-        {
+        let servers = self.context.cluster.control_planes();
+        for machine in servers.filter(|other| other.index != self.credential.node()) {
             for pair in &machine.credentials {
                 if pair.role == self.credential.role
                     && pair.cert.path() == self.credential.cert.path()
@@ -261,7 +253,8 @@ impl<'a> Reissue<'a> {
     fn names_in_use(&self) -> BTreeSet<Host> {
         let is_this = |pair: &Credential| pair.cert.is_at(&self.credential.cert);
         let mut names = BTreeSet::new();
-        for link in &self.context.cluster.links {
+        let cluster = self.context.cluster;
+        for link in cluster.links_presented_by(self.credential.node()) {
             let is_verified =
                 link.client.trust.verifies() && link.importance != Importance::Optional;
             if is_verified && link.server_credential().is_some_and(|pair| is_this(pair)) {

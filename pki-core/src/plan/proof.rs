@@ -17,7 +17,8 @@ use crate::cluster::{Cluster, LinkId};
 use crate::config::path::file_name;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Location, Severity};
-use crate::snapshot::{Content, Entry, File, Node, Snapshot};
+use crate::snapshot::{Content, Entry, Node, Snapshot};
+use crate::x509::Issuers;
 
 /// Refuses the whole plan if its result has an error that the cluster does not have now.
 pub(super) fn prove(operation: Operation, before: &Analysis, copy: WorkingCopy) -> Result<Plan> {
@@ -201,14 +202,15 @@ pub(super) fn unproven(
         ..Plan::empty(operation)
     };
     plan.refused.sort_by(|a, b| a.reason.cmp(&b.reason));
-    for (file, reasons) in &remarks.reasons {
-        add_change(
-            before.nodes.get(file.node),
-            &after.nodes[file.node],
-            &file.path,
-            reasons,
-            &mut plan,
-        );
+    let changed: Vec<_> = remarks.reasons.iter().collect();
+    for of_node in changed.chunk_by(|(one, _), (other, _)| one.node == other.node) {
+        let index = of_node[0].0.node;
+        let (old_node, node) = (before.nodes.get(index), &after.nodes[index]);
+        let both = old_node.into_iter().chain([node]);
+        let issuers = Issuers::among(both.flat_map(Node::certificates));
+        for (file, reasons) in of_node {
+            add_change(old_node, node, &issuers, &file.path, reasons, &mut plan);
+        }
     }
     plan
 }
@@ -216,24 +218,24 @@ pub(super) fn unproven(
 fn add_change(
     old_node: Option<&Node>,
     node: &Node,
+    issuers: &Issuers,
     real: &Arc<str>,
     reasons: &[String],
     plan: &mut Plan,
 ) {
-    let old_file = old_node.and_then(|node| find(node, real));
-    let new_file = find(node, real);
+    let old_file = old_node.and_then(|node| node.by_real_path(real));
+    let new_file = node.by_real_path(real);
     let old = FileState::of(old_file.map(|(_, file)| file));
     let new = FileState::of(new_file.map(|(_, file)| file));
     if old.content().map(Content::bytes) == new.content().map(Content::bytes) {
         return;
     }
-    let nodes: Vec<&Node> = old_node.into_iter().chain([node]).collect();
     plan.changes.push(Change {
         node: node.name.to_string(),
         path: node.shown(real),
         object: node.object_at(real),
         reasons: reasons.to_vec(),
-        differences: difference(old.content(), new.content(), &nodes),
+        differences: difference(old.content(), new.content(), issuers),
     });
     plan.writes.push(Write {
         node: node.name.clone(),
@@ -254,9 +256,4 @@ fn add_change(
             new: FileState::Symlink(real.to_string()),
         });
     }
-}
-
-/// The file with this real path, and the first name by which the node knows it.
-fn find<'n>(node: &'n Node, real: &str) -> Option<(&'n Arc<str>, &'n File)> {
-    node.present().find(|(_, file)| *file.real == *real)
 }

@@ -12,8 +12,9 @@ use super::write::{FileState, Write};
 use crate::check::{Analysis, CheckOptions};
 use crate::cluster::Cluster;
 use crate::model::Location;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Node, Snapshot};
 use crate::time::Time;
+use crate::x509::Issuers;
 
 impl Plan {
     pub(crate) fn of_writes(
@@ -27,12 +28,13 @@ impl Plan {
         let mut changes = Vec::new();
         for (write, edit) in as_edits(&mut working_copy, &writes, why) {
             let node = before.nodes.get(edit.location.node);
+            let issuers = Issuers::among(node.into_iter().flat_map(Node::certificates));
             changes.push(Change {
                 node: write.node.to_string(),
                 path: write.path.to_string(),
                 object: None,
                 reasons: vec![why.into()],
-                differences: difference(write.old.content(), write.new.content(), node.as_slice()),
+                differences: difference(write.old.content(), write.new.content(), &issuers),
             });
             edits.push(edit);
         }
@@ -90,8 +92,7 @@ fn as_edits<'w>(
             Some(index) => *index,
             None => working_copy.node(&write.node),
         };
-        let mut files = working_copy.snapshot.nodes[node].present();
-        let path = match files.find(|(_, file)| file.real == write.path) {
+        let path = match working_copy.snapshot.nodes[node].by_real_path(&write.path) {
             Some((name, _)) => name,
             None => &write.path,
         };

@@ -113,7 +113,9 @@ fn apply_edit(node: &mut Node, edit: &Edit) -> Option<Arc<str>> {
         Some(old) => rewritten_file(old, content),
         None => new_file(node, edit, content),
     };
-    update_other_names(node, &file);
+    if node.may_have_links() {
+        update_other_names(node, &file);
+    }
     add_to_listings(node, path);
     node.files.insert(path.clone(), Entry::File(file.clone()));
     Some(file.real)
@@ -137,7 +139,8 @@ fn new_file(node: &Node, edit: &Edit, content: Arc<Content>) -> File {
         path::parent(name) == path::parent(path)
             && path::file_name(name) == path::file_name(&file.real)
     };
-    if let Some((_, neighbour)) = node.present().find(|(name, file)| is_neighbour(name, file)) {
+    let mut neighbours = node.below(path::parent(path));
+    if let Some((_, neighbour)) = neighbours.find(|(name, file)| is_neighbour(name, file)) {
         folder = path::parent(&neighbour.real);
         stat = neighbour.stat;
     }

@@ -12,6 +12,7 @@ use super::setup::Setup;
 use crate::config::path;
 use crate::home::ROTATION;
 use crate::model::{ObjectName, ObjectRef, Omission, Versions};
+use crate::x509::Certificate;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
@@ -134,6 +135,26 @@ impl Node {
             .filter_map(|(path, entry)| Some((path, entry.as_file()?)))
     }
 
+    /// The certificates in all its files.
+    pub fn certificates(&self) -> impl Iterator<Item = &Certificate> {
+        self.present()
+            .flat_map(|(_, file)| file.content.material().certificates())
+    }
+
+    /// Whether a file may have several names. The keys of objects have one each, and are too many to search.
+    pub fn may_have_links(&self) -> bool {
+        self.objects.is_none()
+    }
+
+    /// The file with this real path, and the first name by which the node knows it.
+    pub fn by_real_path(&self, real: &str) -> Option<(&Arc<str>, &File)> {
+        if self.may_have_links() {
+            return self.present().find(|(_, file)| *file.real == *real);
+        }
+        let (name, entry) = self.files.get_key_value(real)?;
+        Some((name, entry.as_file()?))
+    }
+
     /// The files by which a later run resumes a CA rotation.
     pub fn rotation_records(&self) -> impl Iterator<Item = (&Arc<str>, &File)> {
         self.present()
@@ -158,7 +179,12 @@ impl Node {
         &self,
         object: &ObjectName,
     ) -> impl Iterator<Item = (&Arc<str>, &File)> + use<'_> {
-        let prefix = object.key_path("");
+        self.below(&object.key_path(""))
+    }
+
+    /// The files in `folder` and its subfolders.
+    pub fn below(&self, folder: &str) -> impl Iterator<Item = (&Arc<str>, &File)> + use<'_> {
+        let prefix: Arc<str> = [folder.trim_end_matches('/'), "/"].concat().into();
         let following = self.files.range(prefix.clone()..);
         let entries = following.take_while(move |(path, _)| path.starts_with(&*prefix));
         entries.filter_map(|(path, entry)| Some((path, entry.as_file()?)))

@@ -14,7 +14,6 @@ use crate::cluster::ClusterLink;
 use crate::model::ObjectName;
 use crate::snapshot::objects::Objects;
 use crate::text::{count, join};
-use crate::x509::PrivateKey;
 
 const MOST_BLOCKED: usize = 3;
 
@@ -159,19 +158,11 @@ impl Adviser<'_> {
     fn owner_of_ca(&self, link: &ClusterLink) -> Option<String> {
         let bundle = link.client.trust.file()?;
         let service = ObjectName::of(link.objects.as_ref()?.server.as_ref()?)?;
-        let is_of_bundle = |key: &PrivateKey| {
-            bundle
-                .material
-                .certificates()
-                .any(|ca| ca.public_key() == key.public_key())
-        };
-        let (secret, metadata) =
-            self.objects
-                .secrets_in(&service.namespace)
-                .find(|(secret, _)| {
-                    let mut files = self.context.cluster.node(0).keys_of(secret);
-                    files.any(|(_, file)| file.content.material().keys().any(is_of_bundle))
-                })?;
+        let cas = bundle.material.certificates();
+        let secret = cas
+            .filter_map(|ca| self.uses.holder_of_key(&service.namespace, ca))
+            .min()?;
+        let metadata = self.objects.metadata.get(secret)?;
         Some(format!(
             "The CA comes from {secret}. {}",
             owners_advice(metadata)?

@@ -5,6 +5,7 @@
 mod advice;
 pub(super) mod bundles;
 mod copies;
+mod keyring;
 pub(super) mod peers;
 mod secrets;
 pub(crate) mod signing;

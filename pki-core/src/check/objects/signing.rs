@@ -1,13 +1,16 @@
 //! How a certificate in a Secret could be issued again. Advice and repair both ask here, so they agree.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use super::keyring::Keyring;
 use crate::check::context::CheckContext;
 use crate::cluster::{ClusterLink, Credential, FileUse, Trust};
 use crate::model::ObjectName;
 use crate::snapshot::objects::{Metadata, Objects};
-use crate::x509::{Certificate, PublicKey, Usage, leads_to};
+use crate::x509::{Certificate, Usage, leads_to};
 
 pub(crate) enum Signing {
     /// Its verifiers trust this CA, whose key is in the Secret's namespace.
@@ -25,6 +28,8 @@ pub(crate) struct Uses<'a> {
     context: &'a CheckContext<'a>,
     objects: &'a Objects,
     by_path: HashMap<&'a str, Vec<(&'a ClusterLink, Usage)>>,
+    /// By namespace. Each is made when it is first needed.
+    keyrings: RefCell<HashMap<String, Rc<Keyring<'a>>>>,
 }
 
 impl<'a> Uses<'a> {
@@ -47,6 +52,7 @@ impl<'a> Uses<'a> {
             context,
             objects,
             by_path,
+            keyrings: RefCell::default(),
         }
     }
 
@@ -113,46 +119,48 @@ impl<'a> Uses<'a> {
     /// A key in another namespace is never used: whoever may write one namespace's objects could have any name signed.
     fn signer(&self, pair: &Credential, pools: &[Arc<FileUse>]) -> Option<Certificate> {
         let secret = ObjectName::of(pair.cert.path())?;
-        let (cas, keys) = self.material_in(&secret.namespace);
-        let is_wanted = |ca: &Certificate| match pools {
-            [] => pair.is_issued_by(ca),
-            _ => pools
-                .iter()
-                .all(|pool| leads_to(&pool.certificates(), std::slice::from_ref(ca))),
-        };
-        let is_fit = |ca: &&Certificate| {
-            ca.may_sign()
-                && ca.is_valid_at(self.context.now)
-                && keys.contains(&ca.public_key())
-                && Some(*ca) != pair.leaf()
-        };
-        let trusted = pools.iter().flat_map(|pool| pool.material.certificates());
-        let fit = trusted.chain(cas).filter(is_fit).filter(|ca| is_wanted(ca));
-        fit.max_by_key(|ca| (pair.is_issued_by(ca), ca.not_after()))
-            .cloned()
+        let keyring = self.keyring(&secret.namespace);
+        let mut wanted: Vec<&Certificate> = Vec::new();
+        if pools.is_empty() {
+            wanted.extend(keyring.issuers.of(pair.leaf()?));
+        } else {
+            let trusted: Vec<_> = pools.iter().map(|pool| pool.certificates()).collect();
+            wanted.extend(pools.iter().flat_map(|pool| pool.material.certificates()));
+            wanted.extend(&keyring.signers);
+            wanted.retain(|ca| {
+                keyring.holder_of(ca).is_some()
+                    && trusted
+                        .iter()
+                        .all(|pool| leads_to(pool, std::slice::from_ref(ca)))
+            });
+        }
+        wanted.retain(|ca| {
+            ca.may_sign() && ca.is_valid_at(self.context.now) && Some(*ca) != pair.leaf()
+        });
+        let best = wanted
+            .into_iter()
+            .max_by_key(|ca| (pair.is_issued_by(ca), ca.not_after()));
+        best.cloned()
+    }
+
+    /// The Secret in `namespace` that has the key of `ca`.
+    pub fn holder_of_key(&self, namespace: &str, ca: &Certificate) -> Option<&'a ObjectName> {
+        self.keyring(namespace).holder_of(ca)
     }
 
     /// Whether the namespace of `path` has the key of `ca`.
     pub fn has_key_beside(&self, path: &str, ca: &Certificate) -> bool {
-        ObjectName::of(path).is_some_and(|object| {
-            self.material_in(&object.namespace)
-                .1
-                .contains(&ca.public_key())
-        })
+        ObjectName::of(path)
+            .is_some_and(|object| self.holder_of_key(&object.namespace, ca).is_some())
     }
 
-    /// The CAs, and the keys, of a namespace's Secrets.
-    fn material_in(&self, namespace: &str) -> (Vec<&'a Certificate>, Vec<&'a PublicKey>) {
+    fn keyring(&self, namespace: &str) -> Rc<Keyring<'a>> {
         let node = self.context.cluster.node(0);
-        let (mut cas, mut keys) = (Vec::new(), Vec::new());
-        for (secret, _) in self.objects.secrets_in(namespace) {
-            for (_, file) in node.keys_of(secret) {
-                let material = file.content.material();
-                cas.extend(material.certificates().filter(|cert| cert.is_ca()));
-                keys.extend(material.keys().map(|key| key.public_key()));
-            }
-        }
-        (cas, keys)
+        let mut keyrings = self.keyrings.borrow_mut();
+        let keyring = keyrings
+            .entry(namespace.into())
+            .or_insert_with(|| Keyring::of(node, self.objects, namespace).into());
+        keyring.clone()
     }
 }
 

@@ -64,8 +64,7 @@ impl CheckContext<'_> {
         if machine.api.is_none() {
             let servers = self
                 .cluster
-                .machines
-                .iter()
+                .control_planes()
                 .filter_map(|other| other.api.as_ref());
             for leaf in servers.filter_map(|api| api.server.credential.as_ref()?.leaf()) {
                 names.retain(|name| !leaf.hosts().contains(name));

@@ -44,8 +44,7 @@ pub(in crate::check) fn check(
         LinkKind::ApiserverClient => true,
         LinkKind::EtcdClient => judge
             .cluster
-            .machines
-            .iter()
+            .control_planes()
             .all(|machine| machine.api.is_none()),
         _ => false,
     };

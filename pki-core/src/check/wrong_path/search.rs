@@ -4,7 +4,10 @@
 //! speaks against the setting: its path is unusual, or the file that it names is in use for another purpose.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rayon::prelude::*;
 
 use super::failures::{FailureCount, Failures};
 use super::usual::{Usual, UsualPaths};
@@ -21,13 +24,16 @@ use crate::x509::Item;
 /// A trial holds the node and this many servers, so that its cost does not grow with the fleet.
 const MAX_SERVERS: usize = 9;
 const MAX_TRIALS: usize = 64;
+/// Starting threads costs more than the trials of fewer nodes than this.
+const NODES_WORTH_THREADS: usize = 4;
 
 /// What the verdicts say about the paths in the settings.
 #[derive(Default)]
 pub(in crate::check) struct WrongPaths {
     pub(super) failures: Failures,
     pub(super) usual: UsualPaths,
-    found: Vec<WrongPath>,
+    /// By node.
+    found: BTreeMap<usize, Vec<WrongPath>>,
 }
 
 /// One setting, or the two of a pair, each with the file that works.
@@ -65,7 +71,7 @@ impl WrongPaths {
             .control_planes()
             .map(|machine| machine.index)
             .collect();
-        let mut found = Vec::new();
+        let mut guessed = Vec::new();
         for machine in &cluster.machines {
             let search = Search {
                 machine,
@@ -75,16 +81,20 @@ impl WrongPaths {
             };
             let guesses = search.likeliest_guesses();
             if !guesses.is_empty() {
-                let mut nodes = vec![machine.index];
-                nodes.extend(
-                    servers
-                        .iter()
-                        .filter(|server| **server != machine.index)
-                        .take(MAX_SERVERS),
-                );
-                found.extend(confirm(guesses, &cluster.snapshot.only(&nodes), now));
+                guessed.push((machine.index, guesses));
             }
         }
+        let try_out = |(node, guesses)| {
+            let others = servers.iter().filter(|server| **server != node);
+            let mut nodes = vec![node];
+            nodes.extend(others.take(MAX_SERVERS));
+            (node, confirm(guesses, &cluster.snapshot.only(&nodes), now))
+        };
+        let found = if guessed.len() < NODES_WORTH_THREADS {
+            guessed.into_iter().map(try_out).collect()
+        } else {
+            guessed.into_par_iter().map(try_out).collect()
+        };
         WrongPaths {
             failures,
             usual,
@@ -94,14 +104,17 @@ impl WrongPaths {
 
     /// The uses whose content says nothing about the cluster.
     pub fn misnamed_uses(&self) -> Vec<Arc<FileUse>> {
-        let redirects = self.found.iter().flat_map(|wrong| &wrong.redirects);
+        let redirects = self
+            .found
+            .values()
+            .flatten()
+            .flat_map(|wrong| &wrong.redirects);
         redirects.map(|redirect| redirect.setting.clone()).collect()
     }
 
     pub(super) fn of_setting(&self, node: usize, origin: &Origin) -> Option<&WrongPath> {
-        self.found
-            .iter()
-            .find(|wrong| wrong.file().node() == node && wrong.changes(origin))
+        let on_node = self.found.get(&node)?;
+        on_node.iter().find(|wrong| wrong.changes(origin))
     }
 
     pub(super) fn of_use(&self, file: &FileUse) -> Option<&WrongPath> {

@@ -92,6 +92,7 @@ pub(in crate::cluster) fn derive<'s>(snapshot: &'s Snapshot, objects: &Objects) 
         links: linker.links,
         problems: Vec::new(),
         assumptions,
+        indices: Default::default(),
     }
 }
 

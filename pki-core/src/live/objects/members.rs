@@ -23,7 +23,7 @@ impl<'a> Members<'a> {
     pub fn read(
         waiter: &'a Waiter<'a>,
         workload: &'a ObjectName,
-        pods: impl Iterator<Item = &'a Pod>,
+        pods: &[&'a Pod],
     ) -> Result<Members<'a>> {
         let spec = waiter.get(workload)?["spec"].take();
         let mut members = Members {
@@ -35,7 +35,7 @@ impl<'a> Members<'a> {
             starts_in_order: workload.kind == ObjectKind::StatefulSet
                 && spec["podManagementPolicy"] != "Parallel",
         };
-        for pod in pods.filter(|pod| pod.exists) {
+        for pod in pods.iter().filter(|pod| pod.exists) {
             if pod.is_ready {
                 members.ready.push(&pod.name);
             } else {
@@ -176,7 +176,7 @@ mod tests {
             api: &server,
             patience: Duration::ZERO,
         };
-        let members = Members::read(&waiter, &workload, pods.iter()).unwrap();
+        let members = Members::read(&waiter, &workload, &Vec::from_iter(&pods)).unwrap();
         let outcome = members
             .require_safe()
             .and_then(|()| members.restart(&LiveOptions::default()));

@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::live::options::LiveOptions;
 use crate::model::ObjectName;
-use crate::plan::objects::rollouts::{self, Rollout, Rollouts, members_of};
+use crate::plan::objects::rollouts::{self, EtcdPods, Rollout, Rollouts};
 use crate::plan::{Operation, Plan, Wave};
 use crate::snapshot::Snapshot;
 use crate::snapshot::objects::Objects;
@@ -89,11 +89,12 @@ impl<'a> Roller<'a> {
                 ));
             }
         }
+        let etcd_pods = EtcdPods::of(objects);
         for (workload, is_frozen) in stale
             .into_iter()
             .filter(|(workload, _)| !onto_broken.contains(workload))
         {
-            rollouts.add(objects, workload, is_frozen);
+            rollouts.add(workload, etcd_pods.in_workload(workload), is_frozen);
         }
     }
 
@@ -114,9 +115,11 @@ impl<'a> Roller<'a> {
             api: self.api,
             patience: Duration::ZERO,
         };
+        let etcd_pods = EtcdPods::of(objects);
         for (workload, rollout) in &self.rollouts.by_workload {
             if matches!(rollout, Rollout::Members { .. }) {
-                Members::read(&waiter, workload, members_of(objects, workload))?.require_safe()?;
+                Members::read(&waiter, workload, etcd_pods.in_workload(workload))?
+                    .require_safe()?;
             }
         }
         Ok(())
@@ -130,6 +133,7 @@ impl<'a> Roller<'a> {
             api: self.api,
             patience,
         };
+        let etcd_pods = EtcdPods::of(objects);
         for (workload, rollout) in &self.rollouts.by_workload {
             match rollout {
                 Rollout::Restart => {
@@ -138,7 +142,7 @@ impl<'a> Roller<'a> {
                     waiter.await_rollout(workload)?;
                 }
                 Rollout::Members { .. } => {
-                    Members::read(&waiter, workload, members_of(objects, workload))?
+                    Members::read(&waiter, workload, etcd_pods.in_workload(workload))?
                         .restart(options)?;
                 }
                 Rollout::Refresh => {
@@ -155,8 +159,13 @@ impl<'a> Roller<'a> {
     /// Any change to a pod makes its kubelet update the volumes at once, and not within a minute or two.
     fn refresh(&self, waiter: &Waiter, objects: &Objects, workload: &ObjectName) -> Result<()> {
         let cluster = Cluster::derive(&self.snapshot);
+        let etcd_pods = EtcdPods::of(objects);
         waiter.until(&format!("{workload} to serve its new certificate"), || {
-            for pod in members_of(objects, workload).filter(|pod| pod.exists) {
+            for pod in etcd_pods
+                .in_workload(workload)
+                .iter()
+                .filter(|pod| pod.exists)
+            {
                 let patch =
                     json!({"metadata": {"annotations": {REFRESHED_AT: Time::now().to_string()}}});
                 waiter.send(&pod.name, Request::Merge(&patch))?;

@@ -4,7 +4,7 @@ pub(super) mod kubeadm_config;
 mod reissue;
 pub(crate) mod rollouts;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 pub(super) use self::reissue::Reissuer;
 use super::authority;
@@ -19,15 +19,16 @@ use crate::cluster::FileUse;
 use crate::config::{kubeconfig, yaml};
 use crate::error::Result;
 use crate::model::{Field, Location, ObjectName};
-use crate::snapshot::Content;
 use crate::snapshot::objects::Objects;
-use crate::x509::{Certificate, pem};
+use crate::snapshot::{Content, Node};
+use crate::x509::{Certificate, Issuers, pem};
 
 /// One round of a repair.
 pub(super) fn mend(analysis: &Analysis, objects: &Objects, guard: &Guard) -> Result<Review> {
     let context = &analysis.context;
     let mut proposal = Proposal::default();
     let mut reissuer = Reissuer::new(context, objects);
+    let mut extensions = HashMap::new();
     for diagnostic in analysis
         .diagnostics
         .iter()
@@ -54,11 +55,17 @@ pub(super) fn mend(analysis: &Analysis, objects: &Objects, guard: &Guard) -> Res
                         ));
                     }
                 }
-                Remedy::Extend(ca) => extend(context, ca, why, &mut proposal)?,
+                Remedy::Extend(ca) => {
+                    if let Some(renewed) = authority::renewed(context, ca, None)? {
+                        let why = why.clone();
+                        extensions.insert(ca, Extension { renewed, why });
+                    }
+                }
                 _ => {}
             }
         }
     }
+    extend(context.cluster.node(0), &extensions, &mut proposal);
     let mut review = guard.review(proposal);
     // Leaves wait until the CAs are right, since they are issued under those.
     if review.approved().is_empty() {
@@ -93,27 +100,31 @@ pub(crate) fn with_cas(config: &Content, cas: &[Certificate]) -> Vec<u8> {
     yaml::replace(config.bytes(), &replacements)
 }
 
-/// In every object that has it, since the CA's own Secret is in no link.
-fn extend(
-    context: &CheckContext,
-    ca: &Certificate,
-    why: &str,
-    proposal: &mut Proposal,
-) -> Result<()> {
-    let Some(renewed) = authority::renewed(context, ca, None)? else {
-        return Ok(());
-    };
-    for (path, file) in context.cluster.node(0).present() {
-        let held = file.content.material();
-        if held.certificates().any(|cert| cert == ca) {
-            let cas = held
-                .certificates()
-                .map(|cert| if cert == ca { &renewed } else { cert });
-            let action = Action::SetCertificates(cas.cloned().collect());
+/// What takes the place of a CA that has ended, or soon will.
+struct Extension {
+    renewed: Certificate,
+    why: String,
+}
+
+/// In every object that has such a CA, since the CA's own Secret is in no link.
+fn extend(node: &Node, extensions: &HashMap<&Certificate, Extension>, proposal: &mut Proposal) {
+    for (path, file) in node.present() {
+        let mut cas = Vec::new();
+        let mut why = None;
+        for held in file.content.material().certificates() {
+            match extensions.get(held) {
+                Some(extension) => {
+                    cas.push(extension.renewed.clone());
+                    why = Some(&extension.why);
+                }
+                None => cas.push(held.clone()),
+            }
+        }
+        if let Some(why) = why {
+            let action = Action::SetCertificates(cas);
             proposal.add(Edit::new(Location::file(0, path.clone()), action, why));
         }
     }
-    Ok(())
 }
 
 /// Joins `part`, the plan for a snapshot of objects, to that for the nodes.
@@ -157,6 +168,7 @@ impl Plan {
             return;
         };
         let node = &before.nodes[0];
+        let issuers = Issuers::among(node.certificates());
         let mut part = Plan::empty(self.operation);
         let mut edits = Vec::new();
         for write in &writes {
@@ -174,7 +186,7 @@ impl Plan {
                 path: node.shown(&write.path),
                 object: node.object_at(&write.path),
                 reasons: vec![why.into()],
-                differences: difference(write.old.content(), write.new.content(), &[node]),
+                differences: difference(write.old.content(), write.new.content(), &issuers),
             });
         }
         let mut copy = WorkingCopy::new(&before);

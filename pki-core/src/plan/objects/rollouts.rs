@@ -40,75 +40,84 @@ pub(crate) fn after(snapshot: &Snapshot, writes: &[Write]) -> Rollouts {
         return rollouts;
     };
     let cluster = Cluster::derive(snapshot);
+    let users = users_of_objects(objects);
     let mut changed: BTreeMap<&ObjectName, Vec<&str>> = BTreeMap::new();
     for write in writes {
-        let Some(object) = ObjectName::of(&write.path) else {
-            continue;
-        };
-        let mounting = objects.mounted_by.get(&object).into_iter().flatten();
-        for workload in mounting.chain(pods_using(objects, &object).map(Pod::written_in)) {
+        let using = ObjectName::of(&write.path).and_then(|object| users.get(&object));
+        for workload in using.into_iter().flatten() {
             changed.entry(workload).or_default().push(&write.path);
         }
     }
-    let is_pool = |path: &&str| {
-        cluster
-            .files()
-            .any(|file| **file.path() == **path && file.kind == FileKind::StrictPool)
-    };
+    let pools = cluster
+        .files()
+        .filter(|file| file.kind == FileKind::StrictPool);
+    let pools: BTreeSet<&str> = pools.map(|file| &**file.path()).collect();
+    let etcd_pods = EtcdPods::of(objects);
     for (workload, paths) in changed {
-        let is_frozen = |pod: &Pod| {
-            paths
-                .iter()
-                .any(|path| pod.frozen.iter().any(|frozen| frozen == path))
-        };
-        let needs_start = paths.iter().any(is_pool) || members_of(objects, workload).any(is_frozen);
-        rollouts.add(objects, workload, needs_start);
+        let members = etcd_pods.in_workload(workload);
+        let mut frozen = members.iter().flat_map(|pod| &pod.frozen);
+        let needs_start = paths.iter().any(|path| pools.contains(path))
+            || frozen.any(|path| paths.contains(&path.as_str()));
+        rollouts.add(workload, members, needs_start);
     }
     rollouts
 }
 
-/// Those that are known to take a certificate from `object`, whether their workload was given or not.
-fn pods_using<'o>(objects: &'o Objects, object: &ObjectName) -> impl Iterator<Item = &'o Pod> {
-    let is_of_object = |path: &str| ObjectName::of(path).as_ref() == Some(object);
-    let mut indices = BTreeSet::new();
+/// For each object, the workloads that mount it or take a certificate from it, whether they were given or not.
+fn users_of_objects(objects: &Objects) -> BTreeMap<ObjectName, BTreeSet<&ObjectName>> {
+    let mut users: BTreeMap<ObjectName, BTreeSet<&ObjectName>> = BTreeMap::new();
+    for (object, workloads) in &objects.mounted_by {
+        users.entry(object.clone()).or_default().extend(workloads);
+    }
+    let mut uses: Vec<(&Pod, &str)> = Vec::new();
     for caller in &objects.callers {
         if let Reach::Pods(backends) = &caller.reach {
-            let using = backends.iter().filter(|it| {
-                it.pair
-                    .as_ref()
-                    .is_some_and(|pair| is_of_object(&pair.cert))
-            });
-            indices.extend(using.map(|backend| backend.pod));
+            for backend in backends {
+                if let Some(pair) = &backend.pair {
+                    uses.push((&objects.pods[backend.pod], &pair.cert));
+                }
+            }
         }
     }
-    for (index, pod) in objects.pods.iter().enumerate() {
-        let programs = pod.setup.iter().flat_map(|setup| &setup.programs);
-        if programs
-            .flat_map(|program| program.mounts.iter().flatten())
-            .any(|(_, source)| is_of_object(source))
-        {
-            indices.insert(index);
+    for pod in &objects.pods {
+        for program in pod.setup.iter().flat_map(|setup| &setup.programs) {
+            for (_, source) in program.mounts.iter().flatten() {
+                uses.push((pod, source));
+            }
         }
     }
-    indices.into_iter().map(|index| &objects.pods[index])
+    for (pod, path) in uses {
+        if let Some(object) = ObjectName::of(path) {
+            users.entry(object).or_default().insert(pod.written_in());
+        }
+    }
+    users
 }
 
-/// The workload's pods that run etcd.
-pub(crate) fn members_of<'o>(
-    objects: &'o Objects,
-    workload: &ObjectName,
-) -> impl Iterator<Item = &'o Pod> {
-    objects.pods.iter().filter(move |pod| {
-        let mut programs = pod.setup.iter().flat_map(|setup| &setup.programs);
-        pod.written_in() == workload
-            && programs.any(|program| program.kind == Component::Etcd.name())
-    })
+/// The pods that run etcd, by their workloads.
+pub(crate) struct EtcdPods<'o>(BTreeMap<&'o ObjectName, Vec<&'o Pod>>);
+
+impl<'o> EtcdPods<'o> {
+    pub fn of(objects: &'o Objects) -> EtcdPods<'o> {
+        let mut by_workload: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for pod in &objects.pods {
+            let mut programs = pod.setup.iter().flat_map(|setup| &setup.programs);
+            if programs.any(|program| program.kind == Component::Etcd.name()) {
+                by_workload.entry(pod.written_in()).or_default().push(pod);
+            }
+        }
+        EtcdPods(by_workload)
+    }
+
+    pub fn in_workload(&self, workload: &ObjectName) -> &[&'o Pod] {
+        self.0.get(workload).map_or(&[], Vec::as_slice)
+    }
 }
 
 impl Rollouts {
-    /// `needs_start` says whether an etcd would have to start again, and not only see its files change.
-    pub fn add(&mut self, objects: &Objects, workload: &ObjectName, needs_start: bool) {
-        let members: Vec<&Pod> = members_of(objects, workload).collect();
+    /// `members` are its pods that run etcd. `needs_start` says whether they would have to start again, and not only see
+    /// their files change.
+    pub fn add(&mut self, workload: &ObjectName, members: &[&Pod], needs_start: bool) {
         let rollout = match members.len() {
             1.. if !needs_start => Rollout::Refresh,
             _ if workload.kind == ObjectKind::Pod => {

@@ -4,8 +4,12 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, Credential, FileUse, Machine};
-use crate::model::Location;
+use crate::cluster::{ApiClient, Cluster, Credential, FileUse, Machine};
+use crate::model::{Field, Location};
+use crate::x509::PublicKey;
+
+/// A location without its node.
+type PlaceOnNode<'a> = (&'a str, Option<Field>);
 
 pub(super) struct Lookup<'a> {
     cluster: &'a Cluster<'a>,
@@ -13,6 +17,9 @@ pub(super) struct Lookup<'a> {
     verified: OnceCell<HashMap<Location, Vec<&'a Arc<Credential>>>>,
     foreign: OnceCell<HashSet<Location>>,
     nodes_by_name: OnceCell<HashMap<&'a str, usize>>,
+    keys_at_paths: OnceCell<HashSet<(&'a str, &'a PublicKey)>>,
+    sound_files: OnceCell<HashMap<PlaceOnNode<'a>, &'a FileUse>>,
+    sound_kubeconfigs: OnceCell<HashMap<&'a str, &'a ApiClient>>,
 }
 
 impl<'a> Lookup<'a> {
@@ -22,6 +29,9 @@ impl<'a> Lookup<'a> {
             verified: OnceCell::new(),
             foreign: OnceCell::new(),
             nodes_by_name: OnceCell::new(),
+            keys_at_paths: OnceCell::new(),
+            sound_files: OnceCell::new(),
+            sound_kubeconfigs: OnceCell::new(),
         }
     }
 
@@ -50,8 +60,64 @@ impl<'a> Lookup<'a> {
             .map_or(&[], Vec::as_slice)
     }
 
+    /// Whether some node keeps the private half of `key` at `path`.
+    pub fn has_key_at(&self, path: &str, key: &PublicKey) -> bool {
+        let keys = self.keys_at_paths.get_or_init(|| {
+            let mut keys = HashSet::new();
+            for node in &self.cluster.snapshot.nodes {
+                for (path, file) in node.present() {
+                    if let Ok(key) = file.content.material().key() {
+                        keys.insert((&**path, key.public_key()));
+                    }
+                }
+            }
+            keys
+        });
+        keys.contains(&(path, key))
+    }
+
+    /// The first sound file that lies where `file` does, on any node.
+    pub fn sound_counterpart(&self, file: &FileUse) -> Option<&'a FileUse> {
+        let by_place = self.sound_files.get_or_init(|| {
+            let mut by_place = HashMap::new();
+            for file in self.cluster.files().filter(|file| file.problem.is_none()) {
+                let place = (&**file.path(), file.location.field);
+                by_place.entry(place).or_insert(&**file);
+            }
+            by_place
+        });
+        by_place
+            .get(&(&**file.path(), file.location.field))
+            .copied()
+    }
+
+    /// The first user of a sound kubeconfig at `path`, on any node.
+    pub fn sound_kubeconfig_at(&self, path: &str) -> Option<&'a ApiClient> {
+        let by_path = self.sound_kubeconfigs.get_or_init(|| {
+            let mut by_path = HashMap::new();
+            for machine in &self.cluster.machines {
+                for user in &machine.api_clients {
+                    if let Some(path) = user.client.origin.path()
+                        && self.has_sound_kubeconfig(user)
+                    {
+                        by_path.entry(&**path).or_insert(user);
+                    }
+                }
+            }
+            by_path
+        });
+        by_path.get(path).copied()
+    }
+
+    /// Whether its kubeconfig gives this cluster's server and CA.
+    pub fn has_sound_kubeconfig(&self, user: &ApiClient) -> bool {
+        let pool = user.client.trust.file();
+        user.dial.is_some()
+            && pool.is_some_and(|pool| pool.problem.is_none() && !self.is_foreign(pool))
+    }
+
     /// Whether the file is for another cluster.
-    pub fn is_foreign(&self, file: &FileUse) -> bool {
+    fn is_foreign(&self, file: &FileUse) -> bool {
         let foreign = self
             .foreign
             .get_or_init(|| self.cluster.foreign_locations());

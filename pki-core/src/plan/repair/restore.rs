@@ -74,22 +74,16 @@ impl<'a> Restorer<'a, '_> {
 
     /// Whether some node keeps `key` where this pair's key belongs, and the pair is not that node's own.
     fn lies_at_same_path(&self, credential: &Credential, key: &PrivateKey) -> bool {
-        let nodes = self.context.cluster.snapshot.nodes.iter();
-        let mut copies = nodes.filter_map(|node| {
-            node.file(credential.key.path())?
-                .content
-                .material()
-                .key()
-                .ok()
-        });
         self.context.trust_index.belongs_to_its_node(credential)
-            && copies.any(|copy| copy.public_key() == key.public_key())
+            && self
+                .lookup
+                .has_key_at(credential.key.path(), key.public_key())
     }
 
     pub fn restore_pool(&mut self, file: &Arc<FileUse>) {
         let found = salvaged_pool(file)
             .or_else(|| self.pool_by_vote(file))
-            .or_else(|| self.pool_at_same_path(file));
+            .or_else(|| Some(self.lookup.sound_counterpart(file)?.certificates()));
         match found {
             Some(pool) => self.proposal.add(Edit::serving(
                 file,
@@ -122,16 +116,6 @@ impl<'a> Restorer<'a, '_> {
             }
         }
         None
-    }
-
-    fn pool_at_same_path(&self, file: &FileUse) -> Option<Vec<Certificate>> {
-        let mut sound = self
-            .context
-            .cluster
-            .files()
-            .filter(|other| other.problem.is_none());
-        let copy = sound.find(|other| other.location.on_node(file.node()) == file.location)?;
-        Some(copy.certificates())
     }
 
     /// Writes a kubeconfig with the cluster's server and CA. The next round issues its certificate.
@@ -170,27 +154,19 @@ impl<'a> Restorer<'a, '_> {
     /// Best is the same file on another node, and next best is another file on the same node.
     fn model_for(&self, file: &FileUse) -> Option<ModelKubeconfig<'a>> {
         let machines = &self.context.cluster.machines;
-        let mut best: Option<ModelKubeconfig> = None;
-        for user in machines.iter().flat_map(|machine| &machine.api_clients) {
-            let (Some(dial), Some(pool)) = (&user.dial, user.client.trust.file()) else {
-                continue;
-            };
-            if pool.problem.is_some() || self.lookup.is_foreign(pool) {
-                continue;
-            }
-            let client = &user.client;
-            let model = Some(ModelKubeconfig { client, dial, pool });
-            if client.origin.is_in(file.path()) {
-                return model;
-            }
-            if best
-                .as_ref()
-                .is_none_or(|best| best.client.node != file.node() && client.node == file.node())
-            {
-                best = model;
-            }
-        }
-        best
+        let on_node = machines[file.node()].api_clients.iter();
+        let anywhere = machines.iter().flat_map(|machine| &machine.api_clients);
+        let user = match self.lookup.sound_kubeconfig_at(file.path()) {
+            Some(user) => user,
+            None => on_node
+                .chain(anywhere)
+                .find(|user| self.lookup.has_sound_kubeconfig(user))?,
+        };
+        Some(ModelKubeconfig {
+            client: &user.client,
+            dial: user.dial.as_ref()?,
+            pool: user.client.trust.file()?,
+        })
     }
 
     /// If the model dials its own node's API server, so does the new one. An administrator's does not.
