@@ -7,6 +7,14 @@ use pki_core::unstable::{KUBELET_CLIENT, PKI, Sample};
 use pki_core::{KeyAlgorithm, PrivateKey, Time, Usage};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
+const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+const API_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+const KUBELET_SERVING: &str = "/var/lib/kubelet/pki/kubelet.crt";
+
+fn replace(cluster: &mut Sample, node: &str, path: &str, old: &str, new: &str) {
+    let text = cluster.text(node, path).replace(old, new);
+    cluster.put(node, path, text);
+}
 
 fn spoil(cluster: &mut Sample, worker: &str, fault: &str) -> Result<(), Box<dyn Error>> {
     let ca_file = format!("{PKI}/ca.crt");
@@ -16,6 +24,29 @@ fn spoil(cluster: &mut Sample, worker: &str, fault: &str) -> Result<(), Box<dyn 
         "lost-certificate" => cluster.put(worker, KUBELET_CLIENT, ""),
         "lost-ca" => cluster.put(worker, &ca_file, ""),
         "lost-kubeconfig" => cluster.put(worker, KUBECONFIG, ""),
+        "wrong-path" => replace(cluster, worker, KUBELET_CONFIG, "ca.crt", "ca.pem"),
+        "renamed" => cluster.put(worker, "/etc/hostname", format!("{worker}-new\n")),
+        // The API servers verify the kubelets, and each serves a certificate that it signed itself.
+        "self-signed" => {
+            let (ca, key) = cluster.new_authority(worker)?;
+            cluster.put_pair(worker, KUBELET_SERVING, ca.certificate(), &key);
+            if worker == "w1" {
+                let last = "    image:";
+                let more = format!("    - --kubelet-certificate-authority={PKI}/ca.crt\n{last}");
+                for node in ["cp1", "cp2", "cp3"] {
+                    replace(cluster, node, API_MANIFEST, last, &more);
+                }
+            }
+        }
+        // Each has traded its key with the first.
+        "traded-key" => {
+            let first = cluster.cert("w1", KUBELET_CLIENT)?.to_pem();
+            let own = cluster.cert(worker, KUBELET_CLIENT)?.to_pem();
+            let of_first = cluster.text("w1", KUBELET_CLIENT).replace(&first, &own);
+            let of_own = cluster.text(worker, KUBELET_CLIENT).replace(&own, &first);
+            cluster.put(worker, KUBELET_CLIENT, of_first);
+            cluster.put("w1", KUBELET_CLIENT, of_own);
+        }
         // Each was made from one disk image.
         "cloned" => {
             let pair = cluster.text("w1", KUBELET_CLIENT);

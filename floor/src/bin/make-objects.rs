@@ -1,6 +1,8 @@
-//! `make-objects json|yaml|etcd NAMESPACES` prints the objects of a large cluster.
+//! `make-objects json|yaml|etcd NAMESPACES [FAULT]` prints the objects of a large cluster.
 //!
 //! Each namespace has 150 pods in 5 Deployments, 10 TLS Secrets and 10 others, and an Ingress. One in 20 has a webhook.
+//! With a fault, each has only a webhook, which has that fault. The fault `ingress` is of one namespace: it has that
+//! many Ingresses, and the certificate of each has expired.
 //! `etcd` prints a transaction on each line, for etcd's gateway, that stores objects where an API server looks for them.
 
 use std::error::Error;
@@ -9,7 +11,7 @@ use std::io::{BufWriter, Write};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pki_core::unstable::{Sample, SampleObjects};
-use pki_core::{KeyAlgorithm, Time, Usage};
+use pki_core::{KeyAlgorithm, PrivateKey, Time, Usage};
 use serde_json::{Value, json};
 
 /// etcd's default limit.
@@ -56,6 +58,45 @@ fn add_deployment(objects: &mut SampleObjects, namespace: &str, number: usize) {
         metadata["labels"] = json!({"app": app, "pod-template-hash": "5d8f"});
         metadata["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{app}-5d8f"), "uid": "1", "controller": true}]);
     }
+}
+
+fn broken_webhook(number: usize, fault: &str) -> Result<Vec<Value>, Box<dyn Error>> {
+    let namespace = &format!("team-{number}");
+    let mut keys = Sample::empty(Time::now(), KeyAlgorithm::EcdsaP256);
+    let (ca, _) = keys.new_authority("team-ca")?;
+    let host = format!("webhook.{namespace}.svc");
+    let leaf_for =
+        |keys: &Sample, host: &str| keys.leaf(&ca, ("app", &[]), &[Usage::Server], &[host]);
+    let mut trusted = ca.certificate().clone();
+    let mut pair = leaf_for(&keys, &host)?;
+    match fault {
+        "old-bundle" => trusted = keys.new_authority("team-ca")?.0.certificate().clone(),
+        "wrong-key" => pair.1 = PrivateKey::generate(keys.algorithm)?,
+        "wrong-name" => pair = leaf_for(&keys, "webhook.example")?,
+        "expired" => {
+            keys.now = keys.now.plus_days(-400);
+            pair = leaf_for(&keys, &host)?;
+        }
+        _ => return Err(format!("no fault is called {fault}").into()),
+    }
+    let mut objects = SampleObjects::default();
+    objects.add_tls_secret(namespace, "webhook-tls", ca.certificate(), &pair);
+    objects.add_server(namespace);
+    objects.add_webhook(namespace, &trusted);
+    Ok(objects.items)
+}
+
+fn expired_ingress(number: usize) -> Result<Vec<Value>, pki_core::Error> {
+    let mut keys = Sample::empty(Time::now().plus_days(-400), KeyAlgorithm::EcdsaP256);
+    let (ca, _) = keys.new_authority("site-ca")?;
+    let name = format!("site-{number}");
+    let host = format!("{name}.example");
+    let pair = keys.leaf(&ca, (&name, &[]), &[Usage::Server], &[&host])?;
+    let mut objects = SampleObjects::default();
+    objects.add_tls_secret("sites", &name, ca.certificate(), &pair);
+    let fields = json!({"spec": {"tls": [{"secretName": name, "hosts": [host]}]}});
+    objects.add("networking.k8s.io/v1", "Ingress", "sites", &name, fields);
+    Ok(objects.items)
 }
 
 fn objects_of(number: usize) -> Result<Vec<Value>, pki_core::Error> {
@@ -106,8 +147,8 @@ fn put(object: &Value) -> Value {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().collect();
-    let [_, form, namespaces] = &arguments[..] else {
-        return Err("usage: make-objects json|yaml|etcd NAMESPACES".into());
+    let [_, form, namespaces, fault @ ..] = &arguments[..] else {
+        return Err("usage: make-objects json|yaml|etcd NAMESPACES [FAULT]".into());
     };
     let mut out = BufWriter::new(std::io::stdout().lock());
     let (mut lead, end) = match form.as_str() {
@@ -119,7 +160,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         _ => ("", ""),
     };
     for number in 0..namespaces.parse()? {
-        let objects = objects_of(number)?;
+        let objects = match fault.first().map(String::as_str) {
+            Some("ingress") => expired_ingress(number)?,
+            Some(fault) => broken_webhook(number, fault)?,
+            None => objects_of(number)?,
+        };
         match form.as_str() {
             "json" => {
                 for object in objects {
