@@ -1,5 +1,6 @@
 //! Renewal on request.
 
+use std::collections::HashSet;
 use std::slice;
 
 use super::authority::{self, CA_DAYS};
@@ -200,16 +201,18 @@ fn renew_objects(
 fn extend_authorities(context: &CheckContext, options: &RenewOptions) -> Result<Proposal> {
     let cluster = context.cluster;
     let foreign = cluster.foreign_locations();
-    let is_in_use = |ca: &Certificate| {
-        cluster.credentials().any(|pair| {
-            pair.role != Role::KubeletServer
-                && !foreign.contains(&pair.cert.real_location())
-                && pair.is_issued_by(ca)
-        })
-    };
+    let mut in_use = HashSet::new();
+    for pair in cluster.credentials() {
+        if pair.role != Role::KubeletServer
+            && !foreign.contains(&pair.cert.real_location())
+            && let Some(leaf) = pair.leaf()
+        {
+            in_use.extend(context.trust_index.issuers_of(leaf));
+        }
+    }
     let mut proposal = Proposal::default();
     for ca in context.trust_index.authorities() {
-        if !options.is_due(ca) || !is_in_use(ca) {
+        if !options.is_due(ca) || !in_use.contains(ca) {
             continue;
         }
         let lasts_long =
