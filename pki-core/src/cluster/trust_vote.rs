@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::derive::Cluster;
 use super::file_use::{Credential, FileUse};
@@ -52,9 +52,21 @@ struct Tally {
 pub(crate) struct TrustStore {
     pub pool: Vec<Certificate>,
     pub files: Vec<Arc<FileUse>>,
-    /// The nodes of those files, in words.
-    pub found_on: String,
+    found_on: OnceLock<String>,
     votes: Tally,
+}
+
+impl TrustStore {
+    /// The nodes of its files, in words. Each outvoted node's finding asks for them.
+    pub fn found_on(&self, cluster: &Cluster) -> &str {
+        self.found_on.get_or_init(|| {
+            let mut nodes = BTreeSet::new();
+            for file in &self.files {
+                nodes.insert(&cluster.machines[file.node()].name);
+            }
+            some_of(nodes)
+        })
+    }
 }
 
 /// What is trusted and what is presented in one domain.
@@ -168,7 +180,7 @@ pub(super) fn count_votes(
             stores.push(TrustStore {
                 pool,
                 files: Vec::new(),
-                found_on: String::new(),
+                found_on: OnceLock::new(),
                 votes: Tally::default(),
             });
         }
@@ -182,13 +194,6 @@ pub(super) fn count_votes(
             store.votes.of_workers += NODE_VOTE / files;
         }
         store.files.push(file);
-    }
-    for store in &mut stores {
-        let nodes = store
-            .files
-            .iter()
-            .map(|file| &cluster.machines[file.node()].name);
-        store.found_on = some_of(BTreeSet::from_iter(nodes));
     }
     stores
 }

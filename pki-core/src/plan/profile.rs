@@ -92,10 +92,12 @@ impl<'a> Reissue<'a> {
 
     /// A certificate that had to be salvaged counts too.
     fn has_wrong_key(&self) -> bool {
-        match (self.old.first(), self.credential.key.key()) {
-            (Some(old), Some(key)) if old.public_key() != key.public_key() => true,
-            _ => self.credential.has_wrong_key(),
+        if let (Some(old), Some(key)) = (self.old.first(), self.credential.key.key())
+            && old.public_key() != key.public_key()
+        {
+            return true;
         }
+        self.credential.has_wrong_key()
     }
 
     fn has_a_half_from_another_node(&self) -> bool {

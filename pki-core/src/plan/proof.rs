@@ -202,15 +202,14 @@ pub(super) fn unproven(
         ..Plan::empty(operation)
     };
     plan.refused.sort_by(|a, b| a.reason.cmp(&b.reason));
-    let changed: Vec<_> = remarks.reasons.iter().collect();
-    for of_node in changed.chunk_by(|(one, _), (other, _)| one.node == other.node) {
-        let index = of_node[0].0.node;
-        let (old_node, node) = (before.nodes.get(index), &after.nodes[index]);
-        let both = old_node.into_iter().chain([node]);
-        let issuers = Issuers::among(both.flat_map(Node::certificates));
-        for (file, reasons) in of_node {
-            add_change(old_node, node, &issuers, &file.path, reasons, &mut plan);
-        }
+    let mut issuers_by_node = HashMap::new();
+    for (file, reasons) in &remarks.reasons {
+        let (old_node, node) = (before.nodes.get(file.node), &after.nodes[file.node]);
+        let issuers = issuers_by_node.entry(file.node).or_insert_with(|| {
+            let both = old_node.into_iter().chain([node]);
+            Issuers::among(both.flat_map(Node::certificates))
+        });
+        add_change(old_node, node, issuers, &file.path, reasons, &mut plan);
     }
     plan
 }

@@ -26,15 +26,18 @@ impl Plan {
         let mut working_copy = WorkingCopy::new(before);
         let mut edits = Vec::new();
         let mut changes = Vec::new();
+        let mut issuers_by_node = HashMap::new();
         for (write, edit) in as_edits(&mut working_copy, &writes, why) {
             let node = before.nodes.get(edit.location.node);
-            let issuers = Issuers::among(node.into_iter().flat_map(Node::certificates));
+            let issuers = issuers_by_node
+                .entry(edit.location.node)
+                .or_insert_with(|| Issuers::among(node.into_iter().flat_map(Node::certificates)));
             changes.push(Change {
                 node: write.node.to_string(),
                 path: write.path.to_string(),
                 object: None,
                 reasons: vec![why.into()],
-                differences: difference(write.old.content(), write.new.content(), &issuers),
+                differences: difference(write.old.content(), write.new.content(), issuers),
             });
             edits.push(edit);
         }

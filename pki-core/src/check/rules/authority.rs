@@ -169,7 +169,7 @@ impl Dispute<'_> {
             Some(lacking) if is_partly_right => self.incomplete_pool(lacking),
             _ => self.foreign_pool(&majority.pool),
         };
-        diagnostic.fact("as found on", majority.found_on.clone())
+        diagnostic.fact("as found on", majority.found_on(self.context.cluster))
     }
 
     fn incomplete_pool(&self, lacking: &Certificate) -> Diagnostic {
