@@ -1,7 +1,7 @@
 //! One fixture for each kind of plan. These commands read the real clock.
 
 use super::fixtures::*;
-use super::redact::without_ca_files;
+use super::redact::{without_ca_files, without_new_start};
 use super::terminal::{Terminal, today};
 use crate::support::*;
 
@@ -258,7 +258,7 @@ fn rollback_of_a_repair() {
     let repaired = Terminal::with_real_clock(&cluster).prepare("kubepki repair nodes --apply");
     assert_transcript!(
         repaired
-            .run("kubepki rollback nodes --apply")
+            .run_with("kubepki rollback nodes --apply", without_new_start)
             .run("kubepki rollback nodes")
     );
 }

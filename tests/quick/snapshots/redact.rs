@@ -35,6 +35,13 @@ pub fn without_ca_files(text: &str) -> String {
         .into_owned()
 }
 
+/// A new certificate starts an hour ago, which was yesterday if the day has just begun.
+pub fn without_new_start(text: &str) -> String {
+    regex(r"(starts +)[0-9-]{10} →")
+        .replace_all(text, "$1<just now> →")
+        .into_owned()
+}
+
 /// Keys are numbered as they appear, so that a snapshot still shows which are the same.
 fn number_keys(text: &str) -> String {
     let mut seen: Vec<String> = Vec::new();
