@@ -37,6 +37,7 @@ pub(super) struct Indices {
     control_planes: OnceLock<Vec<usize>>,
     /// For each node, the links on which it presents a certificate.
     links_by_presenter: OnceLock<Vec<Vec<usize>>>,
+    foreign_locations: OnceLock<HashSet<Location>>,
 }
 
 impl<'s> Cluster<'s> {
@@ -46,7 +47,7 @@ impl<'s> Cluster<'s> {
         {
             return objects::derive(snapshot, objects);
         }
-        let read = |(index, node)| Machine::read(&View::new(node, None), index, &snapshot.topology);
+        let read = |(index, node)| Machine::read(&View::of(node), index, &snapshot.topology);
         let machines = if snapshot.nodes.len() < NODES_WORTH_THREADS {
             snapshot.nodes.iter().enumerate().map(read).collect()
         } else {
@@ -60,7 +61,7 @@ impl<'s> Cluster<'s> {
         let mut machines = Vec::new();
         for (index, node) in snapshot.nodes.iter().enumerate() {
             let redirects = if index == 0 { redirects } else { &[] };
-            let view = View::new(node, None);
+            let view = View::of(node);
             let topology = &snapshot.topology;
             machines.push(Machine::read_redirected(&view, index, topology, redirects));
         }
@@ -172,8 +173,15 @@ impl<'s> Cluster<'s> {
         true
     }
 
-    /// The real locations of the certificates and keys of contexts that are for another cluster.
-    pub fn foreign_locations(&self) -> HashSet<Location> {
+    /// Whether a certificate or key at this real location belongs to a context for another cluster.
+    pub fn is_foreign(&self, real: &Location) -> bool {
+        let foreign = &self.indices.foreign_locations;
+        foreign
+            .get_or_init(|| self.foreign_locations())
+            .contains(real)
+    }
+
+    fn foreign_locations(&self) -> HashSet<Location> {
         let mut locations = HashSet::new();
         for link in self
             .links

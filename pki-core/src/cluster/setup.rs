@@ -67,7 +67,7 @@ const STORED_KINDS: [(ProblemKind, &str, &str); 17] = [
 
 /// Only the settings that kubepki reads.
 pub(crate) fn record(node: &Node, topology: &Topology) -> Setup {
-    let view = View::new(node, None);
+    let view = View::of(node);
     let mut machine = Machine::identify(&view, 0, topology);
     if node.facts.unreachable.is_none() {
         machine.read_setup(&view);

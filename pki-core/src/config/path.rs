@@ -2,10 +2,13 @@
 
 /// `path` from `base`, without `.` and doubled slashes. `..` stays, since only the node can resolve it.
 pub(crate) fn join(base: &str, path: &str) -> String {
+    // In nearly every call, nothing needs cleaning.
+    if is_clean_and_absolute(path) {
+        return path.into();
+    }
     let base = if path.starts_with('/') { "" } else { base };
     let mut joined = String::with_capacity(base.len() + path.len() + 1);
-    // Nearly every call adds one name to a folder that needs no cleaning.
-    if is_clean_folder(base) && is_name(path) && !path.contains('/') {
+    if is_clean_and_absolute(base) && is_name(path) && !path.contains('/') {
         joined.extend([base, "/", path]);
         return joined;
     }
@@ -38,7 +41,7 @@ fn is_name(part: &str) -> bool {
 }
 
 /// It errs towards no, which only costs time.
-fn is_clean_folder(path: &str) -> bool {
+fn is_clean_and_absolute(path: &str) -> bool {
     let needs_cleaning = |pair: &[u8]| pair == b"//" || pair == b"./";
     path.starts_with('/')
         && !path.ends_with(['/', '.'])
@@ -93,6 +96,7 @@ mod tests {
         assert_eq!(join("/etc", "hosts"), "/etc/hosts");
         assert_eq!(join("/etc/./pki/", "a//b/."), "/etc/pki/a/b");
         assert_eq!(join("/etc", "/var/a"), "/var/a");
+        assert_eq!(join("/etc", "/var/.//a/"), "/var/a");
         assert_eq!(join("/etc", "../a"), "/etc/../a");
         assert_eq!(join("/", "a"), "/a");
         assert_eq!(join("", "."), "/");

@@ -127,7 +127,7 @@ impl RotationFixture {
         object::add_consumers(&mut found, &pods);
         let empty = Default::default();
         let disk = SampleFiles(&self.sample.nodes["cp1"]);
-        let view = View::new(&empty, Some(&disk));
+        let view = View::fetching(&empty, &disk);
         let pods: Vec<&Pod> = pods.iter().collect();
         found.extend(file::scan(
             &view,

@@ -200,11 +200,10 @@ fn renew_objects(
 
 fn extend_authorities(context: &CheckContext, options: &RenewOptions) -> Result<Proposal> {
     let cluster = context.cluster;
-    let foreign = cluster.foreign_locations();
     let mut in_use = HashSet::new();
     for pair in cluster.credentials() {
         if pair.role != Role::KubeletServer
-            && !foreign.contains(&pair.cert.real_location())
+            && !cluster.is_foreign(&pair.cert.real_location())
             && let Some(leaf) = pair.leaf()
         {
             in_use.extend(context.trust_index.issuers_of(leaf));
@@ -256,7 +255,6 @@ fn renew_leaves(context: &CheckContext, options: &RenewOptions) -> Result<Propos
     let added = parse_hosts(&options.add_names)?;
     let removed = parse_hosts(&options.remove_names)?;
     let cluster = context.cluster;
-    let foreign = cluster.foreign_locations();
     let mut proposal = Proposal::default();
     let mut orders = Orders::default();
     for credential in cluster.leaf_credentials() {
@@ -272,7 +270,7 @@ fn renew_leaves(context: &CheckContext, options: &RenewOptions) -> Result<Propos
         };
         if let Some(command) = machine.installers_command(change) {
             proposal.note(format!("the installer owns the certificates: {command}"));
-        } else if foreign.contains(&credential.cert.real_location()) {
+        } else if cluster.is_foreign(&credential.cert.real_location()) {
             proposal.note(format!(
                 "{place} is not renewed, since its current context is for another cluster"
             ));

@@ -13,7 +13,7 @@ pub(crate) use self::content::{Content, Interner};
 pub(crate) use self::entry::{Entry, File, MAX_FILE_BYTES, Stat};
 pub(crate) use self::node::{Facts, Node, PathMapping, RunningProcess, StatedBy, StatedProgram};
 use self::objects::ControlPlane;
-pub(crate) use self::view::{Fetched, OnDemand, View, Want};
+pub(crate) use self::view::{Fetched, OnDemand, USUAL_PATHS, View, Want};
 use crate::config::kubeadm::Topology;
 use crate::model::Omission;
 use crate::x509::Authority;

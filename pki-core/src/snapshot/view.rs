@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::content::Content;
 use super::entry::Entry;
@@ -12,6 +12,9 @@ use super::node::Node;
 
 /// An API server's manifest, the longest file that starts a program, is a twentieth of this.
 const MAX_LAUNCHER_BYTES: usize = 128 << 10;
+
+/// How many paths to make room for. Even a worker is asked for about as many, since every installer's marks are tried.
+pub(crate) const USUAL_PATHS: usize = 100;
 
 /// Something that a node has not been asked for yet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +30,7 @@ pub(crate) trait OnDemand {
     fn folder(&self, path: &str) -> Result<Vec<String>, String>;
 }
 
-/// Every answer that a source gave, absent files and empty folders included. The fields are those of a [`Node`].
+/// What a source gave, absent files included. The fields are those of a [`Node`].
 pub(crate) struct Fetched {
     pub files: Vec<(Arc<str>, Entry)>,
     pub folders: BTreeMap<Arc<str>, Vec<String>>,
@@ -44,25 +47,52 @@ impl Fetched {
     }
 }
 
-/// What the node lacks is fetched from the source on the spot. Without a source, it is noted for the next batch.
+/// A node as its readers see it.
 pub(crate) struct View<'a> {
     pub node: &'a Node,
-    source: Option<&'a dyn OnDemand>,
+    lack: Lack<'a>,
     files: RefCell<HashMap<Arc<str>, Entry>>,
-    folders: RefCell<BTreeMap<Arc<str>, Vec<String>>>,
+    folders: RefCell<HashMap<Arc<str>, Vec<String>>>,
     unlisted: RefCell<BTreeMap<Arc<str>, String>>,
     wants: RefCell<Vec<Want>>,
 }
 
+/// What becomes of a path that the node lacks.
+#[derive(Clone, Copy)]
+enum Lack<'a> {
+    Absent,
+    Noted,
+    Fetched(&'a dyn OnDemand),
+}
+
 impl<'a> View<'a> {
-    pub fn new(node: &'a Node, source: Option<&'a dyn OnDemand>) -> View<'a> {
+    /// A node that has been read. What it lacks does not exist.
+    pub fn of(node: &'a Node) -> View<'a> {
         View {
             node,
-            source,
+            lack: Lack::Absent,
             files: RefCell::default(),
             folders: RefCell::default(),
             unlisted: RefCell::default(),
             wants: RefCell::default(),
+        }
+    }
+
+    /// What the node lacks seems absent for now, and is noted for the next batch.
+    pub fn noting(node: &'a Node) -> View<'a> {
+        View {
+            lack: Lack::Noted,
+            ..View::of(node)
+        }
+    }
+
+    /// What the node lacks is fetched on the spot, and only once, so that all readers get the same answer.
+    pub fn fetching(node: &'a Node, source: &'a dyn OnDemand) -> View<'a> {
+        View {
+            lack: Lack::Fetched(source),
+            files: HashMap::with_capacity(USUAL_PATHS).into(),
+            folders: HashMap::with_capacity(USUAL_PATHS).into(),
+            ..View::of(node)
         }
     }
 
@@ -77,10 +107,17 @@ impl<'a> View<'a> {
                 Entry::Unseen
             };
         }
-        let Some(source) = self.source else {
-            self.wants.borrow_mut().push(Want::File(path.into()));
-            return Entry::Absent;
-        };
+        match self.lack {
+            Lack::Absent => Entry::Absent,
+            Lack::Noted => {
+                self.wants.borrow_mut().push(Want::File(path.into()));
+                Entry::Absent
+            }
+            Lack::Fetched(source) => self.fetch_file(source, path),
+        }
+    }
+
+    fn fetch_file(&self, source: &dyn OnDemand, path: &str) -> Entry {
         let mut files = self.files.borrow_mut();
         if let Some(entry) = files.get(path) {
             return entry.clone();
@@ -113,43 +150,46 @@ impl<'a> View<'a> {
 
     /// A folder that cannot be listed gives no names, and ends up in [`Node::unlisted`].
     pub fn list(&self, folder: &str) -> Vec<String> {
-        if let Some(names) = self.folders.borrow().get(folder) {
-            return names.clone();
-        }
         if self.node.unlisted.contains_key(folder) {
             return Vec::new();
         }
         if let Some(names) = self.node.folders.get(folder) {
             return names.clone();
         }
-        let Some(source) = self.source else {
-            self.wants.borrow_mut().push(Want::Folder(folder.into()));
-            return Vec::new();
-        };
-        match source.folder(folder) {
-            Ok(names) => {
-                self.folders
-                    .borrow_mut()
-                    .insert(folder.into(), names.clone());
-                names
-            }
-            Err(why) => {
-                self.unlisted.borrow_mut().insert(folder.into(), why);
+        match self.lack {
+            Lack::Absent => Vec::new(),
+            Lack::Noted => {
+                self.wants.borrow_mut().push(Want::Folder(folder.into()));
                 Vec::new()
             }
+            Lack::Fetched(source) => self.fetch_folder(source, folder),
         }
     }
 
-    /// What a view with a source fetched.
+    fn fetch_folder(&self, source: &dyn OnDemand, folder: &str) -> Vec<String> {
+        let mut folders = self.folders.borrow_mut();
+        if let Some(names) = folders.get(folder) {
+            return names.clone();
+        }
+        let names = source.folder(folder).unwrap_or_else(|why| {
+            self.unlisted.borrow_mut().insert(folder.into(), why);
+            Vec::new()
+        });
+        folders.insert(folder.into(), names.clone());
+        names
+    }
+
+    /// What a [fetching](View::fetching) view got.
     pub fn into_fetched(self) -> Fetched {
+        let folders = self.folders.into_inner().into_iter();
         Fetched {
             files: self.files.into_inner().into_iter().collect(),
-            folders: self.folders.into_inner(),
+            folders: folders.filter(|(_, names)| !names.is_empty()).collect(),
             unlisted: self.unlisted.into_inner(),
         }
     }
 
-    /// What a view without a source was asked for in vain, each once.
+    /// What a [noting](View::noting) view was asked for in vain, each once.
     pub fn into_wants(self) -> Vec<Want> {
         let mut wants = self.wants.into_inner();
         wants.sort();
@@ -181,11 +221,11 @@ mod tests {
     }
 
     #[test]
-    fn without_a_source_each_lack_is_wanted_once() {
+    fn each_lack_is_noted_once() {
         let mut node = Node::default();
         node.files.insert("/known".into(), Entry::Absent);
         node.unlisted.insert("/closed".into(), "denied".into());
-        let view = View::new(&node, None);
+        let view = View::noting(&node);
         for path in ["/b", "/known", "/a", "/b"] {
             assert!(!view.exists(path));
         }
@@ -205,7 +245,7 @@ mod tests {
     fn a_source_is_asked_once_for_a_file_and_its_refusals_are_kept() {
         let node = Node::default();
         let source = ClosedSource::default();
-        let view = View::new(&node, Some(&source));
+        let view = View::fetching(&node, &source);
         view.entry("/a");
         view.entry("/a");
         assert!(view.list("/etc").is_empty());

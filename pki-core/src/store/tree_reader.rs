@@ -9,7 +9,8 @@ use foldhash::HashMap;
 use super::tree::{MAX_PATH_BYTES, PathKind, Tree};
 use crate::config::path;
 use crate::snapshot::{
-    Entry, Fetched, File, Interner, MAX_FILE_BYTES, Node, OnDemand, PathMapping, Stat, View, Want,
+    Entry, Fetched, File, Interner, MAX_FILE_BYTES, Node, OnDemand, PathMapping, Stat, USUAL_PATHS,
+    View, Want,
 };
 
 /// Linux's own limit.
@@ -74,8 +75,9 @@ impl<'a> TreeReader<'a> {
 
     /// A tree answers at once, so one call of `explore` is enough.
     pub fn gather(&self, node: &mut Node, explore: &dyn Fn(&View)) -> Fetched {
+        self.folders.borrow_mut().reserve(USUAL_PATHS);
         node.mounts = self.loose_mounts().cloned().collect();
-        let view = View::new(node, Some(self));
+        let view = View::fetching(node, self);
         explore(&view);
         view.into_fetched()
     }
@@ -180,11 +182,17 @@ impl<'a> TreeReader<'a> {
         if let Some(known) = self.folders.borrow().get(on_node) {
             return known.clone();
         }
-        let found = Rc::new(if on_node.len() > MAX_PATH_BYTES {
-            Err(Entry::Refused("has too long a path".into()))
-        } else {
-            self.resolve_after(on_node, hops)
-        });
+        if on_node.len() > MAX_PATH_BYTES {
+            return Rc::new(Err(Entry::Refused("has too long a path".into())));
+        }
+        // Most paths lie deep in a folder of some other installer. It is enough to remember the topmost.
+        if on_node != "/" {
+            let parent = self.resolve_folder(path::parent(on_node), hops);
+            if matches!(*parent, Err(Entry::Absent)) {
+                return parent;
+            }
+        }
+        let found = Rc::new(self.resolve_after(on_node, hops));
         self.folders
             .borrow_mut()
             .insert(on_node.into(), found.clone());
@@ -199,7 +207,8 @@ impl<'a> TreeReader<'a> {
             if name.is_empty() || position(names, name).is_ok() {
                 return self.tree.kind(in_tree);
             }
-            if position(names, &[name, "/"].concat()).is_ok() {
+            let as_subfolder = |other: &String| other.bytes().cmp(name.bytes().chain([b'/']));
+            if names.binary_search_by(as_subfolder).is_ok() {
                 return Ok(PathKind::Folder);
             }
             return Err(io::ErrorKind::NotFound.into());

@@ -37,7 +37,7 @@ pub(super) struct Linker<'a> {
 
 pub(in crate::cluster) fn derive<'s>(snapshot: &'s Snapshot, objects: &Objects) -> Cluster<'s> {
     let node = &snapshot.nodes[NODE];
-    let view = View::new(node, None);
+    let view = View::of(node);
     let mut linker = Linker {
         objects,
         opener: Opener::new(&view, NODE, &[]),

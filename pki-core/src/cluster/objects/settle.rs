@@ -236,7 +236,7 @@ impl Settler<'_> {
         frozen: &[String],
     ) {
         let node = &self.inventory.node;
-        let (program, problems) = match in_container(&View::new(node, None), container) {
+        let (program, problems) = match in_container(&View::of(node), container) {
             InContainer::Program(program, problems) => (program, problems),
             InContainer::Nothing => return,
             InContainer::Unclear(why) => {

@@ -83,7 +83,7 @@ fn scan_files(
 ) -> Result<Vec<ScanHit>> {
     let mut node = cluster.snapshot.nodes[machine.index].clone();
     loop {
-        let view = View::new(&node, None);
+        let view = View::noting(&node);
         let hits = file::scan(&view, cluster, machine, pods, rotation, Time::now());
         let wants = view.into_wants();
         if wants.is_empty() {

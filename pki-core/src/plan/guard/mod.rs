@@ -7,7 +7,7 @@ mod review;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 pub(super) use effect::Effect;
 pub(super) use review::Review;
@@ -25,8 +25,6 @@ use crate::x509::Certificate;
 
 pub(super) struct Guard<'a> {
     analysis: &'a Analysis<'a>,
-    /// What belongs to kubeconfigs' contexts for other clusters.
-    foreign: HashSet<Location>,
     /// Files that one setting's remedy changes, and another's changes back.
     pub contested: BTreeSet<Location>,
 }
@@ -35,7 +33,6 @@ impl<'a> Guard<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Guard<'a> {
         Guard {
             analysis,
-            foreign: analysis.cluster().foreign_locations(),
             contested: BTreeSet::new(),
         }
     }
@@ -162,7 +159,7 @@ impl<'a> Guard<'a> {
     }
 
     fn other_cluster(&self, effect: &Effect) -> Option<Objection> {
-        if !self.foreign.contains(&effect.real) {
+        if !self.analysis.cluster().is_foreign(&effect.real) {
             return None;
         }
         Some(Objection::new(

@@ -60,7 +60,6 @@ struct Login<'a> {
 
 /// Best is one that works away from its node, and of those an administrator's.
 fn best_login<'a>(cluster: &'a Cluster, index: &TrustIndex) -> Option<Login<'a>> {
-    let foreign = cluster.foreign_locations();
     let mut logins = Vec::new();
     for user in cluster
         .machines
@@ -73,7 +72,7 @@ fn best_login<'a>(cluster: &'a Cluster, index: &TrustIndex) -> Option<Login<'a>>
             user.client.trust.file(),
         ) && let Some(leaf) = pair.leaf()
             && !pair.cert.is_optional
-            && !foreign.contains(&pair.cert.real_location())
+            && !cluster.is_foreign(&pair.cert.real_location())
             && index.vouches_for(pair)
         {
             logins.push(Login {

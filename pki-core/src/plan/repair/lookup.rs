@@ -15,7 +15,6 @@ pub(super) struct Lookup<'a> {
     cluster: &'a Cluster<'a>,
     /// By the real location of the CA file.
     verified: OnceCell<HashMap<Location, Vec<&'a Arc<Credential>>>>,
-    foreign: OnceCell<HashSet<Location>>,
     nodes_by_name: OnceCell<HashMap<&'a str, usize>>,
     keys_at_paths: OnceCell<HashSet<(&'a str, &'a PublicKey)>>,
     sound_files: OnceCell<HashMap<PlaceOnNode<'a>, &'a FileUse>>,
@@ -27,7 +26,6 @@ impl<'a> Lookup<'a> {
         Lookup {
             cluster,
             verified: OnceCell::new(),
-            foreign: OnceCell::new(),
             nodes_by_name: OnceCell::new(),
             keys_at_paths: OnceCell::new(),
             sound_files: OnceCell::new(),
@@ -118,10 +116,7 @@ impl<'a> Lookup<'a> {
 
     /// Whether the file is for another cluster.
     fn is_foreign(&self, file: &FileUse) -> bool {
-        let foreign = self
-            .foreign
-            .get_or_init(|| self.cluster.foreign_locations());
-        foreign.contains(&file.real_location())
+        self.cluster.is_foreign(&file.real_location())
     }
 
     /// Whether another node calls itself as this one does.

@@ -30,7 +30,7 @@ pub(super) fn gather(
     let script = format!("k_files {}", usual_files().join(" "));
     read_round(connection, &script, interner, node)?;
     for _ in 0..MAX_ROUNDS {
-        let view = View::new(node, None);
+        let view = View::noting(node);
         explore(&view);
         let wants = view.into_wants();
         if wants.is_empty() {
