@@ -1,8 +1,10 @@
 //! What an installer's table can say.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::owner::{NO_OWNER, Owner};
+use super::placeholder::fill_in;
 use super::preset::{Preset, SettingsFile};
 use super::role::{Role, Subject};
 use super::supervisor::Supervisor;
@@ -145,17 +147,15 @@ impl Layout {
 
     /// The same on a node whose settings give some of the variables other `values`.
     pub fn expand_with(&self, text: &str, values: &BTreeMap<String, String>) -> String {
-        let mut text = text.to_string();
-        for (name, usual) in self.variables {
-            // Each node expands every installer's markers, and most have one variable or none.
-            if !text.contains('{') {
-                break;
-            }
-            if text.contains(name) {
-                text = text.replace(name, values.get(*name).map_or(usual, String::as_str));
-            }
-        }
-        text
+        fill_in(text, |placeholder| {
+            let mut variables = self.variables.iter();
+            let (_, usual) = variables.find(|(name, _)| *name == placeholder)?;
+            Some(match values.get(placeholder) {
+                Some(value) => value.into(),
+                None if usual.contains('{') => self.expand_with(usual, values).into(),
+                None => Cow::Borrowed(*usual),
+            })
+        })
     }
 
     pub fn subject(&self, role: Role) -> Option<Subject> {

@@ -8,7 +8,7 @@ use crate::cluster::problem::Problem;
 use crate::cluster::program::{Launch, Program};
 use crate::config::path;
 use crate::config::settings::{ConfigValue, Settings};
-use crate::layout::{Component, EVERY_MEMBER, Preset, SettingsSyntax};
+use crate::layout::{Component, EVERY_MEMBER, Preset, SettingsSyntax, fill_in};
 use crate::model::{Omission, Origin};
 use crate::snapshot::View;
 use crate::x509::Host;
@@ -32,10 +32,13 @@ struct Placeholders<'a> {
 impl Placeholders<'_> {
     /// `None` if the text needs a value that is not known.
     fn fill(&self, text: &str, id: &str) -> Option<String> {
-        let mut text = self.installer.expand(text).replace("{id}", id);
-        for (name, value) in &self.values {
-            text = text.replace(name, value);
-        }
+        let text = fill_in(&self.installer.expand(text), |placeholder| {
+            if placeholder == "{id}" {
+                return Some(id.into());
+            }
+            let (_, value) = self.values.iter().find(|(name, _)| *name == placeholder)?;
+            Some(value.into())
+        });
         (!text.contains('{')).then_some(text)
     }
 }
