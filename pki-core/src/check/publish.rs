@@ -1,7 +1,8 @@
 //! Writes an analysis out as the public [`Report`].
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::analysis::Analysis;
 use super::diagnostic::Diagnostic;

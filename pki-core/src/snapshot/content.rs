@@ -1,10 +1,11 @@
 //! The bytes of a file, shared by all nodes that hold the same ones, and parsed at most once.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
 use zeroize::Zeroizing;
 
 use crate::config::hosts::Hosts;

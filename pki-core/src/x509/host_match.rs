@@ -122,12 +122,12 @@ fn matches_pattern(pattern: &str, host: &str) -> bool {
 
 /// Go allows underscores, which are common outside the web.
 fn has_valid_labels(name: &str) -> bool {
-    name.split('.').all(|label| {
+    name.as_bytes().split(|byte| *byte == b'.').all(|label| {
         !label.is_empty()
-            && !label.starts_with('-')
+            && !label.starts_with(b"-")
             && label
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+                .iter()
+                .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
     })
 }
 

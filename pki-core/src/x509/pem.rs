@@ -85,8 +85,14 @@ fn decode_block(label: &[u8], body: &[u8], span: Range<usize>) -> Option<Block> 
 /// White space is ignored.
 pub(crate) fn from_base64(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     let mut compact = Zeroizing::new(Vec::with_capacity(text.len()));
-    for run in text.split(u8::is_ascii_whitespace) {
-        compact.extend_from_slice(run);
+    let mut start = 0;
+    for end in memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]) {
+        compact.extend_from_slice(&text[start..end]);
+        start = end + 1;
+    }
+    // Line ends are nearly always the only white space, and far quicker to find.
+    if memchr::memchr3(b' ', b'\t', b'\x0c', &compact).is_some() {
+        compact.retain(|byte| !byte.is_ascii_whitespace());
     }
     BASE64.decode(&*compact).ok().map(Zeroizing::new)
 }
@@ -132,6 +138,17 @@ mod tests {
     fn line_ends_may_be_crlf_and_the_last_may_be_missing() {
         assert_eq!(labels(&GOOD.replace('\n', "\r\n")), ["GOOD"]);
         assert_eq!(labels(GOOD.trim_end()), ["GOOD"]);
+    }
+
+    #[test]
+    fn base64_may_hold_any_white_space() {
+        for text in ["AQID", "\nAQ\r\nID\n", " A\tQ\n I\x0cD"] {
+            assert_eq!(
+                *from_base64(text.as_bytes()).unwrap(),
+                [1, 2, 3],
+                "{text:?}"
+            );
+        }
     }
 
     #[test]

@@ -120,8 +120,9 @@ pub(in crate::check) fn agrees_on_tls(judge: &mut Judge, server: &Arc<Server>) -
         return false;
     };
     // etcd can serve both schemes on one port.
+    let is_same_address = |url: &Url| url.host == listener.host && url.port == listener.port;
     let mut listeners = server.listens.iter();
-    if !listeners.any(|url| url.tls == dial.url.tls && url.address() == listener.address()) {
+    if !listeners.any(|url| url.tls == dial.url.tls && is_same_address(url)) {
         judge.fail(OtherScheme {
             server: server.clone(),
             listener: listener.clone(),
