@@ -8,7 +8,6 @@ use crate::exit::{CommandResult, WithPath};
 use crate::flags::{ChangeArgs, SourceArgs};
 use crate::{change, input};
 
-/// Carry out, on a node, the changes that --export wrote for it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki apply cp2.json --apply --restart")]
 pub struct ApplyArgs {

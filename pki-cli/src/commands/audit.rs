@@ -4,7 +4,6 @@ use crate::exit::CommandResult;
 use crate::flags::SourceArgs;
 use crate::reporting::ReportArgs;
 
-/// List who can get in, and find the keys and files that expose the cluster
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki audit ./nodes\n  kubepki audit -i hosts.yaml --become --format sarif"

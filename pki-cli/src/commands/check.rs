@@ -6,7 +6,6 @@ use crate::exit::{CommandError, CommandResult};
 use crate::flags::{AccessArgs, SourceArgs, TimeoutArgs, as_strs};
 use crate::reporting::ReportArgs;
 
-/// Judge every TLS connection of a cluster, and name the files at fault
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki check ./nodes\n  kubepki check -i hosts.yaml --become --at 2027-03-01\n  kubepki check k8s:// --live\n  helm template ./chart | kubepki check -\n  kubepki check ~/.kube/config\n  kubepki check --command 'etcd --cert-file a.crt --key-file a.key …'"

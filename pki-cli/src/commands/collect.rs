@@ -9,7 +9,6 @@ use crate::flags::SourceArgs;
 use crate::output;
 use crate::output::words::count;
 
-/// Save what `check` needs, without any secret, to attach to a bug report
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki collect -i hosts.yaml -o bundle.tar.gz")]
 pub struct CollectArgs {

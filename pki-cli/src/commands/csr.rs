@@ -10,7 +10,6 @@ use crate::output::page::{BAD, GOOD, Page};
 use crate::output::words::{count, first_of};
 use crate::{input, output};
 
-/// Audit the kubelets' certificate requests; it approves nothing
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki csr --expect worker1,worker2\n  kubectl get csr,nodes -o json | kubepki csr -"

@@ -16,7 +16,6 @@ use crate::output::page::Verbosity;
 const MARKER_FILE: &str = ".kubepki-demo";
 const OBJECTS_FILE: &str = "objects.json";
 
-/// Make a three-node cluster with three faults and a broken webhook, as files, and check it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki demo")]
 pub struct DemoArgs {

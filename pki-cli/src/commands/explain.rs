@@ -9,7 +9,6 @@ use crate::exit::{CommandError, CommandResult, Exit};
 use crate::flags::{ConfigArgs, FixCommands, OutputFormat, RemoteArgs, SourceArgs};
 use crate::{input, output};
 
-/// Find the failure in a log, and say what caused it
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  journalctl -u etcd | kubepki explain\n  kubepki explain ansible.log --cluster ./nodes"

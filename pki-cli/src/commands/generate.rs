@@ -16,7 +16,6 @@ use crate::change::PlanOutput;
 use crate::exit::{CommandResult, Exit, WithPath};
 use crate::output::{file, json};
 
-/// Write the man pages, shell completions and JSON Schemas
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki generate share")]
 pub struct GenerateArgs {

@@ -9,7 +9,6 @@ use crate::output;
 use crate::output::page::{BAD, DIM, PLAIN, Page, TableRow};
 use crate::output::words::{count, first_of};
 
-/// List the changes that kubepki has made
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki history -i hosts.yaml")]
 pub struct HistoryArgs {

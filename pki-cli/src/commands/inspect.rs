@@ -11,7 +11,6 @@ use crate::output::page::{BOLD, Page};
 use crate::output::words::relative;
 use crate::{input, output};
 
-/// Show what a certificate, bundle, key, request, revocation list or kubeconfig holds
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki inspect /etc/kubernetes/admin.conf\n  kubectl get secret tls -o jsonpath='{.data.tls\\.crt}' | kubepki inspect"

@@ -10,7 +10,6 @@ use crate::output::words::relative;
 
 const ISSUER_WIDTH: usize = 16;
 
-/// List every certificate, with its role, issuer and time left
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki list ssh://root@cp1")]
 pub struct ListArgs {

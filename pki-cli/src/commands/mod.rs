@@ -21,10 +21,11 @@ mod rotate_ca;
 mod rules;
 mod sign;
 
+use std::path::PathBuf;
+
 use clap::CommandFactory;
 
 use crate::exit::CommandResult;
-use crate::flags::ConfigArgs;
 
 /// clap cannot group commands. A test holds this against the real ones, and to a screen of 24 lines.
 const OVERVIEW: &str = "\
@@ -56,34 +57,63 @@ Add --help to a command for its flags and examples. --version gives the version.
 #[command(name = "kubepki", bin_name = invoked_as(), version, max_term_width = 100)]
 #[command(help_template = OVERVIEW)]
 pub struct Cli {
-    // Every command takes it. Those that use it have it among their own flags too.
-    #[command(flatten)]
-    _config: ConfigArgs,
+    /// A TOML file with a policy, and findings to ignore [default: /etc/kubepki.toml]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "KUBEPKI_CONFIG",
+        hide_env = true,
+        global = true,
+        display_order = 100
+    )]
+    config: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
 
+// Only the flags of the command that was asked for are built.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
+    /// Judge every TLS connection of a cluster, and name the files at fault
     Check(check::CheckArgs),
+    /// List who can get in, and find the keys and files that expose the cluster
     Audit(audit::AuditArgs),
+    /// Find the failure in a log, and say what caused it
     Explain(explain::ExplainArgs),
+    /// Make the cluster's certificates consistent, with the smallest change
     Repair(repair::RepairArgs),
+    /// Issue the certificates in use again, those of kubelets and kubeconfigs too
     Renew(renew::RenewArgs),
+    /// Follow a node to its new address: certificates, settings, etcd's member list and ConfigMaps
     Readdress(readdress::ReaddressArgs),
+    /// Issue the certificates of a new node, a user, a client of etcd, or a whole new cluster
     Issue(issue::IssueArgs),
+    /// Answer the certificate requests of a repair or renewal, on a node that holds the CA's key
     Sign(sign::SignArgs),
+    /// Carry out, on a node, the changes that --export wrote for it
     Apply(apply::ApplyArgs),
+    /// Undo the last change, byte for byte
     Rollback(rollback::RollbackArgs),
+    /// List the changes that kubepki has made
     History(history::HistoryArgs),
+    /// Connect to an etcd, API server or kubelet, and say at which step it fails and why
     Probe(probe::ProbeArgs),
+    /// Audit the kubelets' certificate requests; it approves nothing
     Csr(csr::CsrArgs),
+    /// Replace the CAs of a running cluster, without downtime
     RotateCa(rotate_ca::RotateCaArgs),
+    /// Write the man pages, shell completions and JSON Schemas
     Generate(generate::GenerateArgs),
+    /// List every certificate, with its role, issuer and time left
     List(list::ListArgs),
+    /// Show what a certificate, bundle, key, request, revocation list or kubeconfig holds
     Inspect(inspect::InspectArgs),
+    /// Save what `check` needs, without any secret, to attach to a bug report
     Collect(collect::CollectArgs),
+    /// Say what a rule means, what each end logs, and how to fix it
     Rules(rules::RulesArgs),
+    /// Make a three-node cluster with three faults and a broken webhook, as files, and check it
     Demo(demo::DemoArgs),
 }
 

@@ -9,7 +9,6 @@ use crate::output;
 use crate::output::explanation::write_causes;
 use crate::output::page::{BAD, BOLD, Page, verdict_style};
 
-/// Connect to an etcd, API server or kubelet, and say at which step it fails and why
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki probe https://10.0.0.11:2379 --cacert ca.pem --cert admin.pem --key admin-key.pem\n  kubepki probe --kubeconfig /etc/kubernetes/admin.conf"

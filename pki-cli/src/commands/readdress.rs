@@ -8,7 +8,6 @@ use crate::change;
 use crate::exit::CommandResult;
 use crate::flags::{ChangeArgs, SigningArgs, SourceArgs};
 
-/// Follow a node to its new address: certificates, settings, etcd's member list and ConfigMaps
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  kubepki readdress -i hosts.yaml --from 10.0.0.13 --to 10.0.0.33 --apply --restart"

@@ -9,7 +9,6 @@ use crate::exit::{CommandError, CommandResult, Exit};
 use crate::flags::{ChangeArgs, OutputFormat, SigningArgs, SourceArgs};
 use crate::{change, output};
 
-/// Issue the certificates in use again, those of kubelets and kubeconfigs too
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki renew --within 30 --apply --restart\n  kubepki renew -i hosts.yaml --add-san api.example.com"

@@ -6,7 +6,6 @@ use crate::change;
 use crate::exit::CommandResult;
 use crate::flags::{CaName, ChangeArgs, SigningArgs, SourceArgs};
 
-/// Make the cluster's certificates consistent, with the smallest change
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki repair ./nodes\n  kubepki repair -i hosts.yaml --apply --restart\n  kubepki repair k8s:// --apply --restart"

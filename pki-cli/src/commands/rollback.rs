@@ -6,7 +6,6 @@ use crate::change;
 use crate::exit::CommandResult;
 use crate::flags::{ChangeArgs, SourceArgs};
 
-/// Undo the last change, byte for byte
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki rollback ./nodes --apply")]
 pub struct RollbackArgs {

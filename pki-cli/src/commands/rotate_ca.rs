@@ -8,7 +8,6 @@ use crate::exit::{CommandResult, Exit};
 use crate::flags::{CaName, OutputFormat, RestartArgs, SourceArgs};
 use crate::output::{self, rotation};
 
-/// Replace the CAs of a running cluster, without downtime
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki rotate-ca -i hosts.yaml\n  kubepki rotate-ca -i hosts.yaml --apply --restart-workloads"

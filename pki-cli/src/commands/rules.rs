@@ -9,7 +9,6 @@ use crate::output::page::{BOLD, Page, TableRow};
 
 const MARKDOWN_HEAD: &str = "# Rules\n\nThis page is the output of `kubepki rules --format markdown`. Its source is `pki-core/src/check/rules`.\n";
 
-/// Say what a rule means, what each end logs, and how to fix it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki rules unknown-authority")]
 pub struct RulesArgs {

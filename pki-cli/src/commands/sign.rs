@@ -10,7 +10,6 @@ use crate::output::page::{BOLD, GOOD, Page};
 use crate::output::words::count;
 use crate::{input, output};
 
-/// Answer the certificate requests of a repair or renewal, on a node that holds the CA's key
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubepki sign kubepki-requests --apply")]
 pub struct SignArgs {

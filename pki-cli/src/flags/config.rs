@@ -8,16 +8,10 @@ use crate::input;
 
 const DEFAULT_FILE: &str = "/etc/kubepki.toml";
 
+// Gives a command the value of `--config`, which every command takes.
 #[derive(clap::Args, Clone, Default)]
 pub struct ConfigArgs {
-    /// A TOML file with a policy, and findings to ignore [default: /etc/kubepki.toml]
-    #[arg(
-        long,
-        value_name = "FILE",
-        env = "KUBEPKI_CONFIG",
-        hide_env = true,
-        global = true
-    )]
+    #[arg(from_global)]
     pub config: Option<PathBuf>,
 }
 

@@ -18,7 +18,6 @@ use crate::change;
 use crate::exit::{CommandError, CommandResult, WithPath};
 use crate::flags::{ChangeArgs, KeyType, SourceArgs};
 
-/// Issue the certificates of a new node, a user, a client of etcd, or a whole new cluster
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kubepki issue ./nodes --node cp4 --address 10.0.0.14 --role control-plane -o ./nodes\n  kubepki issue --user alice --group developers --days 30 -o alice.conf\n  kubepki issue --etcd-member cp1=10.0.0.11 --api-name k8s.example -o ./nodes\n  kubepki issue --etcd-member e1=10.0.0.11 --layout etcd -o ./nodes\n  kubepki issue ./nodes --client patroni -o ./patroni"
