@@ -83,6 +83,28 @@ fn every_help_has_an_example() {
     });
 }
 
+#[test]
+fn completions_describe_every_command() {
+    let folder = Folder::empty();
+    folder.run("kubepki generate share").exits(0);
+    let script = folder.read("share/completions/_kubepki");
+    assert!(script.contains("'check:Judge every"));
+    assert_eq!(script.lines().find(|line| line.ends_with(":' \\")), None);
+}
+
+#[test]
+fn the_configuration_file_may_be_named_before_the_command_after_it_or_by_a_variable() {
+    let folder = Folder::empty();
+    folder.run("kubepki demo nodes").exits(0);
+    for line in [
+        "kubepki --config lost.toml check nodes",
+        "kubepki check nodes --config lost.toml",
+        "KUBEPKI_CONFIG=lost.toml kubepki check nodes",
+    ] {
+        folder.run(line).exits(2).says("lost.toml");
+    }
+}
+
 /// A line that ends in `# cluster` needs a running one, or files that the demo lacks; it is only parsed.
 #[test]
 fn every_command_in_the_manual_works() {
